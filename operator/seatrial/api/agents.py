@@ -1,0 +1,86 @@
+"""Agents, and the models that they and judges call."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from seatrial.api.base import EnvVars, KeyReference, Model, Name, rules
+
+BUILT_IN = frozenset({"oracle", "nop", "command", "claude-code", "codex"})
+Price = Annotated[float, Field(ge=0)]
+
+
+class ApiKey(Model):
+    secret_key_ref: KeyReference
+    """The Secret and key that hold it."""
+
+
+class Prices(Model):
+    input: Price
+    """US dollars for a million input tokens."""
+    cached: Price | None = None
+    """The same for input tokens read from the cache. The default is `input`."""
+    cache_write: Price | None = None
+    """The same for input tokens written to the cache. The default is `input`."""
+    output: Price
+    """The same for output tokens."""
+
+
+class ModelAccess(Model):
+    model: Name | None = None
+    """The model, such as anthropic/claude-sonnet-4-6. The provider prefix is optional."""
+    other_models: Annotated[list[Name], Field(max_length=16)] = []
+    """Further models at the same address that may be called."""
+    api_key: ApiKey | None = None
+    """The provider's key. It stays in the runner: the sandbox gets a placeholder."""
+    base_url: Annotated[str, Field(pattern=r"^https?://[^@\s]+$", max_length=1024)] | None = None
+    """The API's address, if not the provider's own. It may be a Service in the job's namespace."""
+    protocol: Literal["anthropic", "openai"] | None = None
+    """The API's protocol. The default follows from the agent and the model's name."""
+    prices: Prices | None = None
+    """What the model costs, where the built-in prices lack it or differ from yours."""
+
+
+class AgentImage(Model):
+    name: Annotated[str, Field(min_length=1, max_length=512)]
+    """An image that holds the agent."""
+    path: Annotated[str, Field(pattern=r"^/", max_length=1024)] = "/opt/agent"
+    """Its directory in that image. The task container sees it at /opt/agent, read-only."""
+
+
+class Agent(ModelAccess):
+    model_config = rules(
+        ("!has(self.image) || has(self.command)", "an agent from an image needs a command"),
+        ("self.name != 'command' || has(self.command) || has(self.type)", "the command agent needs a command"),
+        (
+            "has(self.model) || has(self.command) "
+            "|| !((has(self.type) ? self.type : self.name) in ['claude-code', 'codex'])",
+            "claude-code and codex need a model",
+        ),
+    )
+
+    name: Name
+    """The agent's name in results. Unless `command` or `type` is set, it also chooses the agent."""
+    type: Name | None = None
+    """oracle, nop, claude-code, codex, or any Harbor agent's name or `module:Class`."""
+    version: Name | None = None
+    """The version to install. The default is the newest when the job is prepared."""
+    command: Annotated[list[str], Field(min_length=1, max_length=256)] | None = None
+    """A program in the task's image, with its arguments. The instruction is on its standard input."""
+    image: AgentImage | None = None
+    """Where `command` comes from, if not from the task's image."""
+    args: Annotated[list[str], Field(max_length=256)] = []
+    """Further arguments for the agent's program."""
+    kwargs: dict[str, Any] = {}
+    """Options for the agent, as Harbor's --ak gives them."""
+    env: EnvVars = []
+    """Variables for the agent's set-up and run."""
+
+    @property
+    def kind(self) -> str:
+        return "command" if self.command else self.type or self.name
+
+    @property
+    def key(self) -> str:
+        """Unique among a job's agents."""
+        return f"{self.name} {self.model}" if self.model else self.name

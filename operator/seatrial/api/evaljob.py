@@ -1,0 +1,126 @@
+"""The EvalJob: what a user asks for."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from seatrial.api.agents import Agent
+from seatrial.api.base import Count, Model, Name, Positive, rules
+from seatrial.api.settings import PodSettings, RunSettings
+from seatrial.api.sources import Files, TaskSource
+
+MAX_TRIALS = 200_000
+Token = Annotated[str, Field(max_length=253)]
+
+
+class Variant(Model):
+    name: Annotated[str, Field(min_length=1, max_length=63)]
+    """The variant's name in results."""
+    instruction: Annotated[str, Field(max_length=200_000)] | None = None
+    """Replaces each instruction. `{{ instruction }}` stands for the task's own."""
+    files: Files | None = None
+    """Files laid over each task's directory."""
+
+
+class Retry(Model):
+    infrastructure: Annotated[int, Field(ge=0, le=20)] = 3
+    """How often a trial is tried again after its pod is lost, evicted or preempted."""
+    max_retries: Annotated[int, Field(ge=0, le=20)] = 0
+    """How often it is tried again after other passing errors, such as a rate limit. A score is never retried."""
+    include: Annotated[list[Name], Field(max_length=64)] = []
+    """Retry only these error types."""
+    exclude: Annotated[list[Name], Field(max_length=64)] | None = None
+    """Never retry these error types. The default is those that another try would not mend."""
+
+
+class Allowance(Model):
+    usd: Positive | None = None
+    """US dollars. The model's price has to be known."""
+    tokens: Annotated[int, Field(ge=1)] | None = None
+    """Input and output tokens together."""
+
+
+class Budget(Model):
+    trial: Allowance = Allowance()
+    """What one trial may spend on models."""
+    job: Allowance = Allowance()
+    """What the whole job may spend, retries included."""
+
+
+class Baseline(Model):
+    job: Name
+    """A finished EvalJob in the same namespace."""
+    max_drop: Annotated[float, Field(ge=0)] = 0
+    """How far a row's mean may fall below the same row's in that job."""
+
+
+class Gate(Model):
+    min_mean: float | None = None
+    """The least mean for each result row. Errored trials count as 0, unless leaving them out is lower."""
+    max_error_rate: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The largest share of errored trials in each row."""
+    baseline: Baseline | None = None
+    """An earlier job to keep up with."""
+    reward: Name | None = None
+    """The reward key to judge. The default is `reward`, or the only key."""
+
+
+class Regrade(Model):
+    job: Name
+    """An earlier job in this namespace: its name, or its directory in the store."""
+
+
+class Retention(Model):
+    trials_seconds: Count | None = None
+    """Deletes the Trials this long after the job finishes. The job keeps its results."""
+    files_seconds: Count | None = None
+    """Deletes the job's stored files this long after it finishes."""
+
+
+class EvalJobSpec(RunSettings):
+    """The trials to run: tasks x agents x variants x attempts."""
+
+    model_config = rules(
+        (
+            "!has(self.agents) || self.agents.all(a, self.agents.exists_one(b, a.name == b.name "
+            "&& has(a.model) == has(b.model) && (!has(a.model) || a.model == b.model)))",
+            "two agents have the same name and model: rename one, and choose the agent with type",
+        ),
+        (
+            "!has(self.variants) || self.variants.all(a, self.variants.exists_one(b, a.name == b.name))",
+            "two variants have the same name",
+        ),
+    )
+
+    tasks: Annotated[list[TaskSource], Field(min_length=1, max_length=256)]
+    """Where the tasks come from. Each entry has one source."""
+    agents: Annotated[list[Agent], Field(min_length=1, max_length=32)] = [Agent(name="oracle")]
+    """The agents to evaluate. The oracle runs each task's reference solution."""
+    variants: Annotated[list[Variant], Field(max_length=64)] = []
+    """Prompts or files to compare on the same tasks."""
+    attempts: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 1
+    """How many times each agent tries each task."""
+    parallelism: Annotated[int, Field(ge=1, le=100_000)] = 4
+    """The most trials that run at once."""
+    retry: Retry = Retry()
+    """When an errored trial is tried again."""
+    budget: Budget = Budget()
+    """Limits on what is spent on models."""
+    gate: Gate | None = None
+    """What the results must reach for the job to be Ready."""
+    regrade: Regrade | None = None
+    """Grades an earlier job's stored artifacts with these tasks' verifiers. No agent runs."""
+    pod: PodSettings = PodSettings()
+    """Where and how the job's pods run."""
+    retention: Retention = Retention()
+    """When a finished job's Trials and files expire. By default they do not."""
+    suspend: bool = False
+    """Starts no more trials. Those that are running finish."""
+    cancel: bool = False
+    """Ends the running trials and starts no more. Clearing it runs what was cancelled."""
+    rerun: Token = ""
+    """Change this to run every trial again."""
+    retry_errored: Token = ""
+    """Change this to run the errored trials again."""
+    refresh: Token = ""
+    """Change this to read the sources and image tags again. Only trials whose inputs changed are run."""

@@ -1,0 +1,150 @@
+"""Which trials a job wants, and what makes two trials the same."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from seatrial.api.agents import Agent
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, RecordedRun
+
+# Editing these changes neither the trials that are wanted nor any score.
+_OPERATIONAL = {"parallelism", "retry", "budget", "gate", "pod", "retention", "suspend", "cancel"}
+_NO_BEARING_ON_SCORE = {"apiKey", "prices"}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def experiment_digest(spec: EvalJobSpec) -> str:
+    """Changes exactly when the job has to be prepared again."""
+    stated = {key: value for key, value in spec.stated().items() if key not in _OPERATIONAL}
+    return digest([stated, _score_settings(spec)])[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One task, agent and variant. Its trials differ only in their attempt."""
+
+    task: PlannedTask
+    agent: Agent
+    variant: str | None
+    recorded: RecordedRun | None
+    agent_identity: str
+    verifier_identity: str
+
+
+@dataclass(frozen=True, slots=True)
+class WantedTrial:
+    cell: Cell
+    attempt: int
+    identity: str
+
+    def object_name(self, job: str) -> str:
+        """Short enough for a label's value, and legal whatever the task is called."""
+        task = re.sub(r"[^a-z0-9]+", "-", self._short_task_name().lower())
+        stem = f"{job.replace('.', '-')[:24].rstrip('-')}-{task.strip('-')}"[:44].rstrip("-")
+        return f"{stem}-{digest([job, self.identity])[:12]}"
+
+    def directory_name(self) -> str:
+        task = re.sub(r"[^A-Za-z0-9_.-]+", "-", self._short_task_name())[:32].strip("_-.")
+        return f"{task or 'task'}__{self.identity[:12]}"
+
+    def _short_task_name(self) -> str:
+        return self.cell.task["name"].rpartition("/")[2]
+
+
+def wanted_trials(spec: EvalJobSpec, plan: JobPlan) -> list[WantedTrial]:
+    """Attempts are outermost, so a job that is cut short has covered its tasks evenly."""
+    cells = list(_cells(spec, plan))
+    if spec.regrade:
+        pairs = [(cell, cell.recorded["attempt"]) for cell in cells if cell.recorded]
+    else:
+        pairs = [(cell, attempt) for attempt in range(1, spec.attempts + 1) for cell in cells]
+    trials = (
+        WantedTrial(cell, attempt, digest([cell.agent_identity, cell.verifier_identity, attempt]))
+        for cell, attempt in pairs
+    )
+    # Two entries of spec.tasks can select the same task.
+    return list({trial.identity: trial for trial in trials}.values())
+
+
+def recorded_settings(spec: EvalJobSpec) -> dict[str, Any]:
+    """The job's settings that can change a score, to be stored with each result."""
+    stated = spec.manifest()
+    kept = ("artifacts", "timeouts", "resources", "limits", "extraHosts", "forceBuild")
+    return {key: stated[key] for key in kept} | {"verifierMode": spec.verifier.mode} | _score_settings(spec)
+
+
+def _score_settings(spec: EvalJobSpec) -> dict[str, Any]:
+    """Settings in the operational parts that can change a score all the same."""
+    settings = {"runtimeClassName": spec.pod.runtime_class_name, "trialBudget": spec.budget.trial.stated()}
+    return {key: value for key, value in settings.items() if value}
+
+
+def _cells(spec: EvalJobSpec, plan: JobPlan) -> Iterator[Cell]:
+    agents = [(agent, _agent_inputs(agent, plan)) for agent in spec.agents]
+    shared = {"rerun": spec.rerun, "limits": spec.limits.stated(), **_score_settings(spec)}
+    if spec.resources.memory_limit_factor != type(spec.resources)().memory_limit_factor:
+        shared["memoryLimitFactor"] = spec.resources.memory_limit_factor
+    judge = _without(spec.verifier.judge.stated(), _NO_BEARING_ON_SCORE) if spec.verifier.judge else None
+    grading = {"judge": judge, "env": [variable.stated() for variable in spec.verifier.env]}
+    for task in plan["tasks"]:
+        for_agent, for_verifier = _task_inputs(task, spec, plan)
+        task_identity = digest([shared, for_agent])
+        verifier_identity = digest([shared, grading, for_verifier])[:32]
+        if spec.regrade:
+            for run in task["recorded"]:
+                agent = Agent(name=run["agent"], model=run["model"])
+                identity = digest([run["directory"], run["error"]])[:32]
+                yield Cell(task, agent, run["variant"], run, identity, verifier_identity)
+        else:
+            for agent, inputs in agents:
+                yield Cell(task, agent, task["variant"], None, digest([task_identity, inputs])[:32], verifier_identity)
+
+
+def _agent_inputs(agent: Agent, plan: JobPlan) -> dict[str, Any]:
+    inputs = _without(agent.stated(), _NO_BEARING_ON_SCORE)
+    if install := plan["agents"].get(agent.key):
+        inputs["version"] = install["version"]
+    if agent.image and agent.image.name in plan["images"]:
+        inputs["pinnedImage"] = plan["images"][agent.image.name]["reference"]
+    return inputs
+
+
+def _task_inputs(task: PlannedTask, spec: EvalJobSpec, plan: JobPlan) -> tuple[Any, Any]:
+    label = [task["name"], task["dataset"], task["variant"]]
+    details = task["plan"]
+    if details is None:
+        return [label, task["digest"], task["error"]], None
+    verifiers = [step["verifier"] for step in details["steps"]]
+    steps = [_without(step, {"verifier"}) for step in details["steps"]]
+    rest = _without(details, {"steps", "verifier_files", "builds", "reward_strategy"})
+    open_ended = any(step["agent"]["timeout_sec"] is None for step in details["steps"])
+    for_agent = [label, rest, steps, _pins(details["environment"], plan), open_ended and spec.timeouts.trial_seconds]
+    separate = [_pins(phase["environment"], plan) for phase in verifiers if phase and phase["environment"]]
+    for_verifier = [verifiers, details["verifier_files"], details["reward_strategy"], separate]
+    return [for_agent, _variables(for_agent, spec)], [for_verifier, _variables(for_verifier, spec)]
+
+
+def _pins(environment: Environment, plan: JobPlan) -> list[Any]:
+    """A built image is known by its key, which is already in the plan, so identity need not wait for builds."""
+    names = [service["image"] for service in environment["services"]]
+    return [plan["images"].get(name) for name in names if not name.startswith("build:")]
+
+
+def _variables(inputs: Any, spec: EvalJobSpec) -> list[Any]:
+    named = template_names(inputs) if spec.variables else set()
+    return [variable.stated() for variable in spec.variables if variable.name in named]
+
+
+def template_names(part_of_plan: Any) -> set[str]:
+    return set(re.findall(r"\$\{(\w+)", json.dumps(part_of_plan)))
+
+
+def _without(mapping: Any, keys: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}

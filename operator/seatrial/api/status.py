@@ -1,0 +1,154 @@
+"""What the operator reports of an EvalJob."""
+
+from typing import Literal
+
+from seatrial.api.base import Observed
+
+JobPhase = Literal["Pending", "Preparing", "Running", "Suspended", "Completed", "Failed"]
+
+
+class Condition(Observed):
+    type: str
+    """Ready, Reconciling, Stalled or Complete."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """The cause, in one word."""
+    message: str = ""
+    """The cause, for people."""
+    observed_generation: int | None = None
+    """The generation of the spec that it speaks of."""
+    last_transition_time: str | None = None
+    """When `status` last changed."""
+
+
+class Usage(Observed):
+    input_tokens: int = 0
+    """Input tokens, cached ones included."""
+    cached_tokens: int = 0
+    """Input tokens read from the cache."""
+    output_tokens: int = 0
+    """Output tokens."""
+    cost_usd: float | None = None
+    """The cost in US dollars. Absent when a price is unknown."""
+
+
+class TrialCounts(Observed):
+    total: int = 0
+    """All the trials that the job wants."""
+    pending: int = 0
+    """Not started, or waiting for room."""
+    running: int = 0
+    """Running or being verified."""
+    scored: int = 0
+    """Finished with a reward that counts."""
+    errored: int = 0
+    """Finished with no reward that counts."""
+    cancelled: int = 0
+    """Ended or never started because the job was cancelled."""
+
+
+class Interval(Observed):
+    low: float
+    """The lower end."""
+    high: float
+    """The upper end."""
+
+
+class RewardSummary(Observed):
+    mean: float
+    """The mean over scored trials."""
+    mean_all: float
+    """The mean with errored trials counted as 0."""
+    sum: float
+    """The sum over scored trials."""
+    min: float
+    """The lowest reward."""
+    max: float
+    """The highest reward."""
+    interval: Interval | None = None
+    """A 95% interval for the mean that treats attempts of one task as correlated."""
+    distribution: dict[str, int] = {}
+    """How many trials earned each value, or each range of values when there are many."""
+
+
+class ResultRow(Observed):
+    agent: str
+    """The agent's name."""
+    model: str | None = None
+    """Its model."""
+    variant: str | None = None
+    """The variant's name."""
+    scored: int = 0
+    """The trials that `mean` covers."""
+    errored: int = 0
+    """The trials that `mean` leaves out."""
+    mean: float | None = None
+    """The mean over scored trials of the key `reward`, or of the only key."""
+    mean_all: float | None = None
+    """The same with errored trials counted as 0."""
+    interval: Interval | None = None
+    """A 95% interval for `mean` that treats attempts of one task as correlated."""
+    rewards: dict[str, RewardSummary] = {}
+    """The figures for each reward key."""
+    pass_at_k: dict[str, float] = {}
+    """The unbiased estimate of pass@k, by k, when every reward is 0 or 1."""
+    errors: dict[str, int] = {}
+    """How many trials had each type of error, scored ones included."""
+    usage: Usage | None = None
+    """What the row's trials spent on models."""
+
+
+class SourceStatus(Observed):
+    name: str
+    """The dataset's or task's name."""
+    commit: str | None = None
+    """The commit that a git source is pinned to."""
+    tasks: int = 0
+    """How many tasks it gave, after filters."""
+
+
+class StoreStatus(Observed):
+    claim_name: str
+    """The PersistentVolumeClaim that holds the results."""
+    path: str
+    """The job's directory on it."""
+    node: str | None = None
+    """The node that all the job's pods run on, when the claim is ReadWriteOnce."""
+
+
+class EvalJobStatus(Observed):
+    """How far the job has come, and what it has found."""
+
+    observed_generation: int = -1
+    """The generation of the spec that this status speaks of."""
+    phase: JobPhase = "Pending"
+    """Where the job stands. A failed gate is Failed."""
+    message: str = ""
+    """What the job is doing or waiting for, or why it failed."""
+    progress: str = ""
+    """Finished trials out of all trials."""
+    mean: str = ""
+    """The mean over all rows' scored trials, and how many those are, for display."""
+    trials: TrialCounts = TrialCounts()
+    """The number of trials in each state."""
+    results: list[ResultRow] = []
+    """One row for each agent, model and variant."""
+    usage: Usage | None = None
+    """What the job spent on models, with retries and the trials that edits replaced."""
+    sources: list[SourceStatus] = []
+    """What each entry of spec.tasks led to."""
+    warnings: list[str] = []
+    """The first few things in the tasks that look like mistakes, such as unknown keys."""
+    store: StoreStatus | None = None
+    """Where the job's files are."""
+    started_at: str | None = None
+    """When the operator took the job up."""
+    finished_at: str | None = None
+    """When the last trial finished."""
+    experiment: str | None = None
+    """A digest of the parts of the spec that decide which trials there are."""
+    expired: list[Literal["trials", "files"]] = []
+    """What retention has deleted."""
+    conditions: list[Condition] = []
+    """Ready, Reconciling and Stalled as kstatus reads them, and Complete once no trial is left to run."""

@@ -1,0 +1,1 @@
+"""The operator: it watches EvalJobs, makes Trials and pods, and writes status."""

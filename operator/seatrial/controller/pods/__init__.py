@@ -1,0 +1,1 @@
+"""Pod manifests. These functions do no I/O."""

@@ -1,0 +1,134 @@
+"""What all our pods share: labels, ownership, placement, the store and the way back to the operator."""
+
+import hmac
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.controller.settings import Settings
+from seatrial.protocol import names
+from seatrial.protocol.report import Callback
+from seatrial.store import layout
+
+Manifest = dict[str, Any]
+
+REPORT_PORT = 8080
+STORE_VOLUME = {"name": "store", "persistentVolumeClaim": {"claimName": names.STORE_NAME}}
+_OPT_OUT_LABELS = {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"}
+_OPT_OUT_ANNOTATIONS = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+    "linkerd.io/inject": "disabled",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    namespace: str
+    name: str
+    uid: str
+    spec: EvalJobSpec
+    store_node: str | None = None  # set once a ReadWriteOnce store is attached to a node
+
+    @property
+    def directory(self) -> str:
+        return layout.job_directory(self.name, self.uid)
+
+    @property
+    def owner(self) -> Manifest:
+        return owner_reference("EvalJob", self.name, self.uid)
+
+    def labels(self, role: str) -> dict[str, str]:
+        return managed_labels(role) | {names.JOB_LABEL: self.name}
+
+
+def managed_labels(role: str) -> dict[str, str]:
+    return {names.MANAGED_LABEL: names.MANAGED_VALUE, names.ROLE_LABEL: role}
+
+
+def owner_reference(kind: str, name: str, uid: str) -> Manifest:
+    return {"apiVersion": names.API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}
+
+
+def callback_path(namespace: str, pod: str, owner_uid: str) -> str:
+    return f"/pods/{namespace}/{pod}/{owner_uid}"
+
+
+def callback_token(settings: Settings, path: str) -> str:
+    return hmac.new(settings.signing_key, f"report {path}".encode(), "sha256").hexdigest()
+
+
+def callback(settings: Settings, namespace: str, pod: str, owner_uid: str) -> Callback:
+    path = callback_path(namespace, pod, owner_uid)
+    return {"host": settings.operator_host, "port": REPORT_PORT, "path": path, "token": callback_token(settings, path)}
+
+
+def json_variable(name: str, value: Any) -> Manifest:
+    return {"name": name, "value": literal(json.dumps(value, separators=(",", ":"), ensure_ascii=False))}
+
+
+def literal(text: str) -> str:
+    """The kubelet expands $(NAME) in variables and arguments, and reads $$ as $."""
+    return text.replace("$", "$$")
+
+
+def own_container(settings: Settings, module: str, **fields: Any) -> Manifest:
+    """A container that runs one of our modules. It is root, so that everything in the store has one owner."""
+    return {
+        "name": names.RUNNER_CONTAINER,
+        "image": settings.image,
+        "imagePullPolicy": settings.image_pull_policy,
+        "command": ["python", "-m", module],
+        "resources": settings.runner_resources,
+        "securityContext": {
+            "runAsUser": 0,
+            "runAsGroup": 0,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE"]},
+        },
+        **fields,
+    }
+
+
+def job_pod(job: Job, name: str, role: str, deadline_sec: float, **spec: Any) -> Manifest:
+    """A pod that the job owns, placed as the job asks. `spec` adds to or replaces fields of the pod's spec."""
+    wishes = job.spec.pod.stated()
+    placement = ("nodeSelector", "tolerations", "affinity", "priorityClassName", "serviceAccountName")
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "namespace": job.namespace,
+            "labels": _OPT_OUT_LABELS | job.spec.pod.labels | job.labels(role),
+            "annotations": _OPT_OUT_ANNOTATIONS | job.spec.pod.annotations,
+            "ownerReferences": [job.owner],
+        },
+        "spec": {
+            **bare_spec(deadline_sec),
+            **{key: wishes[key] for key in (*placement, "imagePullSecrets") if key in wishes},
+            **spec,
+        },
+    }
+    if job.store_node:
+        require_node(pod, "matchFields", {"key": "metadata.name", "operator": "In", "values": [job.store_node]})
+    return pod
+
+
+def bare_spec(deadline_sec: float) -> Manifest:
+    return {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "activeDeadlineSeconds": min(int(deadline_sec) + 1, 2**31 - 1),
+        "terminationGracePeriodSeconds": 5,
+    }
+
+
+def require_node(pod: Manifest, kind: str, requirement: Manifest) -> None:
+    """Terms are alternatives, so a further requirement goes into each of them."""
+    nodes = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = nodes.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+    for term in required.setdefault("nodeSelectorTerms", [{}]):
+        term.setdefault(kind, []).append(requirement)

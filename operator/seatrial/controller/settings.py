@@ -1,0 +1,75 @@
+"""The operator's own settings, which the chart writes from its values."""
+
+from pathlib import Path
+from typing import Any
+
+from seatrial.api.base import Model
+
+
+class Registries(Model):
+    insecure: list[str] = []
+    mirrors: dict[str, str] = {}
+
+
+class Builds(Model):
+    registry: str = ""
+    # A kubernetes.io/dockerconfigjson Secret of this name, in each job's namespace, if the registry needs one.
+    push_secret: str = ""
+    parallelism: int = 4
+    resources: dict[str, Any] = {}
+
+
+class Store(Model):
+    storage_class_name: str | None = None
+    access_mode: str = "ReadWriteOnce"
+    size: str = "50Gi"
+
+
+class OpenService(Model):
+    """Pods in the cluster that trials with a public network, or an allowlist that names them, may reach."""
+
+    namespace: str
+    name: str
+    pod_labels: dict[str, str]
+    ports: list[int]
+
+
+class Network(Model):
+    # Ranges beyond the private ones that belong to the cluster, such as nodes with public addresses.
+    cluster_ranges: list[str] = []
+    cluster_domain: str = "cluster.local"
+    open_services: list[OpenService] = []
+    gateway_ports: list[int] = [80, 443]
+
+
+class Gpus(Model):
+    resource: str = "nvidia.com/gpu"
+    type_label: str = "nvidia.com/gpu.product"
+    # The label's values for each of the types that tasks name, where they differ from the name.
+    types: dict[str, list[str]] = {}
+
+
+class Settings(Model):
+    image: str
+    harbor_image: str = ""
+    image_pull_policy: str = "IfNotPresent"
+    namespace: str = "seatrial-system"
+    watch_namespaces: list[str] = []
+    max_running_trials: int = 0
+    dataset_registry: str = ""
+    agent_registry: str = ""
+    registries: Registries = Registries()
+    builds: Builds = Builds()
+    store: Store = Store()
+    network: Network = Network()
+    gpus: Gpus = Gpus()
+    runner_resources: dict[str, Any] = {"requests": {"cpu": "10m", "memory": "48Mi"}}
+
+    # Found at start: the addresses of our two Services, and the key that signs pods' credentials.
+    operator_host: str = ""
+    gateway_host: str = ""
+    signing_key: bytes = b""
+
+    @classmethod
+    def read(cls, path: Path) -> "Settings":
+        return cls.model_validate_json(path.read_bytes())

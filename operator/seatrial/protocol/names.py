@@ -1,0 +1,29 @@
+"""Names and labels that the operator, the command line and users' selectors share."""
+
+GROUP = "seatrial.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+MANAGED_LABEL = "app.kubernetes.io/managed-by"
+MANAGED_VALUE = "seatrial"
+JOB_LABEL = f"{GROUP}/job"
+TRIAL_LABEL = f"{GROUP}/trial"
+# agent, verifier, reserve, prepare, build, store or expire on pods; plan, image or store on ConfigMaps.
+ROLE_LABEL = f"{GROUP}/role"
+NETWORK_LABEL = f"{GROUP}/network"
+
+# Our container in every pod. A trial's other containers are named by `container_name`.
+RUNNER_CONTAINER = "runner"
+MAIN_SERVICE = "main"
+
+# The claim, the pod that serves it, and the ConfigMap by which a client asks for that pod.
+STORE_NAME = "seatrial-store"
+STORE_PORT = 8470
+
+
+def container_name(position: int, service: str) -> str:
+    """Compose allows service names that Kubernetes does not, so sidecars are also numbered."""
+    if service == MAIN_SERVICE:
+        return "task"
+    legal = "".join(letter if letter.isalnum() else "-" for letter in service.lower())
+    return f"{legal[:50]}-{position}"

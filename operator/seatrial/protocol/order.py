@@ -1,0 +1,74 @@
+"""What a trial pod is told to do. The runner finds its order, as JSON, in the variable ORDER_VARIABLE."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from seatrial.protocol.plan import AgentInstall, ImageConfig, PlannedTask, RecordedRun
+from seatrial.protocol.report import Callback
+
+
+class Value(TypedDict):
+    """A variable's value, or the name of the runner's own variable that the kubelet put it in."""
+
+    value: NotRequired[str]
+    variable: NotRequired[str]
+    secret: NotRequired[bool]
+
+
+class Prices(TypedDict):
+    """US dollars for a million tokens."""
+
+    input: float
+    cached: float | None
+    cache_write: float | None
+    output: float
+
+
+class ModelRoute(TypedDict):
+    model: str  # as the job wrote it
+    other_models: list[str]
+    protocol: Literal["anthropic", "openai"]
+    base_url: str
+    key: Value | None
+    prices: Prices | None
+
+
+class AgentOrder(TypedDict):
+    name: str
+    type: str  # oracle, nop, command, claude-code, codex, or a Harbor agent's name or `module:Class`
+    version: str | None
+    command: list[str]
+    args: list[str]
+    kwargs: dict[str, Any]
+    env: dict[str, Value]
+    route: ModelRoute | None
+    install: AgentInstall | None  # mounted in the runner at mounts.AGENT_INSTALL
+
+
+class Limits(TypedDict):
+    artifact_bytes: int
+    artifact_entries: int
+    log_bytes: int
+    log_entries: int
+    budget_usd: float | None
+    budget_tokens: int | None
+    trial_sec: float
+
+
+class Order(TypedDict):
+    role: Literal["agent", "verifier"]
+    step: int  # the step that a verifier pod grades
+    run: int  # counts the trial's agent pods from 1
+    first_wanted_run: int  # a result stored by this run or a later one is reported again, not earned again
+    job: dict[str, str]  # name, namespace, uid
+    trial: dict[str, Any]  # uid, name (its directory), attempt, agent_identity, verifier_identity
+    settings: dict[str, Any]  # the job's settings that can change a score, to record with the result
+    task: PlannedTask
+    regrade: RecordedRun | None  # mounted in the runner at mounts.RECORDED_TRIAL
+    images: dict[str, ImageConfig]
+    agent: AgentOrder  # a verifier pod gets the name, type and version only
+    verifier_env: dict[str, Value]
+    judge: ModelRoute | None
+    variables: dict[str, Value]  # what the task's templates may read
+    limits: Limits
+    network: dict[str, Any]  # written by controller.network, read by runner.network
+    callback: Callback

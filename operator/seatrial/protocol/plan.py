@@ -1,0 +1,199 @@
+"""A job's plan: its tasks with every default, override and inheritance already applied.
+
+The prepare pod makes it, the operator builds pods from it, and each runner carries out one task of it.
+Paths are relative to the task's directory unless they start with a slash.
+"""
+
+from typing import Literal, TypedDict
+
+# A value that is wholly `${NAME}` or `${NAME:-default}` is a template, which the runner fills in.
+Env = dict[str, str]
+
+
+class Error(TypedDict):
+    type: str
+    message: str
+
+
+class Network(TypedDict):
+    mode: Literal["public", "no-network", "allowlist"]
+    hosts: list[str]  # normalised names, leading wildcards, addresses and ranges
+
+
+class Build(TypedDict):
+    context: str
+    dockerfile: str
+    args: dict[str, str]
+    target: str | None
+    timeout_sec: float
+
+
+class Healthcheck(TypedDict):
+    command: list[str]  # an argument list: a shell command arrives as ["bash", "-c", ...]
+    interval_sec: float
+    timeout_sec: float
+    start_period_sec: float
+    start_interval_sec: float
+    retries: int
+
+
+class Mount(TypedDict):
+    kind: Literal["volume", "tmpfs", "bind"]
+    source: str  # a volume's name, or the path in the task that is bound read-only
+    target: str
+    size_bytes: int | None
+
+
+class Service(TypedDict):
+    """One container. A task with no compose file has only `main`."""
+
+    name: str
+    aliases: list[str]
+    image: str  # an image's name, or `build:KEY` with KEY in the task's `builds`
+    entrypoint: list[str] | None  # None keeps the image's
+    command: list[str] | None  # None keeps the image's
+    env: Env
+    user: str | None
+    workdir: str | None
+    ports: list[int]
+    mounts: list[Mount]
+    healthcheck: Healthcheck | None
+    depends_on: dict[str, Literal["service_started", "service_healthy", "service_completed_successfully"]]
+
+
+class Resources(TypedDict):
+    cpus: float | None
+    memory_mb: int | None
+    storage_mb: int | None
+    gpus: int
+    gpu_types: list[str]
+
+
+class Environment(TypedDict):
+    """What one pod holds."""
+
+    services: list[Service]  # main comes first
+    resources: Resources
+    network: Network  # the baseline
+    env: Env  # for main's start and every command in it
+    workdir: str | None
+    upload: str | None  # a directory to copy into the working directory after start
+    healthcheck: Healthcheck | None
+    start_timeout_sec: float
+
+
+class Artifact(TypedDict):
+    source: str
+    destination: str  # relative to the trial's artifacts/
+    exclude: list[str]
+    service: str
+
+
+class Hook(TypedDict):
+    command: str
+    service: str
+    timeout_sec: float
+    user: str | None
+
+
+class AgentPhase(TypedDict):
+    timeout_sec: float | None
+    user: str | None
+    network: Network
+
+
+class VerifierPhase(TypedDict):
+    environment: Environment | None  # None is shared mode
+    tests: list[str]  # directories to copy onto /tests in order; empty when the image bundles them
+    timeout_sec: float
+    user: str | None
+    env: Env
+    network: Network
+
+
+class Step(TypedDict):
+    name: str | None  # None in a single-step task
+    instruction: str  # the file; the stored copy is ready to hand to the agent
+    solution: str | None
+    workdir: str | None
+    healthcheck: Healthcheck | None
+    agent: AgentPhase
+    hooks: list[Hook]
+    artifacts: list[Artifact]  # /logs/artifacts included
+    verifier: VerifierPhase | None  # None when verification is off
+    min_reward: dict[str, float]
+
+
+class McpServer(TypedDict):
+    name: str
+    transport: Literal["stdio", "sse", "streamable-http"]
+    url: str | None
+    command: str | None
+    args: list[str]
+    headers: dict[str, str]  # templates may stand inside these values
+
+
+class TaskPlan(TypedDict):
+    environment: Environment
+    steps: list[Step]
+    reward_strategy: Literal["mean", "final"]
+    builds: dict[str, Build]  # by key: 40 hex digits that cover the context, arguments and target
+    solution_env: Env
+    mcp_servers: list[McpServer]
+    skills_dir: str | None
+    agent_setup_timeout_sec: float
+    agent_files: str  # a digest of the files that can change the agent's run
+    verifier_files: str  # a digest of the files that can change only the grading
+
+
+class ImageConfig(TypedDict):
+    reference: str  # pinned by digest, unless the job stated this config itself
+    entrypoint: list[str]
+    command: list[str]
+    user: str
+    workdir: str
+    ports: list[int]
+
+
+class RecordedRun(TypedDict):
+    """An earlier job's trial, to be graded again."""
+
+    directory: str  # in the store
+    agent: str
+    model: str | None
+    variant: str | None
+    attempt: int
+    error: Error | None  # why it cannot be regraded
+
+
+class PlannedTask(TypedDict):
+    """One task under one variant. It has either a plan or an error."""
+
+    name: str  # as the user wrote it
+    dataset: str | None
+    variant: str | None
+    digest: str  # equal to Harbor's
+    directory: str  # in the store; overlays are applied, and what .harborignore lists is gone
+    origin: dict[str, str]  # Harbor's task_id: path, and git_url and git_commit_id for a git source
+    plan: TaskPlan | None
+    error: Error | None
+    warnings: list[str]
+    recorded: list[RecordedRun]  # only in a job that regrades
+
+
+class AgentInstall(TypedDict):
+    version: str
+    directory: str  # in the store
+
+
+class PinnedSource(TypedDict):
+    name: str
+    commit: str | None
+    tasks: int
+
+
+class JobPlan(TypedDict):
+    sources: list[PinnedSource]  # one for each entry of spec.tasks
+    tasks: list[PlannedTask]
+    images: dict[str, ImageConfig]  # by Service.image; a build that is missing here has yet to run
+    agents: dict[str, AgentInstall]  # by Agent.key, for the agents that we install

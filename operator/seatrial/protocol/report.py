@@ -1,0 +1,71 @@
+"""What pods tell the operator, by POST to their callback with its token as a bearer token.
+
+A report states where the pod stands, not what changed, so repeating one is harmless. The answer is 200 once
+the report is on record, 410 if nobody wants it any more, and anything else to ask for it again.
+A pod's last report is also its termination message, where it fits.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+from seatrial.protocol.plan import Error, ImageConfig, JobPlan
+
+
+class Callback(TypedDict):
+    host: str  # an address: a task container can rewrite the pod's /etc/hosts
+    port: int
+    path: str
+    token: str
+
+
+class Usage(TypedDict):
+    input_tokens: int  # cached ones included
+    cached_tokens: int
+    output_tokens: int
+    cost_usd: float | None  # None when a price is unknown
+
+
+class StepOutcome(TypedDict):
+    name: str | None
+    mode: Literal["shared", "separate"] | None  # None when the step was not graded
+    rewards: dict[str, float] | None
+    error: Error | None
+
+
+class Outcome(TypedDict):
+    rewards: dict[str, float] | None  # only rewards that count: None makes the trial Errored; {} is unverified
+    error: Error | None
+    steps: list[StepOutcome]
+    agent_version: str | None
+    refused_hosts: list[str]
+    seconds: dict[str, float]  # by Harbor's phases: environment_setup, agent_setup, agent_execution, verifier
+
+
+class TrialReport(TypedDict):
+    # running: the task's code has begun.         verifying: this pod is grading `step`.
+    # waiting: `step` wants a verifier pod.       handed-over: the same, and this pod has finished.
+    # graded: a verifier pod stored its verdict on `step` for the waiting agent pod, and has finished.
+    # crashed: the task container ended, and the runner asks why.       done: the trial has an outcome.
+    stage: Literal["running", "verifying", "waiting", "handed-over", "graded", "crashed", "done"]
+    step: int
+    usage: NotRequired[Usage]  # the whole run's so far, the judge's included
+    outcome: NotRequired[Outcome]
+
+
+class TrialReply(TypedDict):
+    stop_spending: NotRequired[str]  # why the job's budget allows no more model calls
+    task_exit: NotRequired[str]  # the kubelet's reason for the task container's end, such as OOMKilled
+    verifier_error: NotRequired[Error]  # why the verifier pod that is wanted will never give a verdict
+
+
+class PrepareReport(TypedDict):
+    """Sent gzip-encoded. The prepare pod gets the EvalJob, as JSON, by GET from the same callback."""
+
+    reason: NotRequired[str]  # with `waiting` or `failure`, in CamelCase
+    waiting: NotRequired[str]  # still trying, such as for an upload or a git server
+    failure: NotRequired[str]
+    plan: NotRequired[JobPlan]
+
+
+class BuildReport(TypedDict):
+    image: NotRequired[ImageConfig]
+    error: NotRequired[Error]

@@ -1,0 +1,15 @@
+"""Paths in the store, relative to its root."""
+
+FORMAT_VERSION = 1
+FORMAT_FILE = "format.json"
+TASKS = "tasks"  # by content digest
+UPLOADS = "uploads"  # by content digest; a directory appears whole or not at all
+AGENTS = "agents"
+JOBS = "jobs"  # Harbor's jobs layout
+# In a job's directory: the trials that the job wants now. Edits can leave others beside them.
+TRIAL_INDEX = "trials.json"
+
+
+def job_directory(name: str, uid: str) -> str:
+    """The UID keeps a job that is made again under the same name from overwriting the earlier one."""
+    return f"{JOBS}/{name}-{uid[:8]}"
