@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.cluster import SYSTEM, Namespace, kubectl
+
+
+@pytest.fixture(scope="session", autouse=True)
+def running_operator():
+    """With no cluster these tests fail. They never skip."""
+    kubectl("-n", SYSTEM, "rollout", "status", "deploy/seatrial-operator", "--timeout=120s")
+
+
+@pytest.fixture
+def ns():
+    with Namespace() as namespace:
+        yield namespace
+
+
+@pytest.fixture(scope="module")
+def module_ns():
+    with Namespace() as namespace:
+        yield namespace

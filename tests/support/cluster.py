@@ -1,0 +1,118 @@
+"""The local cluster, driven with kubectl as a user would."""
+
+import functools
+import json
+import os
+import subprocess
+import time
+import uuid
+
+from seatrial.local import cluster
+
+SYSTEM = "seatrial-system"
+PATIENCE = 300
+
+
+@functools.cache
+def cluster_env():
+    return os.environ | cluster.env()
+
+
+def kubectl(*args, stdin=None, check=True):
+    done = subprocess.run(["kubectl", *args], input=stdin, env=cluster_env(), capture_output=True, text=True)
+    assert not check or done.returncode == 0, f"kubectl {' '.join(args)}: {done.stderr}"
+    return done.stdout if check else done
+
+
+def wait_for(condition, what, timeout=PATIENCE, explain=lambda: ""):
+    """Returns the condition's first true value."""
+    deadline, pause = time.monotonic() + timeout, 0.1
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}\n{explain()}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 1.5)
+    return value
+
+
+def operator_image():
+    return kubectl("-n", SYSTEM, "get", "deploy/seatrial-operator", "-o=jsonpath={..containers[0].image}")
+
+
+def condition(job, kind):
+    return next((each for each in job["status"].get("conditions", []) if each["type"] == kind), {})
+
+
+class Namespace:
+    def __init__(self, prefix="test", security="baseline"):
+        self.name = f"{prefix}-{uuid.uuid4().hex[:6]}"
+        labels = {"pod-security.kubernetes.io/enforce": security}
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        kubectl("delete", "namespace", self.name, "--wait=false", "--ignore-not-found")
+
+    def kubectl(self, *args, **options):
+        return kubectl("-n", self.name, *args, **options)
+
+    def apply(self, *manifests, check=True):
+        listed = {"apiVersion": "v1", "kind": "List", "items": manifests}
+        return self.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(listed), check=check)
+
+    def get(self, kind, name):
+        found = self.kubectl("get", kind, name, "-o=json", "--ignore-not-found")
+        return json.loads(found) if found else None
+
+    def list(self, kind, selector=""):
+        return json.loads(self.kubectl("get", kind, "-o=json", "-l", selector))["items"]
+
+    def secret(self, name, **values):
+        self.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values})
+
+    def apply_job(self, name, check=True, **spec):
+        job = {"apiVersion": "seatrial.dev/v1alpha1", "kind": "EvalJob", "metadata": {"name": name}, "spec": spec}
+        return self.apply(job, check=check)
+
+    def edit_job(self, name, **changes):
+        self.kubectl("patch", "evaljob", name, "--type=merge", "-p", json.dumps({"spec": changes}))
+
+    def wait_job(self, name, holds, what, timeout=PATIENCE):
+        def current():
+            job = self.get("evaljob", name)
+            observed = job.get("status", {}).get("observedGeneration") == job["metadata"]["generation"]
+            return observed and holds(job) and job
+
+        return wait_for(current, f"job {name} {what}", timeout, self.describe)
+
+    def finished(self, name, timeout=PATIENCE):
+        return self.wait_job(name, lambda job: job["status"]["phase"] in ("Completed", "Failed"), "to end", timeout)
+
+    def run_job(self, name, **spec):
+        """Applies a job, waits for its end, and returns it."""
+        self.apply_job(name, **spec)
+        return self.finished(name)
+
+    def trials(self, job):
+        return self.list("trials", f"seatrial.dev/job={job}")
+
+    def by_task(self, job, agent=None):
+        """Each task's Trial. For jobs with one attempt and variant."""
+        trials = [trial for trial in self.trials(job) if agent in (None, trial["spec"]["agent"]["name"])]
+        return {trial["spec"]["task"]["name"]: trial for trial in trials}
+
+    def pods(self, job, role=None):
+        return self.list("pods", f"seatrial.dev/job={job}" + (f",seatrial.dev/role={role}" if role else ""))
+
+    def store(self):
+        """The store's root on this machine's side of the node."""
+        return cluster.volume_path(self.get("pvc", "seatrial-store")["spec"]["volumeName"])
+
+    def stored(self, trial):
+        return self.store() / trial["spec"]["directory"]
+
+    def describe(self):
+        return (
+            self.kubectl("get", "evaljobs,trials,pods", "-o=wide") + self.kubectl("events", "--types=Warning")[-3000:]
+        )
