@@ -1,0 +1,53 @@
+"""Commands that run a cluster or the operator."""
+
+import shlex
+
+import click
+
+
+@click.command()
+@click.option("--online", is_flag=True, help="Let the cluster's pods reach the networks that this machine reaches.")
+@click.option("--harbor", is_flag=True, help="Also build the image that runs Harbor's own agents.")
+def up(online: bool, harbor: bool) -> None:
+    """Start the local cluster, or update it to this version."""
+    from seatrial.local import cluster
+
+    cluster.up(online, harbor)
+
+
+@click.command()
+def down() -> None:
+    """Remove the local cluster, with all that it stores."""
+    from seatrial.local import cluster
+
+    cluster.down()
+
+
+@click.command()
+def env() -> None:
+    """Print the variables that point kubectl at the local cluster.
+
+    Use it as: eval "$(seatrial env)"
+    """
+    from seatrial.local import cluster
+
+    for name, value in cluster.env().items():
+        click.echo(f"export {name}={shlex.quote(value)}")
+
+
+@click.command()
+@click.argument("image")
+@click.argument("name")
+def load(image: str, name: str) -> None:
+    """Copy IMAGE into the local cluster, where tasks can use it as NAME."""
+    from seatrial.local import cluster
+
+    cluster.load(image, name)
+
+
+@click.command()
+def operator() -> None:
+    """Run the controller. The chart's Deployment does this."""
+    from seatrial.controller import main
+
+    main.run()
