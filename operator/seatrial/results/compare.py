@@ -1,0 +1,126 @@
+"""Two sets of trials, task by task."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from seatrial.api.status import Interval
+from seatrial.results.intervals import finite, mean, mean_interval, reward_scale
+from seatrial.results.statistics import Score, countable, main_key, rewards_by_task
+
+
+class CompareError(ValueError):
+    """The two sides cannot be compared as asked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    mean: float | None  # None if the task has no scored trial on this side
+    scored: int
+    errored: int
+
+
+@dataclass(frozen=True, slots=True)
+class TaskChange:
+    task: str
+    before: Side
+    after: Side
+    difference: float | None  # after less before
+    flipped: bool  # it crossed the middle of the reward scale
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """The means and their difference cover the paired tasks only, and each task counts once."""
+
+    reward: str
+    paired: int
+    before: float | None
+    after: float | None
+    difference: float | None
+    interval: Interval | None
+    tasks: list[TaskChange]  # largest change first; tasks that one side did not score come last
+
+    @property
+    def flipped(self) -> list[TaskChange]:
+        return [change for change in self.tasks if change.flipped]
+
+    @property
+    def unpaired(self) -> list[TaskChange]:
+        return [change for change in self.tasks if change.difference is None]
+
+    @property
+    def verdict(self) -> str:
+        if self.interval is None:
+            return "no task was scored on both sides"
+        if self.interval.low > 0:
+            return "better"
+        return "worse" if self.interval.high < 0 else "no clear difference"
+
+
+def compare(before: Iterable[Score], after: Iterable[Score], reward: str | None = None) -> Comparison:
+    sides = list(before), list(after)
+    key = _key(sides, reward)
+    old, new = (rewards_by_task(side, key) for side in sides)
+    scale = reward_scale(value for side in (old, new) for task in side.values() for value in task)
+    old_sides, new_sides = _sides(sides[0], old), _sides(sides[1], new)
+    absent = Side(None, 0, 0)
+    changes = [
+        _change(task, old_sides.get(task, absent), new_sides.get(task, absent), scale)
+        for task in old_sides.keys() | new_sides.keys()
+    ]
+    changes.sort(key=lambda change: (change.difference is None, -abs(change.difference or 0), change.task))
+    pairs = [(old[task], new[task]) for task in sorted(old.keys() & new.keys())]
+    if not pairs:
+        return Comparison(key, 0, None, None, None, None, changes)
+    old_mean, new_mean = (mean([mean(task) for task in side]) for side in zip(*pairs, strict=True))
+    return Comparison(
+        key, len(pairs), old_mean, new_mean, finite(new_mean - old_mean), _paired_interval(pairs, scale), changes
+    )
+
+
+def _key(sides: Sequence[Sequence[Score]], wanted: str | None) -> str:
+    """A key that one side never wrote would read as a side of zeros."""
+    written = [keys for side in sides if (keys := {key for score in side for key in score.rewards or ()})]
+    if not written:
+        return wanted or "reward"
+    shared = set.intersection(*written)
+    key = wanted or main_key(shared)
+    if key is None or key not in shared:
+        names = ", ".join(sorted(shared)[:20]) or "none"
+        raise CompareError(f"choose a reward key that both sides have. They share: {names}")
+    return key
+
+
+def _sides(scores: Sequence[Score], rewards: Mapping[str, list[float]]) -> dict[str, Side]:
+    errored = dict.fromkeys((score.task for score in scores), 0)
+    for score in scores:
+        errored[score.task] += not countable(score.rewards)
+    return {
+        task: Side(mean(rewards[task]), len(rewards[task]), errors) if task in rewards else Side(None, 0, errors)
+        for task, errors in errored.items()
+    }
+
+
+def _change(task: str, before: Side, after: Side, scale: tuple[float, float]) -> TaskChange:
+    if before.mean is None or after.mean is None:
+        return TaskChange(task, before, after, None, False)
+    middle = mean(scale)
+    return TaskChange(
+        task, before, after, finite(after.mean - before.mean), (before.mean > middle) != (after.mean > middle)
+    )
+
+
+def _paired_interval(pairs: Sequence[tuple[list[float], list[float]]], scale: tuple[float, float]) -> Interval:
+    if len(pairs) > 1:
+        width = finite(scale[1] - scale[0])
+        return mean_interval([[finite(mean(new) - mean(old))] for old, new in pairs], (-width, width))
+    # One task: its two sets of attempts are independent samples, so their intervals combine by Newcombe's rule.
+    old, new = pairs[0]
+    before, after = mean(old), mean(new)
+    was, now = mean_interval([old], scale), mean_interval([new], scale)
+    difference = finite(after - before)
+    return Interval(
+        low=finite(difference - math.hypot(after - now.low, was.high - before)),
+        high=finite(difference + math.hypot(now.high - after, before - was.low)),
+    )

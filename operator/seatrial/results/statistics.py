@@ -1,0 +1,184 @@
+"""Result rows from trials' scores. Pure: the operator, the command line and the viewer get the same figures."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from seatrial.api.status import ResultRow, RewardSummary, Usage
+from seatrial.results.intervals import finite, mean, mean_interval, reward_scale, total
+
+RowKey = tuple[str, str | None, str | None]  # agent, model, variant
+
+MAIN_KEY = "reward"
+MAX_KEYS = 64
+MAX_K = 100
+MAX_ERROR_TYPES = 24
+BINS = 10
+# All rows together have to fit in one object's status.
+_SUMMARIES_IN_A_JOB = 1000
+_NAME_BYTES = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """One finished trial. `rewards` is None if it errored, and empty if verification was off."""
+
+    task: str
+    agent: str
+    model: str | None
+    variant: str | None
+    rewards: Mapping[str, float] | None
+    error_type: str | None
+    usage: Usage | None
+
+    @property
+    def row(self) -> RowKey:
+        return self.agent, self.model, self.variant
+
+
+def result_rows(scores: Iterable[Score], rows: Iterable[RowKey] = (), *, keep: str | None = None) -> list[ResultRow]:
+    """`rows` gives the order, and rows that have no trial yet. The reward key `keep` is never left out for room."""
+    grouped: dict[RowKey, list[Score]] = {row: [] for row in rows}
+    for score in scores:
+        grouped.setdefault(score.row, []).append(score)
+    room = max(1, min(MAX_KEYS, _SUMMARIES_IN_A_JOB // max(1, len(grouped))))
+    return [_row(key, members, room, keep) for key, members in grouped.items()]
+
+
+def main_key(keys: Collection[str]) -> str | None:
+    if MAIN_KEY in keys:
+        return MAIN_KEY
+    return next(iter(keys)) if len(keys) == 1 else None
+
+
+def main_reward(rewards: Mapping[str, float] | None) -> float | None:
+    """The key `reward`, or the only key."""
+    key = main_key(rewards or ())
+    return None if not rewards or key is None else rewards[key]
+
+
+def countable(rewards: Mapping[str, float] | None) -> bool:
+    """NaN or infinity is not a score."""
+    return rewards is not None and all(map(math.isfinite, rewards.values()))
+
+
+def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
+    """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
+    known = [usage for usage in usages if usage is not None]
+    if not known:
+        return None
+    costs = [usage.cost_usd for usage in known if usage.cost_usd is not None and math.isfinite(usage.cost_usd)]
+    unpriced = any(usage.cost_usd is None and (usage.input_tokens or usage.output_tokens) for usage in known)
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in known),
+        cached_tokens=sum(usage.cached_tokens for usage in known),
+        output_tokens=sum(usage.output_tokens for usage in known),
+        cost_usd=total(costs) if costs and not unpriced else None,
+    )
+
+
+def rewards_by_task(scores: Iterable[Score], key: str) -> dict[str, list[float]]:
+    """As in Harbor, a graded trial that lacks the key has 0 for it."""
+    tasks: dict[str, list[float]] = defaultdict(list)
+    for score in scores:
+        if score.rewards and countable(score.rewards):
+            tasks[score.task].append(score.rewards.get(key, 0.0))
+    return dict(tasks)
+
+
+def pass_at_k(graded: Sequence[Score], max_k: int = MAX_K) -> dict[int, float]:
+    """The unbiased estimate, for Harbor's values of k. Empty unless each trial has one reward, of 0 or 1."""
+    attempts: Counter[str] = Counter()
+    failures: Counter[str] = Counter()
+    for score in graded:
+        values = list((score.rewards or {}).values())
+        if values not in ([0], [1]):
+            return {}
+        attempts[score.task] += 1
+        failures[score.task] += not values[0]
+    largest = min(max_k, min(attempts.values(), default=0))
+    sums = {k: 0.0 for k in range(2, largest + 1) if k % 5 == 0 or k.bit_count() == 1}
+    for (tried, failed), tasks in Counter((attempts[task], failures[task]) for task in attempts).items():
+        all_fail = 1.0
+        for drawn in range(largest):
+            all_fail *= max(0, failed - drawn) / (tried - drawn)
+            if drawn + 1 in sums:
+                sums[drawn + 1] += tasks * (1 - all_fail)
+    return {k: passed / len(attempts) for k, passed in sums.items()}
+
+
+def distribution(values: Collection[float]) -> dict[str, int]:
+    """A count for each value, or for each of ten equal ranges once there are more than eleven values."""
+    counts = Counter(values)
+    if len(counts) <= BINS + 1:
+        return {repr(float(value) + 0.0).removesuffix(".0"): counts[value] for value in sorted(counts)}
+    low, high = reward_scale(counts)
+    step = high / BINS - low / BINS
+    edges = [finite(low * (1 - index / BINS) + high * (index / BINS)) for index in range(BINS + 1)]
+    bins: Counter[int] = Counter()
+    for value, count in counts.items():
+        # The nudge puts 0.3 in "0.3 to 0.4", though 0.3 / 0.1 falls just short of 3.
+        bins[min(BINS - 1, int(value / step - low / step + 1e-9))] += count
+    return {f"{edges[index]:.4g} to {edges[index + 1]:.4g}": bins[index] for index in sorted(bins)}
+
+
+def _row(key: RowKey, scores: Sequence[Score], room: int, keep: str | None) -> ResultRow:
+    finished = [score for score in scores if countable(score.rewards)]
+    graded = [score for score in finished if score.rewards]
+    errored = len(scores) - len(finished)
+    keys = Counter(name for score in graded for name in score.rewards or ())
+    shown = sorted(keys, key=lambda name: (name != MAIN_KEY, -keys[name], name))[:room]
+    if keep is not None and keep in keys and keep not in shown:
+        shown.append(keep)
+    summaries = {name: _summary(graded, name, errored) for name in shown}
+    row = ResultRow(
+        agent=key[0],
+        model=key[1],
+        variant=key[2],
+        scored=len(graded) or len(finished),
+        errored=errored,
+        rewards={name if name == keep else _bounded(name): summary for name, summary in summaries.items()},
+        pass_at_k={str(k): estimate for k, estimate in pass_at_k(graded).items()},
+        errors=_errors(scores),
+        usage=total_usage(score.usage for score in scores),
+    )
+    if (main := main_key(keys)) is not None:
+        row.mean, row.mean_all, row.interval = summaries[main].mean, summaries[main].mean_all, summaries[main].interval
+    elif errored and not finished:
+        row.mean_all = 0.0
+    return row
+
+
+def _summary(graded: Sequence[Score], key: str, errored: int) -> RewardSummary:
+    tasks: dict[str, list[float]] = defaultdict(list)
+    for score in graded:
+        tasks[score.task].append((score.rewards or {}).get(key, 0.0))
+    values = [value for task in tasks.values() for value in task]
+    return RewardSummary(
+        mean=mean(values),
+        mean_all=mean(values + [0.0] * errored),
+        sum=total(values),
+        min=min(values),
+        max=max(values),
+        interval=mean_interval(tasks.values(), reward_scale(values)),
+        distribution=distribution(values),
+    )
+
+
+def _errors(scores: Sequence[Score]) -> dict[str, int]:
+    counts = Counter(score.error_type for score in scores if score.error_type)
+    ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
+    errors = {_bounded(name): count for name, count in ranked[:MAX_ERROR_TYPES]}
+    if rest := ranked[MAX_ERROR_TYPES:]:
+        errors["(other)"] = sum(count for _, count in rest)
+    return errors
+
+
+def _bounded(name: str) -> str:
+    """A verifier chooses its keys. A long one is cut, and a digest keeps it apart from its like."""
+    encoded = name.encode(errors="backslashreplace")
+    if len(encoded) <= _NAME_BYTES:
+        return encoded.decode()
+    return f"{encoded[: _NAME_BYTES - 9].decode(errors='ignore')}~{hashlib.sha256(encoded).hexdigest()[:8]}"
