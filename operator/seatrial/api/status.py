@@ -113,8 +113,8 @@ class StoreStatus(Observed):
     """The PersistentVolumeClaim that holds the results."""
     path: str
     """The job's directory on it."""
-    node: str | None = None
-    """The node that all the job's pods run on, when the claim is ReadWriteOnce."""
+    placement: Literal["OneNode", "AnyNode"] = "OneNode"
+    """OneNode when the claim is ReadWriteOnce, so that all the namespace's trials run on its node."""
 
 
 class EvalJobStatus(Observed):

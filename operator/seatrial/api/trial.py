@@ -110,9 +110,15 @@ class TrialStatus(Observed):
     seconds: dict[str, float] = {}
     """The time that each phase took."""
     pod: str | None = None
-    """The pod that it is in now."""
+    """Its agent pod, once that is made."""
+    verifier_pod: str | None = None
+    """Its current verifier pod, once that is made."""
     run: int = 1
     """The number of its agent pod."""
+    first_wanted_run: int = 1
+    """A result that this run or a later one left in the store is taken, and the agent is not run again."""
+    graded_steps: int = 0
+    """How many steps need no verifier pod any more."""
     verifier_step: int | None = None
     """The step that a verifier pod is wanted for, from 0."""
     handed_over: bool = False

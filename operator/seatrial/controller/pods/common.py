@@ -29,7 +29,6 @@ class Job:
     name: str
     uid: str
     spec: EvalJobSpec
-    store_node: str | None = None  # set once a ReadWriteOnce store is attached to a node
 
     @property
     def directory(self) -> str:
@@ -95,7 +94,7 @@ def job_pod(job: Job, name: str, role: str, deadline_sec: float, **spec: Any) ->
     """A pod that the job owns, placed as the job asks. `spec` adds to or replaces fields of the pod's spec."""
     wishes = job.spec.pod.stated()
     placement = ("nodeSelector", "tolerations", "affinity", "priorityClassName", "serviceAccountName")
-    pod = {
+    return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
@@ -111,9 +110,6 @@ def job_pod(job: Job, name: str, role: str, deadline_sec: float, **spec: Any) ->
             **spec,
         },
     }
-    if job.store_node:
-        require_node(pod, "matchFields", {"key": "metadata.name", "operator": "In", "values": [job.store_node]})
-    return pod
 
 
 def bare_spec(deadline_sec: float) -> Manifest:
@@ -132,3 +128,13 @@ def require_node(pod: Manifest, kind: str, requirement: Manifest) -> None:
     required = nodes.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
     for term in required.setdefault("nodeSelectorTerms", [{}]):
         term.setdefault(kind, []).append(requirement)
+
+
+def follow_store(pod: Manifest) -> None:
+    """A ReadWriteOnce volume attaches to one node. The first of our pods chooses it, and the others follow."""
+    term = {
+        "labelSelector": {"matchLabels": {names.MANAGED_LABEL: names.MANAGED_VALUE}},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    pods = pod["spec"].setdefault("affinity", {}).setdefault("podAffinity", {})
+    pods.setdefault("requiredDuringSchedulingIgnoredDuringExecution", []).append(term)

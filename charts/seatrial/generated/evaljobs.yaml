@@ -1,0 +1,1613 @@
+# Generated from operator/seatrial/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: evaljobs.seatrial.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: seatrial.dev
+  scope: Namespaced
+  names:
+    kind: EvalJob
+    plural: evaljobs
+    singular: evaljob
+    shortNames:
+    - ej
+    categories:
+    - seatrial
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      jsonPath: .status.phase
+      type: string
+    - name: Progress
+      jsonPath: .status.progress
+      type: string
+    - name: Mean
+      jsonPath: .status.mean
+      type: string
+    - name: Errors
+      jsonPath: .status.trials.errored
+      type: integer
+    - name: Message
+      jsonPath: .status.message
+      type: string
+      priority: 1
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: 'An evaluation: it runs agents on tasks, and reports their rewards.'
+        required:
+        - spec
+        properties:
+          spec:
+            description: 'The trials to run: tasks x agents x variants x attempts.'
+            properties:
+              artifacts:
+                description: Paths in the task container to keep, and to give to a separate verifier, beside the task's own.
+                items:
+                  maxLength: 1024
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+              variables:
+                description: What `${NAME}` in a task may read. Nothing else is offered, and each value reaches only where
+                  it is named.
+                items:
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 253
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    value:
+                      maxLength: 30000
+                      type: string
+                      description: Its value, passed on as written.
+                    valueFrom:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              description: The name of an object in the job's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            key:
+                              description: The key within that object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              type: boolean
+                              description: Whether the object or key may be missing.
+                          required: &id001
+                          - name
+                          - key
+                          type: object
+                          description: A key of a Secret. Its value is redacted from what is stored.
+                        configMapKeyRef:
+                          properties:
+                            name:
+                              description: The name of an object in the job's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            key:
+                              description: The key within that object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              type: boolean
+                              description: Whether the object or key may be missing.
+                          required: *id001
+                          type: object
+                          description: A key of a ConfigMap.
+                        fieldRef:
+                          properties:
+                            fieldPath:
+                              description: A field of the trial's pod, such as metadata.name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            apiVersion:
+                              type: string
+                              description: The version that fieldPath is written for.
+                          required: &id002
+                          - fieldPath
+                          type: object
+                          description: A field of the trial's pod.
+                      type: object
+                      x-kubernetes-validations: &id003
+                      - message: set exactly one of secretKeyRef, configMapKeyRef, fieldRef
+                        rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) + (has(self.fieldRef)
+                          ? 1 : 0) == 1'
+                      description: Where its value comes from.
+                  required: &id004
+                  - name
+                  type: object
+                  x-kubernetes-validations: &id005
+                  - message: set value or valueFrom, not both
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                maxItems: 128
+                type: array
+              timeouts:
+                properties:
+                  multiplier:
+                    description: Multiplies the timeouts that tasks set.
+                    exclusiveMinimum: true
+                    type: number
+                    default: 1.0
+                    minimum: 0
+                  agentMultiplier:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces `multiplier` for the agent's run.
+                    minimum: 0
+                  agentSetupMultiplier:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces `multiplier` for the agent's set-up.
+                    minimum: 0
+                  verifierMultiplier:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces `multiplier` for verification.
+                    minimum: 0
+                  environmentMultiplier:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces `multiplier` for building and starting an environment.
+                    minimum: 0
+                  agentSeconds:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces the task's agent timeout, before the multiplier.
+                    minimum: 0
+                  verifierSeconds:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces the task's verifier timeout, before the multiplier.
+                    minimum: 0
+                  trialSeconds:
+                    description: The longest that the agent may run in one trial, over all steps, when its task sets no agent
+                      timeout.
+                    maximum: 2592000
+                    minimum: 1
+                    type: integer
+                    default: 14400
+                type: object
+                description: Changes to the tasks' timeouts.
+              resources:
+                properties:
+                  cpus:
+                    exclusiveMinimum: true
+                    type: number
+                    description: Replaces the task's CPU request. There is no CPU limit.
+                    minimum: 0
+                  memoryMb:
+                    minimum: 1
+                    type: integer
+                    description: Replaces the task's memory request, in MiB.
+                  storageMb:
+                    minimum: 1
+                    type: integer
+                    description: Replaces the task's disk space, in MiB.
+                  gpus:
+                    minimum: 0
+                    type: integer
+                    description: Replaces the task's number of GPUs.
+                  memoryLimitFactor:
+                    description: The memory limit, as a multiple of the request.
+                    minimum: 1
+                    type: number
+                    default: 3.0
+                type: object
+                description: Changes to the tasks' resources.
+              limits:
+                properties:
+                  artifactMb:
+                    description: The most that one step's artifacts may hold, in MiB.
+                    minimum: 1
+                    type: integer
+                    default: 10240
+                  artifactEntries:
+                    description: The most files, links and directories in one step's artifacts.
+                    minimum: 1
+                    type: integer
+                    default: 500000
+                  logMb:
+                    description: The most that is kept of one step's agent logs, and of its verifier logs, in MiB.
+                    minimum: 1
+                    type: integer
+                    default: 1024
+                  logEntries:
+                    description: The most files, links and directories kept of each.
+                    minimum: 1
+                    type: integer
+                    default: 50000
+                  diskMb:
+                    description: The most that a task container, /logs or a compose volume may hold, in MiB, if the task sets
+                      no larger size.
+                    minimum: 1
+                    type: integer
+                    default: 51200
+                type: object
+                description: Caps on what a trial may write.
+              extraHosts:
+                properties:
+                  environment:
+                    description: Added to the baseline. Under no-network, any extra host makes the policy an allowlist.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                  agent:
+                    description: Added during the agent's run.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                  verifier:
+                    description: Added during verification.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+                description: Host names, wildcards, addresses and ranges to allow where the network is not public.
+              verifier:
+                properties:
+                  mode:
+                    description: '`declared` follows the task, `separate` grades every step in a pod of its own, and `none`
+                      grades nothing.'
+                    enum:
+                    - declared
+                    - separate
+                    - none
+                    type: string
+                    default: declared
+                  overlay:
+                    description: Files laid over every task's tests/, such as a judge and its rubric.
+                    properties:
+                      git:
+                        properties:
+                          url:
+                            description: 'The repository: https, http, ssh or git.'
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          ref:
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                            description: A branch, tag or commit. The default is the repository's HEAD. Status records the
+                              commit that it led to.
+                          path:
+                            description: A directory in the repository.
+                            maxLength: 1024
+                            type: string
+                          secretRef:
+                            properties:
+                              name:
+                                description: The name of an object in the job's namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required: &id006
+                            - name
+                            type: object
+                            description: A Secret with `username` and `password`, or with `ssh-privatekey` and `known_hosts`.
+                        required: &id007
+                        - url
+                        type: object
+                        x-kubernetes-validations: &id008
+                        - message: path must not contain '..'
+                          rule: '!has(self.path) || !self.path.matches(''(^|/)[.][.](/|$)'')'
+                        - message: url must not start with '-'
+                          rule: '!self.url.startsWith(''-'')'
+                        - message: ref must not start with '-'
+                          rule: '!has(self.ref) || !self.ref.startsWith(''-'')'
+                        - message: put the password in a Secret named by secretRef
+                          rule: '!self.url.matches(''^[a-z]+://[^/@]*:[^/@]*@'')'
+                        description: A directory of a git repository.
+                      volume:
+                        properties:
+                          claimName:
+                            description: A PersistentVolumeClaim in the job's namespace. It is read once, when the job is
+                              prepared.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          path:
+                            description: A directory on the volume.
+                            maxLength: 1024
+                            type: string
+                        required: &id009
+                        - claimName
+                        type: object
+                        x-kubernetes-validations: &id010
+                        - message: path must not contain '..'
+                          rule: '!has(self.path) || !self.path.matches(''(^|/)[.][.](/|$)'')'
+                        description: A directory on a volume.
+                      inline:
+                        properties:
+                          name:
+                            description: The task's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                            default: task
+                          files:
+                            description: Each file's text, by its path.
+                            maxProperties: 1000
+                            type: object
+                            additionalProperties:
+                              type: string
+                        required: &id011
+                        - files
+                        type: object
+                        description: Files written out here.
+                      configMap:
+                        properties:
+                          name:
+                            description: 'A ConfigMap in the job''s namespace. A key cannot hold a slash, so `__` stands for
+                              one: tests__test.sh.'
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          items:
+                            description: The keys to take, with their paths. The default is every key.
+                            items:
+                              properties:
+                                key:
+                                  description: A key of the ConfigMap.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                path:
+                                  description: The file that it becomes.
+                                  maxLength: 1024
+                                  type: string
+                              required: &id012
+                              - key
+                              - path
+                              type: object
+                              x-kubernetes-validations: &id013
+                              - message: path must not contain '..'
+                                rule: '!has(self.path) || !self.path.matches(''(^|/)[.][.](/|$)'')'
+                            maxItems: 256
+                            type: array
+                        required: &id014
+                        - name
+                        type: object
+                        description: Files from a ConfigMap.
+                      upload:
+                        properties:
+                          name:
+                            description: The name of the directory that was uploaded.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          digest:
+                            description: The digest of its content.
+                            pattern: ^[0-9a-f]{64}$
+                            type: string
+                        required: &id015
+                        - name
+                        - digest
+                        type: object
+                        description: A directory that `seatrial run` uploaded to the namespace's store.
+                    type: object
+                    x-kubernetes-validations: &id018
+                    - message: set exactly one of git, volume, inline, configMap, upload
+                      rule: '(has(self.git) ? 1 : 0) + (has(self.volume) ? 1 : 0) + (has(self.inline) ? 1 : 0) + (has(self.configMap)
+                        ? 1 : 0) + (has(self.upload) ? 1 : 0) == 1'
+                  env:
+                    description: Variables for the test script. They replace the task's.
+                    items:
+                      properties:
+                        name:
+                          description: The variable's name.
+                          maxLength: 253
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        value:
+                          maxLength: 30000
+                          type: string
+                          description: Its value, passed on as written.
+                        valueFrom:
+                          properties:
+                            secretKeyRef:
+                              properties:
+                                name:
+                                  description: The name of an object in the job's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                key:
+                                  description: The key within that object.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                optional:
+                                  type: boolean
+                                  description: Whether the object or key may be missing.
+                              required: *id001
+                              type: object
+                              description: A key of a Secret. Its value is redacted from what is stored.
+                            configMapKeyRef:
+                              properties:
+                                name:
+                                  description: The name of an object in the job's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                key:
+                                  description: The key within that object.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                optional:
+                                  type: boolean
+                                  description: Whether the object or key may be missing.
+                              required: *id001
+                              type: object
+                              description: A key of a ConfigMap.
+                            fieldRef:
+                              properties:
+                                fieldPath:
+                                  description: A field of the trial's pod, such as metadata.name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                apiVersion:
+                                  type: string
+                                  description: The version that fieldPath is written for.
+                              required: *id002
+                              type: object
+                              description: A field of the trial's pod.
+                          type: object
+                          x-kubernetes-validations: *id003
+                          description: Where its value comes from.
+                      required: *id004
+                      type: object
+                      x-kubernetes-validations: *id005
+                    maxItems: 128
+                    type: array
+                  judge:
+                    properties:
+                      model:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                        description: The model, such as anthropic/claude-sonnet-4-6. The provider prefix is optional.
+                      otherModels:
+                        description: Further models at the same address that may be called.
+                        items:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        maxItems: 16
+                        type: array
+                      apiKey:
+                        properties:
+                          secretKeyRef:
+                            properties:
+                              name:
+                                description: The name of an object in the job's namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              key:
+                                description: The key within that object.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              optional:
+                                type: boolean
+                                description: Whether the object or key may be missing.
+                            required: *id001
+                            type: object
+                            description: The Secret and key that hold it.
+                        required: &id016
+                        - secretKeyRef
+                        type: object
+                        description: 'The provider''s key. It stays in the runner: the sandbox gets a placeholder.'
+                      baseUrl:
+                        maxLength: 1024
+                        pattern: ^https?://[^@\s]+$
+                        type: string
+                        description: The API's address, if not the provider's own. It may be a Service in the job's namespace.
+                      protocol:
+                        enum:
+                        - anthropic
+                        - openai
+                        type: string
+                        description: The API's protocol. The default follows from the agent and the model's name.
+                      prices:
+                        properties:
+                          input:
+                            description: US dollars for a million input tokens.
+                            minimum: 0
+                            type: number
+                          cached:
+                            minimum: 0
+                            type: number
+                            description: The same for input tokens read from the cache. The default is `input`.
+                          cacheWrite:
+                            minimum: 0
+                            type: number
+                            description: The same for input tokens written to the cache. The default is `input`.
+                          output:
+                            description: The same for output tokens.
+                            minimum: 0
+                            type: number
+                        required: &id017
+                        - input
+                        - output
+                        type: object
+                        description: What the model costs, where the built-in prices lack it or differ from yours.
+                    type: object
+                    description: A model that the test script may call, through the runner and with no real key.
+                  allowSecretsInShared:
+                    description: Lets a shared verifier have Secret values, which a process that the agent left running could
+                      read.
+                    type: boolean
+                    default: false
+                type: object
+                description: Changes to how the tasks are graded.
+              forceBuild:
+                description: Builds each Dockerfile afresh for this job, with no layer cache, even where the task names an
+                  image.
+                type: boolean
+                default: false
+              images:
+                description: The configuration of images that only the nodes can pull.
+                items:
+                  properties:
+                    name:
+                      description: The image, as tasks name it. It is not looked up or pinned.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    entrypoint:
+                      description: Its ENTRYPOINT.
+                      items:
+                        type: string
+                      type: array
+                    command:
+                      description: Its CMD.
+                      items:
+                        type: string
+                      type: array
+                    user:
+                      description: Its USER.
+                      type: string
+                    workdir:
+                      description: Its WORKDIR.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
+              tasks:
+                description: Where the tasks come from. Each entry has one source.
+                items:
+                  description: One task, or a directory of tasks.
+                  properties:
+                    git:
+                      properties:
+                        url:
+                          description: 'The repository: https, http, ssh or git.'
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        ref:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                          description: A branch, tag or commit. The default is the repository's HEAD. Status records the commit
+                            that it led to.
+                        path:
+                          description: A directory in the repository.
+                          maxLength: 1024
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              description: The name of an object in the job's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required: *id006
+                          type: object
+                          description: A Secret with `username` and `password`, or with `ssh-privatekey` and `known_hosts`.
+                      required: *id007
+                      type: object
+                      x-kubernetes-validations: *id008
+                      description: A directory of a git repository.
+                    volume:
+                      properties:
+                        claimName:
+                          description: A PersistentVolumeClaim in the job's namespace. It is read once, when the job is prepared.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        path:
+                          description: A directory on the volume.
+                          maxLength: 1024
+                          type: string
+                      required: *id009
+                      type: object
+                      x-kubernetes-validations: *id010
+                      description: A directory on a volume.
+                    inline:
+                      properties:
+                        name:
+                          description: The task's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                          default: task
+                        files:
+                          description: Each file's text, by its path.
+                          maxProperties: 1000
+                          type: object
+                          additionalProperties:
+                            type: string
+                      required: *id011
+                      type: object
+                      description: Files written out here.
+                    configMap:
+                      properties:
+                        name:
+                          description: 'A ConfigMap in the job''s namespace. A key cannot hold a slash, so `__` stands for
+                            one: tests__test.sh.'
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        items:
+                          description: The keys to take, with their paths. The default is every key.
+                          items:
+                            properties:
+                              key:
+                                description: A key of the ConfigMap.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              path:
+                                description: The file that it becomes.
+                                maxLength: 1024
+                                type: string
+                            required: *id012
+                            type: object
+                            x-kubernetes-validations: *id013
+                          maxItems: 256
+                          type: array
+                      required: *id014
+                      type: object
+                      description: Files from a ConfigMap.
+                    upload:
+                      properties:
+                        name:
+                          description: The name of the directory that was uploaded.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        digest:
+                          description: The digest of its content.
+                          pattern: ^[0-9a-f]{64}$
+                          type: string
+                      required: *id015
+                      type: object
+                      description: A directory that `seatrial run` uploaded to the namespace's store.
+                    dataset:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: '`name` or `name@version` from a Harbor registry.json. `hello-world` is built in.'
+                    registry:
+                      maxLength: 1024
+                      type: string
+                      description: The URL of the registry.json for `dataset`. The default is the operator's.
+                    include:
+                      description: Run only the tasks whose directory name matches one of these globs. Matching nothing is
+                        an error.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 5000
+                      type: array
+                    exclude:
+                      description: Leave out the tasks whose directory name matches one of these globs.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 5000
+                      type: array
+                    limit:
+                      minimum: 1
+                      type: integer
+                      description: Run only the first this many, in order of name.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of git, volume, inline, configMap, upload, dataset
+                    rule: '(has(self.git) ? 1 : 0) + (has(self.volume) ? 1 : 0) + (has(self.inline) ? 1 : 0) + (has(self.configMap)
+                      ? 1 : 0) + (has(self.upload) ? 1 : 0) + (has(self.dataset) ? 1 : 0) == 1'
+                maxItems: 256
+                minItems: 1
+                type: array
+              agents:
+                description: The agents to evaluate. The oracle runs each task's reference solution.
+                items:
+                  properties:
+                    model:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: The model, such as anthropic/claude-sonnet-4-6. The provider prefix is optional.
+                    otherModels:
+                      description: Further models at the same address that may be called.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 16
+                      type: array
+                    apiKey:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              description: The name of an object in the job's namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            key:
+                              description: The key within that object.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            optional:
+                              type: boolean
+                              description: Whether the object or key may be missing.
+                          required: *id001
+                          type: object
+                          description: The Secret and key that hold it.
+                      required: *id016
+                      type: object
+                      description: 'The provider''s key. It stays in the runner: the sandbox gets a placeholder.'
+                    baseUrl:
+                      maxLength: 1024
+                      pattern: ^https?://[^@\s]+$
+                      type: string
+                      description: The API's address, if not the provider's own. It may be a Service in the job's namespace.
+                    protocol:
+                      enum:
+                      - anthropic
+                      - openai
+                      type: string
+                      description: The API's protocol. The default follows from the agent and the model's name.
+                    prices:
+                      properties:
+                        input:
+                          description: US dollars for a million input tokens.
+                          minimum: 0
+                          type: number
+                        cached:
+                          minimum: 0
+                          type: number
+                          description: The same for input tokens read from the cache. The default is `input`.
+                        cacheWrite:
+                          minimum: 0
+                          type: number
+                          description: The same for input tokens written to the cache. The default is `input`.
+                        output:
+                          description: The same for output tokens.
+                          minimum: 0
+                          type: number
+                      required: *id017
+                      type: object
+                      description: What the model costs, where the built-in prices lack it or differ from yours.
+                    name:
+                      description: The agent's name in results. Unless `command` or `type` is set, it also chooses the agent.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    type:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: oracle, nop, claude-code, codex, or any Harbor agent's name or `module:Class`.
+                    version:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: The version to install. The default is the newest when the job is prepared.
+                    command:
+                      items:
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      description: A program in the task's image, with its arguments. The instruction is on its standard input.
+                    image:
+                      properties:
+                        name:
+                          description: An image that holds the agent.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        path:
+                          description: Its directory in that image. The task container sees it at /opt/agent, read-only.
+                          maxLength: 1024
+                          pattern: ^/
+                          type: string
+                          default: /opt/agent
+                      required:
+                      - name
+                      type: object
+                      description: Where `command` comes from, if not from the task's image.
+                    args:
+                      description: Further arguments for the agent's program.
+                      items:
+                        type: string
+                      maxItems: 256
+                      type: array
+                    kwargs:
+                      description: Options for the agent, as Harbor's --ak gives them.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    env:
+                      description: Variables for the agent's set-up and run.
+                      items:
+                        properties:
+                          name:
+                            description: The variable's name.
+                            maxLength: 253
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                          value:
+                            maxLength: 30000
+                            type: string
+                            description: Its value, passed on as written.
+                          valueFrom:
+                            properties:
+                              secretKeyRef:
+                                properties:
+                                  name:
+                                    description: The name of an object in the job's namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  key:
+                                    description: The key within that object.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                    description: Whether the object or key may be missing.
+                                required: *id001
+                                type: object
+                                description: A key of a Secret. Its value is redacted from what is stored.
+                              configMapKeyRef:
+                                properties:
+                                  name:
+                                    description: The name of an object in the job's namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  key:
+                                    description: The key within that object.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                    description: Whether the object or key may be missing.
+                                required: *id001
+                                type: object
+                                description: A key of a ConfigMap.
+                              fieldRef:
+                                properties:
+                                  fieldPath:
+                                    description: A field of the trial's pod, such as metadata.name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  apiVersion:
+                                    type: string
+                                    description: The version that fieldPath is written for.
+                                required: *id002
+                                type: object
+                                description: A field of the trial's pod.
+                            type: object
+                            x-kubernetes-validations: *id003
+                            description: Where its value comes from.
+                        required: *id004
+                        type: object
+                        x-kubernetes-validations: *id005
+                      maxItems: 128
+                      type: array
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: an agent from an image needs a command
+                    rule: '!has(self.image) || has(self.command)'
+                  - message: the command agent needs a command
+                    rule: self.name != 'command' || has(self.command) || has(self.type)
+                  - message: claude-code and codex need a model
+                    rule: 'has(self.model) || has(self.command) || !((has(self.type) ? self.type : self.name) in [''claude-code'',
+                      ''codex''])'
+                maxItems: 32
+                minItems: 1
+                type: array
+              variants:
+                description: Prompts or files to compare on the same tasks.
+                items:
+                  properties:
+                    name:
+                      description: The variant's name in results.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    instruction:
+                      maxLength: 200000
+                      type: string
+                      description: Replaces each instruction. `{{ instruction }}` stands for the task's own.
+                    files:
+                      description: Files laid over each task's directory.
+                      properties:
+                        git:
+                          properties:
+                            url:
+                              description: 'The repository: https, http, ssh or git.'
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            ref:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                              description: A branch, tag or commit. The default is the repository's HEAD. Status records the
+                                commit that it led to.
+                            path:
+                              description: A directory in the repository.
+                              maxLength: 1024
+                              type: string
+                            secretRef:
+                              properties:
+                                name:
+                                  description: The name of an object in the job's namespace.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required: *id006
+                              type: object
+                              description: A Secret with `username` and `password`, or with `ssh-privatekey` and `known_hosts`.
+                          required: *id007
+                          type: object
+                          x-kubernetes-validations: *id008
+                          description: A directory of a git repository.
+                        volume:
+                          properties:
+                            claimName:
+                              description: A PersistentVolumeClaim in the job's namespace. It is read once, when the job is
+                                prepared.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            path:
+                              description: A directory on the volume.
+                              maxLength: 1024
+                              type: string
+                          required: *id009
+                          type: object
+                          x-kubernetes-validations: *id010
+                          description: A directory on a volume.
+                        inline:
+                          properties:
+                            name:
+                              description: The task's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                              default: task
+                            files:
+                              description: Each file's text, by its path.
+                              maxProperties: 1000
+                              type: object
+                              additionalProperties:
+                                type: string
+                          required: *id011
+                          type: object
+                          description: Files written out here.
+                        configMap:
+                          properties:
+                            name:
+                              description: 'A ConfigMap in the job''s namespace. A key cannot hold a slash, so `__` stands
+                                for one: tests__test.sh.'
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            items:
+                              description: The keys to take, with their paths. The default is every key.
+                              items:
+                                properties:
+                                  key:
+                                    description: A key of the ConfigMap.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  path:
+                                    description: The file that it becomes.
+                                    maxLength: 1024
+                                    type: string
+                                required: *id012
+                                type: object
+                                x-kubernetes-validations: *id013
+                              maxItems: 256
+                              type: array
+                          required: *id014
+                          type: object
+                          description: Files from a ConfigMap.
+                        upload:
+                          properties:
+                            name:
+                              description: The name of the directory that was uploaded.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            digest:
+                              description: The digest of its content.
+                              pattern: ^[0-9a-f]{64}$
+                              type: string
+                          required: *id015
+                          type: object
+                          description: A directory that `seatrial run` uploaded to the namespace's store.
+                      type: object
+                      x-kubernetes-validations: *id018
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+              attempts:
+                description: How many times each agent tries each task.
+                maximum: 200000
+                minimum: 1
+                type: integer
+                default: 1
+              parallelism:
+                description: The most trials that run at once.
+                maximum: 100000
+                minimum: 1
+                type: integer
+                default: 4
+              retry:
+                properties:
+                  infrastructure:
+                    description: How often a trial is tried again after its pod is lost, evicted or preempted.
+                    maximum: 20
+                    minimum: 0
+                    type: integer
+                    default: 3
+                  maxRetries:
+                    description: How often it is tried again after other passing errors, such as a rate limit. A score is
+                      never retried.
+                    maximum: 20
+                    minimum: 0
+                    type: integer
+                    default: 0
+                  include:
+                    description: Retry only these error types.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  exclude:
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    description: Never retry these error types. The default is those that another try would not mend.
+                type: object
+                description: When an errored trial is tried again.
+              budget:
+                properties:
+                  trial:
+                    properties:
+                      usd:
+                        exclusiveMinimum: true
+                        type: number
+                        description: US dollars. The model's price has to be known.
+                        minimum: 0
+                      tokens:
+                        minimum: 1
+                        type: integer
+                        description: Input and output tokens together.
+                    type: object
+                    description: What one trial may spend on models.
+                  job:
+                    properties:
+                      usd:
+                        exclusiveMinimum: true
+                        type: number
+                        description: US dollars. The model's price has to be known.
+                        minimum: 0
+                      tokens:
+                        minimum: 1
+                        type: integer
+                        description: Input and output tokens together.
+                    type: object
+                    description: What the whole job may spend, retries included.
+                type: object
+                description: Limits on what is spent on models.
+              gate:
+                properties:
+                  minMean:
+                    type: number
+                    description: The least mean for each result row. Errored trials count as 0, unless leaving them out is
+                      lower.
+                  maxErrorRate:
+                    maximum: 1
+                    minimum: 0
+                    type: number
+                    description: The largest share of errored trials in each row.
+                  baseline:
+                    properties:
+                      job:
+                        description: A finished EvalJob in the same namespace.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxDrop:
+                        description: How far a row's mean may fall below the same row's in that job.
+                        minimum: 0
+                        type: number
+                        default: 0
+                    required:
+                    - job
+                    type: object
+                    description: An earlier job to keep up with.
+                  reward:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: The reward key to judge. The default is `reward`, or the only key.
+                type: object
+                description: What the results must reach for the job to be Ready.
+              regrade:
+                properties:
+                  job:
+                    description: 'An earlier job in this namespace: its name, or its directory in the store.'
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - job
+                type: object
+                description: Grades an earlier job's stored artifacts with these tasks' verifiers. No agent runs.
+              pod:
+                properties:
+                  nodeSelector:
+                    description: As in a pod.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  tolerations:
+                    description: As in a pod.
+                    items:
+                      properties:
+                        key:
+                          type: string
+                          description: The taint's key.
+                        operator:
+                          enum:
+                          - Exists
+                          - Equal
+                          type: string
+                          description: How the value is compared.
+                        value:
+                          type: string
+                          description: The taint's value.
+                        effect:
+                          type: string
+                          description: The taint's effect.
+                        tolerationSeconds:
+                          type: integer
+                          description: How long a NoExecute taint is borne.
+                      type: object
+                    type: array
+                  affinity:
+                    description: As in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  priorityClassName:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: As in a pod.
+                  runtimeClassName:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: A sandboxed runtime, such as gVisor or Kata, for trial pods.
+                  serviceAccountName:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: A service account whose pull secrets are used. Its token is never mounted.
+                  imagePullSecrets:
+                    description: Secrets for reading and pulling private images, base images included.
+                    items:
+                      properties:
+                        name:
+                          description: The name of an object in the job's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required: *id006
+                      type: object
+                    type: array
+                  labels:
+                    description: Labels for the job's pods.
+                    maxProperties: 64
+                    type: object
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    description: Annotations for the job's pods.
+                    maxProperties: 64
+                    type: object
+                    additionalProperties:
+                      type: string
+                  queueName:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: A Kueue LocalQueue that admits the trial pods.
+                type: object
+                x-kubernetes-validations:
+                - message: these labels are the operator's own
+                  rule: '!has(self.labels) || !self.labels.exists(k, k.startsWith(''seatrial.dev/'') || k == ''app.kubernetes.io/managed-by'')'
+                description: Where and how the job's pods run.
+              retention:
+                properties:
+                  trialsSeconds:
+                    minimum: 0
+                    type: integer
+                    description: Deletes the Trials this long after the job finishes. The job keeps its results.
+                  filesSeconds:
+                    minimum: 0
+                    type: integer
+                    description: Deletes the job's stored files this long after it finishes.
+                type: object
+                description: When a finished job's Trials and files expire. By default they do not.
+              suspend:
+                description: Starts no more trials. Those that are running finish.
+                type: boolean
+                default: false
+              cancel:
+                description: Ends the running trials and starts no more. Clearing it runs what was cancelled.
+                type: boolean
+                default: false
+              rerun:
+                description: Change this to run every trial again.
+                maxLength: 253
+                type: string
+              retryErrored:
+                description: Change this to run the errored trials again.
+                maxLength: 253
+                type: string
+              refresh:
+                description: Change this to read the sources and image tags again. Only trials whose inputs changed are run.
+                maxLength: 253
+                type: string
+            required:
+            - tasks
+            type: object
+            x-kubernetes-validations:
+            - message: 'two agents have the same name and model: rename one, and choose the agent with type'
+              rule: '!has(self.agents) || self.agents.all(a, self.agents.exists_one(b, a.name == b.name && has(a.model) ==
+                has(b.model) && (!has(a.model) || a.model == b.model)))'
+            - message: two variants have the same name
+              rule: '!has(self.variants) || self.variants.all(a, self.variants.exists_one(b, a.name == b.name))'
+          status:
+            description: How far the job has come, and what it has found.
+            properties:
+              observedGeneration:
+                description: The generation of the spec that this status speaks of.
+                type: integer
+              phase:
+                description: Where the job stands. A failed gate is Failed.
+                enum:
+                - Pending
+                - Preparing
+                - Running
+                - Suspended
+                - Completed
+                - Failed
+                type: string
+              message:
+                description: What the job is doing or waiting for, or why it failed.
+                type: string
+              progress:
+                description: Finished trials out of all trials.
+                type: string
+              mean:
+                description: The mean over all rows' scored trials, and how many those are, for display.
+                type: string
+              trials:
+                properties:
+                  total:
+                    description: All the trials that the job wants.
+                    type: integer
+                  pending:
+                    description: Not started, or waiting for room.
+                    type: integer
+                  running:
+                    description: Running or being verified.
+                    type: integer
+                  scored:
+                    description: Finished with a reward that counts.
+                    type: integer
+                  errored:
+                    description: Finished with no reward that counts.
+                    type: integer
+                  cancelled:
+                    description: Ended or never started because the job was cancelled.
+                    type: integer
+                type: object
+                description: The number of trials in each state.
+              results:
+                description: One row for each agent, model and variant.
+                items:
+                  properties:
+                    agent:
+                      description: The agent's name.
+                      type: string
+                    model:
+                      type: string
+                      description: Its model.
+                    variant:
+                      type: string
+                      description: The variant's name.
+                    scored:
+                      description: The trials that `mean` covers.
+                      type: integer
+                    errored:
+                      description: The trials that `mean` leaves out.
+                      type: integer
+                    mean:
+                      type: number
+                      description: The mean over scored trials of the key `reward`, or of the only key.
+                    meanAll:
+                      type: number
+                      description: The same with errored trials counted as 0.
+                    interval:
+                      properties:
+                        low:
+                          description: The lower end.
+                          type: number
+                        high:
+                          description: The upper end.
+                          type: number
+                      required: &id019
+                      - low
+                      - high
+                      type: object
+                      description: A 95% interval for `mean` that treats attempts of one task as correlated.
+                    rewards:
+                      description: The figures for each reward key.
+                      type: object
+                      additionalProperties:
+                        properties:
+                          mean:
+                            description: The mean over scored trials.
+                            type: number
+                          meanAll:
+                            description: The mean with errored trials counted as 0.
+                            type: number
+                          sum:
+                            description: The sum over scored trials.
+                            type: number
+                          min:
+                            description: The lowest reward.
+                            type: number
+                          max:
+                            description: The highest reward.
+                            type: number
+                          interval:
+                            properties:
+                              low:
+                                description: The lower end.
+                                type: number
+                              high:
+                                description: The upper end.
+                                type: number
+                            required: *id019
+                            type: object
+                            description: A 95% interval for the mean that treats attempts of one task as correlated.
+                          distribution:
+                            description: How many trials earned each value, or each range of values when there are many.
+                            type: object
+                            additionalProperties:
+                              type: integer
+                        required:
+                        - mean
+                        - meanAll
+                        - sum
+                        - min
+                        - max
+                        type: object
+                    passAtK:
+                      description: The unbiased estimate of pass@k, by k, when every reward is 0 or 1.
+                      type: object
+                      additionalProperties:
+                        type: number
+                    errors:
+                      description: How many trials had each type of error, scored ones included.
+                      type: object
+                      additionalProperties:
+                        type: integer
+                    usage:
+                      properties:
+                        inputTokens:
+                          description: Input tokens, cached ones included.
+                          type: integer
+                        cachedTokens:
+                          description: Input tokens read from the cache.
+                          type: integer
+                        outputTokens:
+                          description: Output tokens.
+                          type: integer
+                        costUsd:
+                          type: number
+                          description: The cost in US dollars. Absent when a price is unknown.
+                      type: object
+                      description: What the row's trials spent on models.
+                  required:
+                  - agent
+                  type: object
+                type: array
+              usage:
+                properties:
+                  inputTokens:
+                    description: Input tokens, cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input tokens read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Output tokens.
+                    type: integer
+                  costUsd:
+                    type: number
+                    description: The cost in US dollars. Absent when a price is unknown.
+                type: object
+                description: What the job spent on models, with retries and the trials that edits replaced.
+              sources:
+                description: What each entry of spec.tasks led to.
+                items:
+                  properties:
+                    name:
+                      description: The dataset's or task's name.
+                      type: string
+                    commit:
+                      type: string
+                      description: The commit that a git source is pinned to.
+                    tasks:
+                      description: How many tasks it gave, after filters.
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+              warnings:
+                description: The first few things in the tasks that look like mistakes, such as unknown keys.
+                items:
+                  type: string
+                type: array
+              store:
+                properties:
+                  claimName:
+                    description: The PersistentVolumeClaim that holds the results.
+                    type: string
+                  path:
+                    description: The job's directory on it.
+                    type: string
+                  placement:
+                    description: OneNode when the claim is ReadWriteOnce, so that all the namespace's trials run on its node.
+                    enum:
+                    - OneNode
+                    - AnyNode
+                    type: string
+                required:
+                - claimName
+                - path
+                type: object
+                description: Where the job's files are.
+              startedAt:
+                type: string
+                description: When the operator took the job up.
+              finishedAt:
+                type: string
+                description: When the last trial finished.
+              experiment:
+                type: string
+                description: A digest of the parts of the spec that decide which trials there are.
+              expired:
+                description: What retention has deleted.
+                items:
+                  enum:
+                  - trials
+                  - files
+                  type: string
+                type: array
+              conditions:
+                description: Ready, Reconciling and Stalled as kstatus reads them, and Complete once no trial is left to run.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Reconciling, Stalled or Complete.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it speaks of.
+                    lastTransitionTime:
+                      type: string
+                      description: When `status` last changed.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+            type: object
+            default:
+              observedGeneration: -1
+              phase: Pending
+        x-kubernetes-validations:
+        - rule: self.metadata.name.size() <= 63
+          message: the name labels pods, so it has 63 characters at most

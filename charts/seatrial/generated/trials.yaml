@@ -1,0 +1,305 @@
+# Generated from operator/seatrial/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trials.seatrial.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: seatrial.dev
+  scope: Namespaced
+  names:
+    kind: Trial
+    plural: trials
+    singular: trial
+    shortNames:
+    - tr
+    categories:
+    - seatrial
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Task
+      jsonPath: .spec.task.name
+      type: string
+    - name: Agent
+      jsonPath: .spec.agent.name
+      type: string
+    - name: Model
+      jsonPath: .spec.agent.model
+      type: string
+      priority: 1
+    - name: Variant
+      jsonPath: .spec.variant
+      type: string
+      priority: 1
+    - name: Phase
+      jsonPath: .status.phase
+      type: string
+    - name: Reward
+      jsonPath: .status.reward
+      type: string
+    - name: Reason
+      jsonPath: .status.reason
+      type: string
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One agent's one attempt at one task. The operator makes Trials from an EvalJob.
+        required:
+        - spec
+        properties:
+          spec:
+            description: What is tried. It never changes.
+            properties:
+              task:
+                properties:
+                  name:
+                    description: The task's name, as its author wrote it.
+                    type: string
+                  dataset:
+                    type: string
+                    description: The dataset that it belongs to.
+                  digest:
+                    type: string
+                    description: The digest of its files, equal to Harbor's.
+                required:
+                - name
+                type: object
+                description: The task.
+              agent:
+                properties:
+                  name:
+                    description: The agent's name.
+                    type: string
+                  model:
+                    type: string
+                    description: Its model.
+                required:
+                - name
+                type: object
+                description: The agent.
+              variant:
+                type: string
+                description: The variant's name.
+              attempt:
+                description: Which of the job's attempts this is, from 1.
+                type: integer
+              identity:
+                properties:
+                  agent:
+                    description: A digest of every input that can change the agent's run.
+                    type: string
+                  verifier:
+                    description: A digest of every input that can change only the grading.
+                    type: string
+                required:
+                - agent
+                - verifier
+                type: object
+                description: Digests of the inputs. An edit of the job that changes neither keeps this trial.
+              directory:
+                description: The trial's directory in the store.
+                type: string
+            required:
+            - task
+            - agent
+            - attempt
+            - identity
+            - directory
+            type: object
+            x-kubernetes-validations:
+            - message: 'a Trial''s spec cannot change: edit its EvalJob'
+              rule: self == oldSelf
+          status:
+            description: How the trial stands or ended.
+            properties:
+              phase:
+                description: Where it stands. Scored means that its rewards count, even if it also has an error.
+                enum:
+                - Pending
+                - Running
+                - Verifying
+                - Scored
+                - Errored
+                - Cancelled
+                type: string
+              reason:
+                type: string
+                description: The error's type, or what the trial is waiting for.
+              message:
+                type: string
+                description: More on what it is waiting for.
+              rewards:
+                type: object
+                description: What it earned.
+                additionalProperties:
+                  type: number
+              reward:
+                type: string
+                description: The main reward, for display.
+              error:
+                properties:
+                  type:
+                    description: The error's name, which is Harbor's where Harbor has one.
+                    type: string
+                  message:
+                    description: What happened.
+                    type: string
+                required: &id001
+                - type
+                type: object
+                description: What went wrong.
+              steps:
+                description: Each step that was reached.
+                items:
+                  properties:
+                    name:
+                      type: string
+                      description: The step's name. A single-step task's step has none.
+                    mode:
+                      enum:
+                      - shared
+                      - separate
+                      type: string
+                      description: Where it was graded.
+                    rewards:
+                      type: object
+                      description: What it earned.
+                      additionalProperties:
+                        type: number
+                    error:
+                      properties:
+                        type:
+                          description: The error's name, which is Harbor's where Harbor has one.
+                          type: string
+                        message:
+                          description: What happened.
+                          type: string
+                      required: *id001
+                      type: object
+                      description: What went wrong in it.
+                  type: object
+                type: array
+              usage:
+                properties:
+                  inputTokens:
+                    description: Input tokens, cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input tokens read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Output tokens.
+                    type: integer
+                  costUsd:
+                    type: number
+                    description: The cost in US dollars. Absent when a price is unknown.
+                type: object
+                description: What it spent on models.
+              agentVersion:
+                type: string
+                description: The version of the agent that ran.
+              refusedHosts:
+                description: Host names that the network policy refused.
+                items:
+                  type: string
+                type: array
+              seconds:
+                description: The time that each phase took.
+                type: object
+                additionalProperties:
+                  type: number
+              pod:
+                type: string
+                description: Its agent pod, once that is made.
+              verifierPod:
+                type: string
+                description: Its current verifier pod, once that is made.
+              run:
+                description: The number of its agent pod.
+                type: integer
+              firstWantedRun:
+                description: A result that this run or a later one left in the store is taken, and the agent is not run again.
+                type: integer
+              gradedSteps:
+                description: How many steps need no verifier pod any more.
+                type: integer
+              verifierStep:
+                type: integer
+                description: The step that a verifier pod is wanted for, from 0.
+              handedOver:
+                description: Whether the agent pod has finished, and only a verifier pod is left to run.
+                type: boolean
+              retries:
+                description: Every earlier try.
+                items:
+                  properties:
+                    pod:
+                      description: The pod that was given up.
+                      type: string
+                    role:
+                      description: Whether the whole trial or only a verification was repeated.
+                      enum:
+                      - agent
+                      - verifier
+                      type: string
+                    error:
+                      properties:
+                        type:
+                          description: The error's name, which is Harbor's where Harbor has one.
+                          type: string
+                        message:
+                          description: What happened.
+                          type: string
+                      required: *id001
+                      type: object
+                      description: Why.
+                    time:
+                      description: When.
+                      type: string
+                    usage:
+                      properties:
+                        inputTokens:
+                          description: Input tokens, cached ones included.
+                          type: integer
+                        cachedTokens:
+                          description: Input tokens read from the cache.
+                          type: integer
+                        outputTokens:
+                          description: Output tokens.
+                          type: integer
+                        costUsd:
+                          type: number
+                          description: The cost in US dollars. Absent when a price is unknown.
+                      type: object
+                      description: What that try spent on models.
+                    requested:
+                      description: Whether an edit of the job asked for it. The retry budgets then start afresh.
+                      type: boolean
+                  required:
+                  - pod
+                  - role
+                  - error
+                  - time
+                  type: object
+                type: array
+              retryErrored:
+                type: string
+                description: The job's spec.retryErrored when the trial ended.
+              startedAt:
+                type: string
+                description: When its first pod was made.
+              finishedAt:
+                type: string
+                description: When it ended.
+            type: object
+            default:
+              phase: Pending

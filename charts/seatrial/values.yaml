@@ -1,0 +1,81 @@
+# Built from the top-level Dockerfile. No image is published, so there is no default.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+# For the operator and gateway. Jobs in other namespaces name theirs in spec.pod.imagePullSecrets.
+imagePullSecrets: []
+# The Dockerfile's `harbor` target, as a full reference. Only Harbor's own agents need it.
+harborImage: ""
+
+# The namespaces whose EvalJobs are run. Empty means all.
+watchNamespaces: []
+# The most trials that run at once over all jobs, shared fairly among them. 0 means no cap.
+maxRunningTrials: 0
+
+operator:
+  # One replica works, and any others stand by.
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+gateway:
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+# Our container in each trial pod.
+runner:
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+
+# The claim that is made in each namespace. To choose otherwise for one, make a claim named seatrial-store there first.
+store:
+  storageClassName: null
+  # ReadWriteOnce keeps a namespace's trials on one node. ReadWriteMany spreads them over the cluster.
+  accessMode: ReadWriteOnce
+  size: 50Gi
+
+builds:
+  # Where built task images are pushed, such as registry.example.com/seatrial. The nodes must be able to pull from it.
+  registry: ""
+  # The name of a kubernetes.io/dockerconfigjson Secret, in each job's namespace, that may push there.
+  pushSecret: ""
+  # The most builds that one job runs at once.
+  parallelism: 4
+  resources: {}
+
+registries:
+  # Registries that speak plain HTTP, as host:port.
+  insecure: []
+  # Where to look first for a registry's images, such as {docker.io: mirror.example.com/docker.io}.
+  mirrors: {}
+
+network:
+  # Public address ranges that belong to the cluster, and are closed to trials as the private ones are.
+  clusterRanges: []
+  clusterDomain: cluster.local
+  # Services that trials may reach, such as
+  # {namespace: mirrors, name: apt, podLabels: {app: apt}, ports: [80]}.
+  openServices: []
+  # The ports on which the gateway carries HTTP and TLS to allowed host names.
+  gatewayPorts: [80, 443]
+
+gpus:
+  resource: nvidia.com/gpu
+  typeLabel: nvidia.com/gpu.product
+  # The label's values for each type that tasks name, such as {H100: [NVIDIA-H100-80GB-HBM3]}.
+  types: {}
+
+# The registry.json for `dataset` sources. Empty means Harbor's public one.
+datasetRegistry: ""
+# The npm registry that Claude Code and Codex come from. Empty means npm's default.
+agentRegistry: ""
+
+# A Secret, with the entry `key`, that signs pods' credentials. The chart makes one if this is empty.
+# Argo CD renders charts without reading the cluster, and would make a new key at each sync: name your own there.
+signingKeySecret: ""
