@@ -1,0 +1,161 @@
+"""A namespace's store, through its store pod. The pod is asked for whenever it is needed and missing."""
+
+import http.client
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from seatrial.client.errors import ClusterError
+from seatrial.client.kube import Kube, Object
+from seatrial.client.tunnel import Tunnel
+from seatrial.protocol import names
+from seatrial.store import archive
+from seatrial.store.files import CHUNK, Entry
+
+_START_SECONDS = 180
+_BROKEN = (OSError, http.client.HTTPException)
+
+
+class RemoteStore:
+    """`store.files.Files`, with uploads and downloads. Threads may share it."""
+
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._idle: list[http.client.HTTPConnection] = []
+
+    def list(self, path: str, recursive: bool = False) -> list[Entry]:
+        return [Entry(*entry) for entry in self._json("list", path, **({"recursive": 1} if recursive else {}))]
+
+    def stat(self, path: str) -> Entry:
+        return Entry(*self._json("stat", path))
+
+    def link_target(self, path: str) -> str:
+        return str(self._json("link", path))
+
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+        with self._answer("read", path, offset=offset, **({} if length is None else {"length": length})) as response:
+            return response.read()
+
+    def stream(self, path: str) -> Iterator[bytes]:
+        self.read(path, length=0)  # so that a missing file raises now, and not at the first chunk
+        return self._stream(path)
+
+    def read_many(self, paths: Iterable[str]) -> dict[str, bytes]:
+        wanted = json.dumps([*paths]).encode()
+        with self._answer("files", "", (len(wanted), [wanted])) as response:
+            return {member.name: data.read() for member, data in archive.members(response) if data}
+
+    def query(self, name: str, path: str) -> Any:
+        """Runs one of `store.server.QUERIES` beside the files."""
+        return self._json("query", path, name=name)
+
+    def upload(self, digest: str, size: int, tar: Iterable[bytes]) -> None:
+        with self._answer("upload", digest, (size, _gathered(tar))):
+            pass
+
+    def download(self, path: str, destination: Path, on_entry: Callable[[], object] = lambda: None) -> None:
+        """Into an empty directory. It raises unless everything arrived."""
+        with self._answer("archive", path) as response:
+            for _ in archive.unpack(response, destination, any_link=False):
+                on_entry()
+
+    def _stream(self, path: str) -> Iterator[bytes]:
+        with self._answer("read", path) as response:
+            while chunk := response.read(CHUNK):
+                yield chunk
+
+    def _json(self, operation: str, path: str, **query: Any) -> Any:
+        with self._answer(operation, path, None, **query) as response:
+            return json.loads(response.read())
+
+    @contextmanager
+    def _answer(
+        self, operation: str, path: str, body: tuple[int, Iterable[bytes]] | None = None, /, **query: Any
+    ) -> Iterator[http.client.HTTPResponse]:
+        target = f"/{operation}?{urlencode({'path': path, **query}, errors='surrogateescape')}"
+        # A body can be sent only once, so a request that costs nothing finds a live connection for it.
+        connection, response = self._get("/stat" if body else target)
+        try:
+            if body:
+                response.read()
+                connection.request("POST", target, body[1], {"Content-Length": str(body[0])})
+                response = connection.getresponse()
+            refusal = None if response.status == 200 else _refusal(response, path)
+            if not refusal:
+                yield response
+                response.read()
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, ConnectionError | http.client.HTTPException):
+                raise ClusterError(f"The connection to the store pod broke: {error!r}. Try again.") from None
+            raise
+        self._idle.append(connection)
+        if refusal:
+            raise refusal
+
+    def _get(self, target: str) -> tuple[http.client.HTTPConnection, http.client.HTTPResponse]:
+        deadline, pause = time.monotonic() + _START_SECONDS, 0.05
+        while True:
+            try:
+                connection, reused = self._idle.pop(), True
+            except IndexError:
+                connection, reused = self._connect(), False
+            try:
+                connection.request("GET", target)
+                return connection, connection.getresponse()
+            except _BROKEN as error:
+                connection.close()
+                if reused:
+                    continue
+                waiting_for = self._ask_for_pod() or str(error)
+            if time.monotonic() > deadline:
+                raise ClusterError(f"The pod {names.STORE_NAME} does not answer: {waiting_for}. Try `seatrial doctor`.")
+            time.sleep(pause)
+            pause = min(pause * 1.2, 1)
+
+    def _connect(self) -> http.client.HTTPConnection:
+        return Tunnel(self._kube, names.STORE_NAME, names.STORE_PORT)
+
+    def _ask_for_pod(self) -> str | None:
+        """Returns what the pod is waiting for."""
+        pod = self._kube.get("pods", names.STORE_NAME)
+        if pod and pod["status"]["phase"] in ("Pending", "Running"):
+            return _obstacle(pod)
+        labels = {names.MANAGED_LABEL: names.MANAGED_VALUE, names.ROLE_LABEL: "store"}
+        try:
+            self._kube.create("configmaps", {"metadata": {"name": names.STORE_NAME, "labels": labels}})
+        except ClusterError as error:
+            if error.status != 409:
+                raise
+        return "the operator has not made it"
+
+
+def _obstacle(pod: Object) -> str | None:
+    with suppress(LookupError):
+        waiting = pod["status"]["containerStatuses"][0]["state"]["waiting"]
+        return str(waiting.get("message") or waiting["reason"])
+    return next((each["message"] for each in pod["status"].get("conditions", []) if each.get("message")), None)
+
+
+def _refusal(response: http.client.HTTPResponse, path: str) -> Exception:
+    message = response.read().decode(errors="replace")
+    if response.status == 404:
+        return FileNotFoundError(f"the store has no {path}")
+    if response.status == 507:
+        message = f"it is full. Enlarge the claim {names.STORE_NAME}, or set retention on finished jobs"
+    return ClusterError(f"The store refused: {message}", response.status)
+
+
+def _gathered(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Each piece that is sent costs a frame, so small ones travel together."""
+    held = bytearray()
+    for piece in pieces:
+        held += piece
+        if len(held) >= CHUNK:
+            yield bytes(held)
+            held.clear()
+    yield bytes(held)

@@ -1,0 +1,28 @@
+"""Deletes one job's files: `python -m seatrial.store.expire jobs/NAME`."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from seatrial.protocol import mounts
+from seatrial.store import layout
+from seatrial.store.files import split_path
+
+_EXPIRING = "expiring"
+
+
+def expire(root: Path, job_directory: str) -> None:
+    """The job leaves the jobs directory in one step, so that half of it is never read as all of it."""
+    parts = split_path(job_directory)
+    if len(parts) != 2 or parts[0] != layout.JOBS:
+        raise ValueError(f"{job_directory!r} is not a job's directory")
+    doomed = root / _EXPIRING / parts[1]
+    doomed.parent.mkdir(exist_ok=True)
+    if doomed.exists():
+        shutil.rmtree(doomed)
+    if (root / job_directory).exists():
+        shutil.rmtree((root / job_directory).rename(doomed))
+
+
+if __name__ == "__main__":
+    expire(Path(mounts.STORE), sys.argv[1])
