@@ -49,9 +49,10 @@ class RemoteStore:
         with self._answer("files", "", (len(wanted), [wanted])) as response:
             return {member.name: data.read() for member, data in archive.members(response) if data}
 
-    def query(self, name: str, path: str) -> Any:
-        """Runs one of `store.server.QUERIES` beside the files."""
-        return self._json("query", path, name=name)
+    def query(self, name: str, path: str) -> bytes:
+        """Runs one of `results.stored.QUERIES` beside the files."""
+        with self._answer("query", path, name=name) as response:
+            return response.read()
 
     def upload(self, digest: str, size: int, tar: Iterable[bytes]) -> None:
         with self._answer("upload", digest, (size, _gathered(tar))):

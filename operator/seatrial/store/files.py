@@ -87,7 +87,7 @@ class LocalFiles:
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         with self.open(path) as file:
             file.seek(offset)
-            return file.read(length)
+            return file.read(-1 if length is None else length)
 
     def stream(self, path: str) -> Iterator[bytes]:
         return _drain(self.open(path))

@@ -4,7 +4,6 @@ A request is `/OPERATION?path=...`. An error's answer is its message, as text.
 """
 
 import errno
-import importlib
 import json
 import os
 import signal
@@ -23,8 +22,6 @@ from seatrial.store import archive, uploads
 from seatrial.store.files import CHUNK, LocalFiles, chunks
 
 IDLE_SECONDS = 600
-# Reads that are too many to make through a tunnel. Each is `function(files, path)`, and returns what JSON can hold.
-QUERIES: dict[str, tuple[str, str]] = {}
 
 
 class StoreServer(ThreadingHTTPServer):
@@ -106,11 +103,10 @@ class _Handler(BaseHTTPRequestHandler):
                 uploads.receive(files.root, path, cast(IO[bytes], body))
                 body.discard_rest()
                 self._send([])
-            case "query" if query.get("name") in QUERIES:
-                module, function = QUERIES[query["name"]]
-                self._send_json(getattr(importlib.import_module(module), function)(files, path))
+            case "query":
+                self._send([_query(query.get("name", ""), files, path)])
             case _:
-                raise ValueError(f"the store pod does not know {operation} {query.get('name', '')}: is it older?")
+                raise ValueError(f"the store pod does not know {operation!r}: upgrade the operator")
 
     def _send_json(self, value: Any) -> None:
         self._send([json.dumps(value, separators=(",", ":")).encode()])
@@ -127,6 +123,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_request(self, code: int | str = "", size: int | str = "") -> None:
         pass
+
+
+def _query(name: str, files: LocalFiles, path: str) -> bytes:
+    """Reads that are too many to make through a tunnel. An upload does not wait for their imports."""
+    from seatrial.results.stored import QUERIES
+
+    if name not in QUERIES:
+        raise ValueError(f"the store pod does not know the query {name!r}: upgrade the operator")
+    return QUERIES[name](files, path)
 
 
 def _status(error: OSError | ValueError) -> HTTPStatus:
