@@ -1,0 +1,227 @@
+"""Each pod's NetworkPolicy, and what its runner needs to use the gateway. docs/network.md explains the design."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from seatrial.api.identity import digest
+from seatrial.controller.pods.common import REPORT_PORT, Job, Manifest
+from seatrial.controller.settings import Settings
+from seatrial.gateway import ranges
+from seatrial.gateway.grant import CANARY_PORT, CONTROL_PORT, Grant, normal_host
+from seatrial.protocol import names
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import Network
+
+# Where the runner answers DNS queries. Docker's own resolver is there, so tasks leave the address alone.
+_RESOLVER = "127.0.0.11"
+_WEB_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True, slots=True)
+class PodNetwork:
+    labels: dict[str, str]
+    spec: Manifest  # to merge into the pod's
+    order: dict[str, Any]  # Order["network"]
+    policies: list[Manifest]  # must exist before the pod, and never change
+
+
+def pod_network(
+    job: Job, pod_name: str, baseline: Network, phases: list[Network], model_urls: list[str], settings: Settings
+) -> PodNetwork:
+    every = [baseline, *phases]
+    networks = [network for position, network in enumerate(every) if network not in every[:position]]
+    closed = _closed_ranges(settings)
+    rules = [_to_component(settings, "operator", [REPORT_PORT]), _to_component(settings, "gateway", [CONTROL_PORT])]
+    if all(network["mode"] == "public" for network in networks):
+        kind = "public"
+        rules += _public_rules(settings, closed)
+    else:
+        kind = "gateway" if any(map(_needs_gateway, networks)) else "closed"
+        if kind == "gateway":
+            rules.append(_to_component(settings, "gateway", _carried_ports(settings)))
+        if constant := _constant_ranges(networks, closed):
+            rules.append({"to": _ip_blocks(constant, closed)})
+
+    leased = networks if kind == "gateway" else []
+    grant = Grant(
+        namespace=job.namespace,
+        pod=pod_name,
+        networks=leased,
+        ports=_carried_ports(settings),
+        endpoints=sorted({_endpoint(url) for url in model_urls}),
+        closed=[str(each) for each in closed],
+        open_services={f"{each.name}.{each.namespace}": each.ports for each in settings.network.open_services},
+        cluster_domain=settings.network.cluster_domain,
+    )
+    order = {
+        "gateway": settings.gateway_host,
+        "control_port": CONTROL_PORT,
+        "canary_port": CANARY_PORT,
+        "resolver": None if kind == "public" else _RESOLVER,
+        "networks": leased,
+        "grant": grant.sign(settings.signing_key) if leased or model_urls else None,
+    }
+    spec = {} if kind == "public" else {"dnsPolicy": "None", "dnsConfig": {"nameservers": [_RESOLVER]}}
+    labels, policy = _policy(job.namespace, kind, rules)
+    return PodNetwork(labels, spec, order, [policy])
+
+
+def build_network(job: Job, settings: Settings) -> PodNetwork:
+    """A build reaches what a public trial does, and the registries that the administrator has named."""
+    named = {settings.builds.registry, *settings.registries.insecure, *settings.registries.mirrors.values()}
+    registries = [rule for registry in sorted(named) if (rule := _to_registry(registry, settings))]
+    labels, policy = _policy(job.namespace, "build", _public_rules(settings, _closed_ranges(settings)) + registries)
+    return PodNetwork(labels, {}, {}, [policy])
+
+
+def widening_policy(pod_labels: dict[str, str], policies: Iterable[Manifest]) -> str | None:
+    """Policies add up, so any other that selects the pod and has a rule lets through what ours would block.
+
+    Ours is known by its content, so an edit of it counts too.
+    """
+    for policy in policies:
+        spec = policy["spec"]
+        rules = {key: value for key, value in spec.items() if key != "podSelector" and value}
+        if not _selects(spec.get("podSelector", {}), pod_labels):
+            continue
+        ours = pod_labels.get(names.NETWORK_LABEL, "").endswith(f"-{_fingerprint(rules)}")
+        edited = policy["metadata"]["name"] == _policy_name(pod_labels.get(names.NETWORK_LABEL, ""))
+        if not ours and (edited or any(direction.lower() in rules for direction in spec["policyTypes"])):
+            return str(policy["metadata"]["name"])
+    return None
+
+
+def _selects(selector: Manifest, labels: dict[str, str]) -> bool:
+    terms = [
+        {"key": key, "operator": "In", "values": [value]} for key, value in selector.get("matchLabels", {}).items()
+    ]
+    for term in (*terms, *selector.get("matchExpressions", ())):
+        value = labels.get(term["key"])
+        found = value in term["values"] if term.get("values") else value is not None
+        if found != (term["operator"] in ("In", "Exists")):
+            return False
+    return True
+
+
+def _policy(namespace: str, kind: str, egress: list[Manifest]) -> tuple[dict[str, str], Manifest]:
+    """The label holds the content's digest, so a policy made under older settings selects no new pod."""
+    rules = {"policyTypes": ["Ingress", "Egress"], "egress": egress}
+    labels = {names.NETWORK_LABEL: f"{kind}-{_fingerprint(rules)}"}
+    return labels, {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {
+            "name": _policy_name(labels[names.NETWORK_LABEL]),
+            "namespace": namespace,
+            "labels": {names.MANAGED_LABEL: names.MANAGED_VALUE},
+        },
+        "spec": {"podSelector": {"matchLabels": dict(labels)}, **rules},
+    }
+
+
+def _policy_name(label: str) -> str:
+    return f"seatrial-{label}"
+
+
+def _fingerprint(rules: Manifest) -> str:
+    """Rules are written with every default and no empty field, so the API server hands them back unchanged."""
+    return digest(rules)[:24]
+
+
+def _closed_ranges(settings: Settings) -> list[ranges.Range]:
+    return ranges.closed_ranges(settings.network.cluster_ranges, settings.network.open_ranges)
+
+
+def _carried_ports(settings: Settings) -> list[int]:
+    of_services = (port for service in settings.network.open_services for port in service.ports)
+    return sorted({*settings.network.gateway_ports, *of_services} - {CONTROL_PORT, CANARY_PORT})
+
+
+def _needs_gateway(network: Network) -> bool:
+    return network["mode"] == "public" or any(ranges.literal(host) is None for host in network["hosts"])
+
+
+def _constant_ranges(networks: list[Network], closed: list[ranges.Range]) -> list[ranges.Range]:
+    """Connections by address pass no gateway, so only the policy can allow them, and it never changes."""
+    listed = [
+        [each for host in network["hosts"] if (each := ranges.literal(host)) is not None]
+        for network in networks
+        if network["mode"] != "public"
+    ]
+    wanted = [each for phase in listed for each in phase if not ranges.within(each, ranges.LOOPBACK)]
+    merged = [ranges.merge(phase) for phase in listed]
+    for each in dict.fromkeys(wanted):
+        if ranges.within(each, closed):
+            raise TrialError(
+                "UnsupportedTaskError",
+                f"the allowed host {each} is a private, link-local or cluster address, which trials cannot reach. "
+                "An administrator can open a private range with the chart's network.openRanges",
+            )
+        if not all(ranges.within(each, phase) for phase in merged):
+            raise TrialError(
+                "UnsupportedTaskError",
+                f"the allowed host {each} is an address that only some phases allow, and that cannot be enforced. "
+                "Allow it in every phase of this environment, or allow its host name instead",
+            )
+    return ranges.merge(wanted)
+
+
+def _public_rules(settings: Settings, closed: list[ranges.Range]) -> list[Manifest]:
+    resolvers = [{"ipBlock": {"cidr": str(each)}} for each in ranges.parse(settings.network.dns_addresses)]
+    return [
+        {"to": _ip_blocks(ranges.EVERYWHERE, closed)},
+        {
+            "to": [_pods("kube-system", {"k8s-app": "kube-dns"}), *resolvers],
+            "ports": _ports([53], "UDP") + _ports([53]),
+        },
+        *(
+            {"to": [_pods(service.namespace, service.pod_labels)], "ports": _ports(service.ports)}
+            for service in settings.network.open_services
+            if service.ports
+        ),
+    ]
+
+
+def _to_registry(registry: str, settings: Settings) -> Manifest | None:
+    """None for a registry that has a name outside the cluster: the public rules decide on those."""
+    url = urlsplit(registry if "://" in registry else f"//{registry}")
+    host = (url.hostname or "").removesuffix(f".{settings.network.cluster_domain}")
+    ports = _ports([url.port] if url.port else _WEB_PORTS.values())
+    if (address := ranges.literal(host)) is not None and not ranges.within(address, ranges.NEVER_OPEN):
+        return {"to": [{"ipBlock": {"cidr": str(address)}}], "ports": ports}
+    if host.endswith(".svc"):
+        return {"to": [_pods(host.split(".")[-2], {})], "ports": ports}
+    return None
+
+
+def _to_component(settings: Settings, component: str, ports: list[int]) -> Manifest:
+    labels = {"app.kubernetes.io/name": "seatrial", "app.kubernetes.io/component": component}
+    # A rule with no ports would open them all, the canary too.
+    return {"to": [_pods(settings.namespace, labels)], "ports": _ports(ports or [CONTROL_PORT])}
+
+
+def _pods(namespace: str, labels: dict[str, str]) -> Manifest:
+    peer = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+    return peer | {"podSelector": {"matchLabels": labels}} if labels else peer
+
+
+def _ports(numbers: Iterable[int], protocol: str = "TCP") -> list[Manifest]:
+    return [{"protocol": protocol, "port": number} for number in numbers]
+
+
+def _ip_blocks(allowed: list[ranges.Range], closed: list[ranges.Range]) -> list[Manifest]:
+    blocks = []
+    for each in allowed:
+        holes = [str(hole) for hole in closed if ranges.within(hole, [each])]
+        blocks.append({"ipBlock": {"cidr": str(each), **({"except": holes} if holes else {})}})
+    return blocks
+
+
+def _endpoint(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        return f"{normal_host(parts.hostname or '')}:{parts.port or _WEB_PORTS[parts.scheme]}"
+    except (KeyError, ValueError) as error:
+        raise TrialError("NetworkPolicyError", f"the model's baseUrl {url} is not a valid http or https URL") from error

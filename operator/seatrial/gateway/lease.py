@@ -1,0 +1,140 @@
+"""One pod's allowance on this replica, and the connections that it has open."""
+
+import asyncio
+import json
+import logging
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from seatrial.gateway import plain_http, tls
+from seatrial.gateway.grant import Grant, Refused, allows, normal_host
+from seatrial.gateway.routes import Routes
+from seatrial.gateway.streams import Stream, relay
+from seatrial.protocol.plan import Network
+
+MAX_CONNECTIONS = 512
+_HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+_NOTHING: Network = {"mode": "no-network", "hosts": []}
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Connection:
+    client: Stream
+    task: asyncio.Task[Any]
+    host: str | None = None
+    upstream: Stream | None = None
+
+    def cut(self) -> None:
+        self.client.reset()
+        if self.upstream:
+            self.upstream.reset()
+
+
+class Lease:
+    def __init__(self, grant: Grant, phase: int, control: Stream, routes: Routes) -> None:
+        self.control = control
+        self._grant = grant
+        self._network = grant.networks[phase]
+        self._routes = routes
+        self._connections: set[_Connection] = set()
+        self._last_used = float("-inf")
+        self._reported: set[str] = set()
+
+    @property
+    def idle_sec(self) -> float:
+        return 0 if self._connections else time.monotonic() - self._last_used
+
+    async def hold(self) -> None:
+        """Obeys the runner until its connection ends, and then ends all of the pod's."""
+        # Another pod may be given this address, so the lease must not outlive its own by long.
+        self.control.keep_alive(1)
+        try:
+            async with asyncio.TaskGroup() as look_ups:
+                async for line in self.control.reader:
+                    call = json.loads(line)
+                    if call["do"] == "switch":
+                        await self._switch(self._grant.networks[call["phase"]])
+                        self.control.tell(number=call["number"])
+                    else:
+                        look_ups.create_task(self._resolve(call["number"], call["host"]))
+                await self._switch(_NOTHING)
+        finally:
+            self._network = _NOTHING
+            for connection in self._connections:
+                connection.cut()
+                connection.task.cancel()
+
+    async def carry(self, client: Stream, port: int) -> None:
+        task = asyncio.current_task()
+        if task is None or port not in self._grant.ports or len(self._connections) >= MAX_CONNECTIONS:
+            return
+        connection = _Connection(client, task)
+        self._connections.add(connection)
+        try:
+            client.keep_alive(30)
+            received = await client.read()
+            if received.startswith(tls.HANDSHAKE):
+                await self._carry_tls(connection, port, received)
+            else:
+                await plain_http.carry(client, received, lambda host: self._connect(connection, host, port))
+            await client.finish()
+        finally:
+            connection.cut()
+            self._connections.remove(connection)
+            self._last_used = time.monotonic()
+
+    async def _carry_tls(self, connection: _Connection, port: int, received: bytes) -> None:
+        name, hello = await tls.server_name(connection.client, received)
+        try:
+            upstream = await self._connect(connection, normal_host(name or ""), port)
+        except Refused:
+            await connection.client.write(tls.ACCESS_DENIED)
+        else:
+            await upstream.write(hello)
+            await relay(connection.client, upstream)
+
+    async def _connect(self, connection: _Connection, host: str, port: int) -> Stream:
+        if connection.upstream:
+            connection.upstream.writer.close()
+        try:
+            self._require_allowed(host)
+            # Set before anything is awaited, so that a switch in the meantime finds this connection.
+            connection.host = host
+            connection.upstream = await self._routes.connect(self._grant, host, port)
+        except Refused:
+            self._report(host)
+            raise
+        return connection.upstream
+
+    async def _resolve(self, number: int, host: str) -> None:
+        try:
+            self._require_allowed(host)
+            found = bool(await self._routes.addresses(self._grant, host, None))
+        except Refused:
+            self._report(host)
+            found = False
+        if found:
+            self._last_used = time.monotonic()
+        self.control.tell(number=number, found=found)
+
+    async def _switch(self, network: Network) -> None:
+        self._network = network
+        barred = [each for each in self._connections if each.host and not allows(network, each.host)]
+        for connection in barred:
+            connection.cut()
+            connection.task.cancel()
+        if barred:
+            await asyncio.wait([connection.task for connection in barred])
+
+    def _require_allowed(self, host: str) -> None:
+        if not _HOST.fullmatch(host) or not allows(self._network, host):
+            raise Refused(f"the task's network policy does not allow {host} in this phase")
+
+    def _report(self, host: str) -> None:
+        if _HOST.fullmatch(host) and host not in self._reported and len(self._reported) < MAX_CONNECTIONS:
+            self._reported.add(host)
+            log.info("refused %s to %s/%s", host, self._grant.namespace, self._grant.pod)
+            self.control.tell(refused_host=host)

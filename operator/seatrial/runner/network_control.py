@@ -1,0 +1,78 @@
+"""Requests to the gateway's control port: one line of JSON each way."""
+
+import json
+import socket
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from seatrial.protocol.errors import TrialError
+
+Message = dict[str, Any]
+T = TypeVar("T")
+
+# Long enough for a gateway with one replica to be started again.
+PATIENCE_SEC = 60.0
+REPLY_TIMEOUT_SEC = 30.0
+_CONNECT_TIMEOUT_SEC = 2.0
+
+
+class Control:
+    def __init__(self, service: str, port: int, grant: str | None) -> None:
+        self._service = service
+        self._port = port
+        self._grant = grant
+
+    def replica(self, address: str | None = None) -> str:
+        """The pod address of whichever replica answers."""
+        connection, reply = self.request({"do": "greet", "grant": None}, address)
+        connection.close()
+        return str(reply["address"])
+
+    def request(self, message: Message, address: str | None = None) -> tuple[socket.socket, Message]:
+        address = address or self._service
+        connection = stream_socket(address)
+        try:
+            connection.settimeout(_CONNECT_TIMEOUT_SEC)
+            connection.connect((address, self._port))
+            connection.settimeout(REPLY_TIMEOUT_SEC)
+            send(connection, {"grant": self._grant, "source": connection.getsockname()[0], **message})
+            # Unbuffered, since what follows the line belongs to the caller.
+            with connection.makefile("rb", buffering=0) as stream:
+                line = stream.readline()
+            if not line.endswith(b"\n"):
+                raise ConnectionError("it closed the connection")
+            reply = json.loads(line)
+            if "refused" in reply:
+                raise TrialError("NetworkPolicyError", f"the gateway refused: {reply['refused']}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection, reply
+
+
+def stream_socket(address: str) -> socket.socket:
+    connection = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def send(connection: socket.socket, message: Message) -> None:
+    connection.sendall(json.dumps(message).encode() + b"\n")
+
+
+def persist(attempt: Callable[[], T]) -> T:
+    """Outlasts a rollout of the gateway, and a plug-in that blocks a new pod until its policy is in place."""
+    deadline, pause = time.monotonic() + PATIENCE_SEC, 0.02
+    while True:
+        try:
+            return attempt()
+        except OSError as error:
+            if time.monotonic() > deadline:
+                raise TrialError(
+                    "GatewayUnreachableError",
+                    f"the gateway did not answer for {PATIENCE_SEC:.0f} s ({error}). "
+                    "Check the Deployment seatrial-gateway in the operator's namespace",
+                ) from error
+        time.sleep(pause)
+        pause = min(pause * 2, 1.0)

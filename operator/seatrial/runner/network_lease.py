@@ -1,0 +1,113 @@
+"""The runner's hold on one gateway replica, which carries the pod's connections for as long as it lasts."""
+
+import itertools
+import json
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from seatrial.protocol.errors import TrialError
+from seatrial.runner.network_control import REPLY_TIMEOUT_SEC, Control, Message, persist, send
+
+
+class Lease:
+    """Thread-safe. If its replica goes, it takes a new lease in the same phase."""
+
+    def __init__(self, control: Control, record_refusal: Callable[[str], None]) -> None:
+        self._control = control
+        self._record_refusal = record_refusal
+        self._phase = 0
+        self._closed = False
+        self._outage: TrialError | None = None
+        self._lock = threading.Lock()
+        self._session: _Session | None = None
+        persist(self._current)
+
+    def switch(self, phase: int) -> None:
+        with self._lock:
+            self._phase = phase
+        persist(lambda: self._current().call({"do": "switch", "phase": phase}))
+        if self._outage:
+            # The task went without a network that it was promised, so its score would not be fair.
+            raise self._outage
+
+    def look_up(self, host: str) -> str | None:
+        """The address at which the task can reach `host` now, if any."""
+
+        def ask() -> str | None:
+            session = self._current()
+            return session.address if session.call({"do": "resolve", "host": host})["found"] else None
+
+        try:
+            return persist(ask)
+        except TrialError as error:
+            self._outage = error
+            raise
+
+    def close(self) -> None:
+        self._closed = True
+        if self._session:
+            self._session.end()
+
+    def _current(self) -> "_Session":
+        with self._lock:
+            if self._closed:
+                raise TrialError("CancelledError", "the pod's network is closed")
+            if self._session is None or self._session.ended:
+                # Not through the Service, which may hide the pod's address from the replica.
+                address = self._control.replica()
+                connection, _ = self._control.request({"do": "lease", "phase": self._phase}, address)
+                self._session = _Session(address, connection, self._record_refusal)
+            return self._session
+
+
+class _Session:
+    """One control connection. Calls are numbered, so that a slow look-up holds up nothing else."""
+
+    def __init__(self, address: str, connection: socket.socket, record_refusal: Callable[[str], None]) -> None:
+        self.address = address
+        self.ended = False
+        self._connection = connection
+        self._record_refusal = record_refusal
+        self._numbers = itertools.count()
+        self._waiting: dict[int, queue.SimpleQueue[Message | None]] = {}
+        self._sending = threading.Lock()
+        connection.settimeout(None)
+        threading.Thread(target=self._read, name="lease", daemon=True).start()
+
+    def call(self, message: Message) -> Message:
+        number = next(self._numbers)
+        replies: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._waiting[number] = replies
+        try:
+            with self._sending:
+                send(self._connection, {"number": number, **message})
+            reply = replies.get(timeout=REPLY_TIMEOUT_SEC)
+        except (OSError, queue.Empty):
+            reply = None
+        finally:
+            del self._waiting[number]
+        if reply is None:
+            self.end()
+            raise ConnectionError("the lease was lost")
+        return reply
+
+    def end(self) -> None:
+        self.ended = True
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def _read(self) -> None:
+        with suppress(OSError, ValueError), self._connection.makefile("rb") as lines:
+            for message in map(json.loads, lines):
+                if "refused_host" in message:
+                    self._record_refusal(message["refused_host"])
+                elif replies := self._waiting.get(message["number"]):
+                    replies.put(message)
+        self.end()
+        with self._sending:
+            self._connection.close()
+        for replies in list(self._waiting.values()):
+            replies.put(None)
