@@ -1,0 +1,89 @@
+"""A kind cluster, with a registry container on its Docker network."""
+
+import re
+import shutil
+from pathlib import Path
+
+from seatrial.local import backend, host, layout, tools
+from seatrial.local.builders import Docker
+
+NAME = "seatrial"
+_NODE = f"{NAME}-control-plane"
+_REGISTRY_CONTAINER = "seatrial-registry"
+# kind's network plug-in enforces NetworkPolicy from this version on.
+_OLDEST_KIND = (0, 24)
+_VOLUMES_ON_NODE = "/var/local-path-provisioner"
+_CONFIG = f"""\
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+nodes:
+  - role: control-plane
+    extraMounts:
+      - {{hostPath: "{layout.VOLUMES}", containerPath: {_VOLUMES_ON_NODE}}}
+containerdConfigPatches:
+  - |
+    [plugins."io.containerd.grpc.v1.cri".registry]
+      config_path = "/etc/containerd/certs.d"
+kubeadmConfigPatches:
+  - |
+    kind: KubeletConfiguration
+    maxPods: 250
+    podPidsLimit: 1024
+    registryPullQPS: 0
+"""
+
+
+def obstacle() -> str | None:
+    """Why kind cannot be used here, if it cannot."""
+    if not shutil.which("kind"):
+        return "kind is not installed"
+    version = tuple(int(number) for number in re.findall(r"\d+", host.run("kind", "--version"))[:2])
+    if version < _OLDEST_KIND:
+        return "kind is older than 0.24, and so does not enforce NetworkPolicy"
+    return None if host.succeeds("docker", "info") else "no Docker engine answers `docker info`"
+
+
+class Kind:
+    registry_from_host = "localhost:5231"  # Docker speaks plain HTTP to localhost
+    registry = f"{_REGISTRY_CONTAINER}:5000"
+    builder = Docker(registry_from_host)
+
+    def is_running(self) -> bool:
+        return NAME in host.run("kind", "get", "clusters").split()
+
+    def up(self, online: bool) -> None:
+        tools.install_conda_packages(tools.CLIENTS, layout.TOOLS)
+        if self.is_running():
+            host.run("docker", "start", _NODE)
+            host.run("kind", "export", "kubeconfig", f"--name={NAME}", f"--kubeconfig={layout.KUBECONFIG}")
+        else:
+            with host.step("Creating the kind cluster"):
+                layout.VOLUMES.mkdir(parents=True, exist_ok=True)
+                options = [f"--name={NAME}", f"--kubeconfig={layout.KUBECONFIG}", "--config=-"]
+                host.run("kind", "create", "cluster", *options, stdin=_CONFIG)
+        if not host.succeeds("docker", "start", _REGISTRY_CONTAINER):
+            publish = f"--publish=127.0.0.1:{self.registry_from_host.partition(':')[2]}:5000"
+            options = ["--detach", "--restart=always", "--network=kind", publish, f"--name={_REGISTRY_CONTAINER}"]
+            host.run("docker", "run", *options, "registry:2")
+        host.wait_until(lambda: host.succeeds("kubectl", "get", "--raw=/readyz"), "the API server")
+        self.configure_mirrors()
+        if not online:
+            host.say("A kind node is online whenever Docker is, and pulls the published images.")
+
+    def wait_until_ready(self) -> None:
+        host.run("kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
+
+    def configure_mirrors(self) -> None:
+        script = 'mkdir -p "/etc/containerd/certs.d/$0" && cat >"/etc/containerd/certs.d/$0/hosts.toml"'
+        for name in (self.registry, *backend.mirrored_registries()):
+            settings = backend.hosts_toml(name, self.registry, fall_through=True)
+            host.run("docker", "exec", "--interactive", _NODE, "sh", "-c", script, name, stdin=settings)
+
+    def volume_path(self, path_on_node: str) -> Path:
+        return layout.VOLUMES / Path(path_on_node).relative_to(_VOLUMES_ON_NODE)
+
+    def down(self) -> None:
+        # Pods' files belong to their users, so only the node can remove them.
+        host.succeeds("docker", "exec", _NODE, "find", _VOLUMES_ON_NODE, "-mindepth", "1", "-delete")
+        host.succeeds("docker", "rm", "--force", "--volumes", _REGISTRY_CONTAINER)
+        host.run("kind", "delete", "cluster", f"--name={NAME}", f"--kubeconfig={layout.KUBECONFIG}")

@@ -1,0 +1,110 @@
+"""The node as a whole cluster: its programs, its own images, DNS and storage."""
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from seatrial.local import backend, host, layout, stand_ins, tools
+from seatrial.local.builders import Buildah
+from seatrial.local.node import dns, lifecycle, services, supervisor
+from seatrial.local.policy import rules
+
+STORAGE_CLASS = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+    "provisioner": services.PROVISIONER,
+    "volumeBindingMode": "Immediate",
+}
+# Each of the node's own images is one static program.
+_SYSTEM_IMAGES = {
+    services.PAUSE_IMAGE: (Path("/bin/busybox"), ["sleep", "inf"]),
+    dns.IMAGE: (layout.BIN / "coredns", []),
+}
+_REPOSITORIES = layout.REGISTRY_DATA / "docker/registry/v2/repositories"
+
+
+class Node:
+    registry = registry_from_host = layout.REGISTRY
+    builder = Buildah()
+
+    def is_running(self) -> bool:
+        return lifecycle.is_running()
+
+    def up(self, online: bool) -> None:
+        if not self.is_running():
+            tools.install_system_packages(tools.SYSTEM_PACKAGES)
+            tools.install_conda_packages(tools.CLIENTS + tools.SERVERS, layout.TOOLS)
+            stand_ins.make(self.builder)
+            with host.step("Starting the node"):
+                self._start()
+        # A test that was killed may have left any of these off.
+        for service in services.commands():
+            lifecycle.set_running(service, online or service != "uplink")
+        set_enforcement(True)
+        dns.configure(online)
+        self.configure_mirrors()
+        self._serve_stand_ins(online)
+
+    def _start(self) -> None:
+        lifecycle.stop()
+        self._tidy_caches()
+        lifecycle.start()
+        dns.configure(online=False)
+        self.configure_mirrors()
+        for image, (program, arguments) in _SYSTEM_IMAGES.items():
+            self._serve_program(image, program, arguments)
+        addons = {"apiVersion": "v1", "kind": "List", "items": [STORAGE_CLASS, *dns.manifests()]}
+        host.run("kubectl", "apply", "--server-side", "--validate=false", "--filename=-", stdin=json.dumps(addons))
+        host.wait_until(lambda: rules.TABLE in lifecycle.run_inside("nft", "list tables"), "the policy enforcer")
+        lifecycle.mark_started()
+
+    def _tidy_caches(self) -> None:
+        """Drop what only an earlier cluster had a use for, while nothing reads or writes the registry."""
+        self.builder.run("rm", "--all")
+        shutil.rmtree(_REPOSITORIES / "builds", ignore_errors=True)
+
+    def _serve_program(self, image: str, program: Path, arguments: list[str]) -> None:
+        path = image.removeprefix(f"{self.registry}/")
+        if backend.holds(self, path):
+            return
+        with tempfile.TemporaryDirectory() as context:
+            shutil.copy(program, context)
+            entrypoint = json.dumps([f"/{program.name}", *arguments])
+            Path(context, "Dockerfile").write_text(f"FROM scratch\nCOPY {program.name} /\nENTRYPOINT {entrypoint}\n")
+            self.builder.build(Path(context), image)
+        self.builder.push(image, path)
+
+    def _serve_stand_ins(self, online: bool) -> None:
+        missing = [name for name in stand_ins.STAND_INS if not backend.holds(self, stand_ins.reference(name))]
+        if online and os.environ.get("SEATRIAL_STAND_INS") == "off":
+            for name in stand_ins.STAND_INS:
+                repository, _, tag = stand_ins.reference(name).partition(":")
+                shutil.rmtree(_REPOSITORIES / repository / "_manifests/tags" / tag, ignore_errors=True)
+            return
+        if missing:
+            with host.step("Adding the stand-in images to the registry"):
+                for name in missing:
+                    self.builder.push(stand_ins.reference(name), stand_ins.reference(name))
+        host.say(f"These are stand-ins made from Debian, not the published images: {', '.join(stand_ins.STAND_INS)}")
+
+    def wait_until_ready(self) -> None:
+        host.run("kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
+
+    def configure_mirrors(self) -> None:
+        online = not (supervisor.HELD / "uplink").exists()
+        for name in (self.registry, *backend.mirrored_registries()):
+            host.write(services.REGISTRY_HOSTS / name / "hosts.toml", backend.hosts_toml(name, self.registry, online))
+
+    def volume_path(self, path_on_node: str) -> Path:
+        return Path(path_on_node)
+
+    def down(self) -> None:
+        lifecycle.stop()
+
+
+def set_enforcement(on: bool) -> None:
+    """Off, the node is like a cluster whose network plug-in ignores NetworkPolicy."""
+    lifecycle.run_inside("nft", f"add table {rules.TABLE}" + ("" if on else " { flags dormant; }"))

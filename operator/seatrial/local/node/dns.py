@@ -1,0 +1,84 @@
+"""Cluster DNS: CoreDNS in a pod, with the name and labels that policies expect of it."""
+
+from typing import Any
+
+from seatrial.local import host, layout
+
+IMAGE = f"{layout.REGISTRY}/system/coredns:1"
+_FOLDER = layout.NODE / "dns"
+ZONES = _FOLDER / "zones"
+_LABELS = {"k8s-app": "kube-dns"}
+
+
+def configure(online: bool) -> None:
+    """CoreDNS takes the change up within three seconds."""
+    outside = f"forward . {layout.UPLINK_DNS}" if online else "template ANY ANY {\n    rcode NXDOMAIN\n  }"
+    ZONES.mkdir(parents=True, exist_ok=True)
+    corefile = f"""\
+cluster.local in-addr.arpa {{
+  errors
+  ready
+  kubernetes {{
+    pods insecure
+  }}
+}}
+. {{
+  reload 2s 1s
+  {outside}
+}}
+import /etc/coredns/zones/*.conf
+"""
+    host.write(_FOLDER / "Corefile", corefile)
+
+
+def manifests() -> list[dict[str, Any]]:
+    rbac = "rbac.authorization.k8s.io"
+    metadata = {"name": "coredns", "namespace": "kube-system", "labels": _LABELS}
+    rules = [
+        {"apiGroups": [""], "resources": ["endpoints", "namespaces", "pods", "services"], "verbs": ["list", "watch"]},
+        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]},
+    ]
+    ports = [{"name": "dns", "port": 53, "protocol": "UDP"}, {"name": "dns-tcp", "port": 53, "protocol": "TCP"}]
+    return [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
+        {"apiVersion": f"{rbac}/v1", "kind": "ClusterRole", "metadata": {"name": "coredns"}, "rules": rules},
+        {
+            "apiVersion": f"{rbac}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": "coredns"},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "coredns"},
+            "subjects": [{"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}],
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {**metadata, "name": "kube-dns"},
+            "spec": {"clusterIP": layout.DNS_IP, "selector": _LABELS, "ports": ports},
+        },
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata,
+            "spec": {
+                "selector": {"matchLabels": _LABELS},
+                "template": {"metadata": {"labels": _LABELS}, "spec": _pod()},
+            },
+        },
+    ]
+
+
+def _pod() -> dict[str, Any]:
+    container = {
+        "name": "coredns",
+        "image": IMAGE,
+        "args": ["-conf", "/etc/coredns/Corefile"],
+        "resources": {"requests": {"cpu": "20m", "memory": "32Mi"}},
+        "startupProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "failureThreshold": 120},
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns", "readOnly": True}],
+    }
+    return {
+        "serviceAccountName": "coredns",
+        "priorityClassName": "system-cluster-critical",
+        "containers": [container],
+        "volumes": [{"name": "config", "hostPath": {"path": str(_FOLDER), "type": "Directory"}}],
+    }

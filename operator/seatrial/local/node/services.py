@@ -1,0 +1,180 @@
+"""The programs that make up the node: each one's command line and configuration."""
+
+import resource
+import shutil
+import sys
+from typing import Any
+
+import yaml
+
+from seatrial.local import host, layout
+from seatrial.local.node import pki
+from seatrial.local.policy import cni
+
+NODE_NAME = "seatrial"
+PROVISIONER = "seatrial.dev/local-path"
+PAUSE_IMAGE = f"{layout.REGISTRY}/system/pause:1"
+REGISTRY_HOSTS = layout.NODE / "registries"
+_CONFIG = layout.NODE / "config"
+# The defaults (5 to 50 requests a second) are meant to protect a shared API server, and would pace every pod.
+_QPS = 1000
+
+
+def write_configuration() -> None:
+    for name, config in {"kubelet": _kubelet(), "scheduler": _scheduler(), "registry": _registry()}.items():
+        host.write(_CONFIG / f"{name}.yaml", yaml.safe_dump(config))
+    host.write(_CONFIG / "containerd.toml", _containerd())
+    host.write(layout.KUBECONFIG, yaml.safe_dump(pki.kubeconfig()), 0o600)
+    cni.install(_CONFIG / "cni", layout.NODE / "cni-bin")
+
+
+def commands() -> dict[str, list[str]]:
+    kubeconfig = f"--kubeconfig={layout.KUBECONFIG}"
+    return {
+        "registry": ["docker-registry", "serve", f"{_CONFIG}/registry.yaml"],
+        "containerd": ["containerd", f"--config={_CONFIG}/containerd.toml"],
+        "etcd": [
+            "etcd",
+            f"--data-dir={layout.NODE}/etcd",
+            "--quota-backend-bytes=4000000000",
+            "--unsafe-no-fsync",
+            "--heartbeat-interval=10",  # with one member, the first election only delays the start
+            "--election-timeout=100",
+            "--experimental-watch-progress-notify-interval=1s",
+            "--logger=zap",
+            "--log-level=error",
+        ],
+        "apiserver": _api_server(),
+        "controller-manager": [
+            "kube-controller-manager",
+            kubeconfig,
+            "--leader-elect=false",
+            "--secure-port=0",
+            f"--root-ca-file={pki.CA}",
+            f"--service-account-private-key-file={pki.SERVER_KEY}",
+            f"--kube-api-qps={_QPS}",
+            f"--kube-api-burst={_QPS}",
+            "--node-monitor-grace-period=5m",  # a busy machine is not a lost node
+        ],
+        "scheduler": ["kube-scheduler", f"--config={_CONFIG}/scheduler.yaml", "--secure-port=0"],
+        "proxy": [
+            "kube-proxy",
+            kubeconfig,
+            "--proxy-mode=nftables",
+            f"--cluster-cidr={layout.POD_CIDR}",
+            # These four would change settings of the whole machine.
+            "--conntrack-max-per-core=0",
+            "--conntrack-tcp-timeout-established=0",
+            "--conntrack-tcp-timeout-close-wait=0",
+            "--oom-score-adj=0",
+        ],
+        "kubelet": ["kubelet", kubeconfig, f"--config={_CONFIG}/kubelet.yaml", f"--node-ip={layout.NODE_IP}"],
+        "enforcer": [sys.executable, "-m", "seatrial.local.policy.enforcer"],
+        "provisioner": [sys.executable, "-m", "seatrial.local.node.provisioner"],
+        # A network stack in user space, so that going online changes neither the machine's firewall nor its routes.
+        "uplink": [
+            "slirp4netns",
+            "--configure",
+            "--disable-host-loopback",
+            f"--cidr={layout.UPLINK_CIDR}",
+            "--netns-type=path",
+            f"/run/netns/{layout.NETNS}",
+            "uplink",
+        ],
+    }
+
+
+def _api_server() -> list[str]:
+    return [
+        "kube-apiserver",
+        "--etcd-servers=http://127.0.0.1:2379",
+        f"--advertise-address={layout.NODE_IP}",
+        f"--service-cluster-ip-range={layout.SERVICE_CIDR}",
+        "--authorization-mode=Node,RBAC",
+        "--allow-privileged",
+        # Both need watch progress requests, which this etcd lacks.
+        "--feature-gates=WatchList=false,SizeBasedListCostEstimate=false",
+        "--enable-priority-and-fairness=false",
+        "--max-requests-inflight=1600",
+        "--max-mutating-requests-inflight=800",
+        f"--tls-cert-file={pki.SERVER_CERT}",
+        f"--tls-private-key-file={pki.SERVER_KEY}",
+        f"--client-ca-file={pki.CA}",
+        f"--kubelet-client-certificate={pki.ADMIN_CERT}",
+        f"--kubelet-client-key={pki.ADMIN_KEY}",
+        "--kubelet-preferred-address-types=InternalIP",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        f"--service-account-key-file={pki.SERVER_CERT}",
+        f"--service-account-signing-key-file={pki.SERVER_KEY}",
+    ]
+
+
+def _kubelet() -> dict[str, Any]:
+    return {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+        "authentication": {"x509": {"clientCAFile": str(pki.CA)}},
+        "cgroupDriver": "cgroupfs",
+        "failSwapOn": False,
+        # Without CAP_SYS_RESOURCE, nothing can lower its OOM score or raise a limit.
+        "oomScoreAdj": 0,
+        "maxOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[1],
+        "maxPods": 250,
+        "podPidsLimit": 1024,
+        "clusterDNS": [layout.DNS_IP],
+        "clusterDomain": "cluster.local",
+        "resolvConf": "",
+        "kubeAPIQPS": _QPS,
+        "kubeAPIBurst": _QPS,
+        "registryPullQPS": 0,
+        "serializeImagePulls": False,
+        "volumeStatsAggPeriod": "10s",  # how soon an emptyDir that has outgrown its limit is seen
+        "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+        # The disk is the machine's: a share of it says nothing of what the node can spare.
+        "imageGCHighThresholdPercent": 100,
+        "evictionHard": {"memory.available": "200Mi", "nodefs.available": "200Mi"},
+    }
+
+
+def _scheduler() -> dict[str, Any]:
+    return {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(layout.KUBECONFIG), "qps": _QPS, "burst": _QPS},
+        "leaderElection": {"leaderElect": False},
+        "podMaxBackoffSeconds": 1,
+    }
+
+
+def _registry() -> dict[str, Any]:
+    return {
+        "version": "0.1",
+        "log": {"level": "error", "accesslog": {"disabled": True}},
+        "storage": {"filesystem": {"rootdirectory": str(layout.REGISTRY_DATA)}, "delete": {"enabled": True}},
+        "http": {"addr": layout.REGISTRY},
+    }
+
+
+def _containerd() -> str:
+    return f"""\
+version = 2
+[debug]
+  level = "warn"
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "{PAUSE_IMAGE}"
+  restrict_oom_score_adj = true
+  disable_hugetlb_controller = true
+  disable_apparmor = true
+[plugins."io.containerd.grpc.v1.cri".containerd]
+  discard_unpacked_layers = true
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+  BinaryName = "{shutil.which("crun", path=host.environment()["PATH"])}"
+[plugins."io.containerd.grpc.v1.cri".cni]
+  bin_dir = "{layout.NODE}/cni-bin"
+  conf_dir = "{_CONFIG}/cni"
+[plugins."io.containerd.grpc.v1.cri".registry]
+  config_path = "{REGISTRY_HOSTS}"
+"""

@@ -1,0 +1,1 @@
+"""The node's NetworkPolicy enforcer: standard objects in, nftables rules out."""
