@@ -4,10 +4,11 @@ The prepare pod makes it, the operator builds pods from it, and each runner carr
 Paths are relative to the task's directory unless they start with a slash.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 # A value that is wholly `${NAME}` or `${NAME:-default}` is a template, which the runner fills in.
 Env = dict[str, str]
+Condition = Literal["service_started", "service_healthy", "service_completed_successfully"]
 
 
 class Error(TypedDict):
@@ -39,9 +40,10 @@ class Healthcheck(TypedDict):
 
 class Mount(TypedDict):
     kind: Literal["volume", "tmpfs", "bind"]
-    source: str  # a volume's name, or the path in the task that is bound read-only
+    source: str  # a volume's name or a directory of /logs; for a bind, a path in the task
     target: str
     size_bytes: int | None
+    read_only: NotRequired[bool]  # a bind is read-only unless this is False: it is then the trial's own copy
 
 
 class Service(TypedDict):
@@ -58,7 +60,10 @@ class Service(TypedDict):
     ports: list[int]
     mounts: list[Mount]
     healthcheck: Healthcheck | None
-    depends_on: dict[str, Literal["service_started", "service_healthy", "service_completed_successfully"]]
+    depends_on: dict[str, Condition]
+    restart: NotRequired[Literal["always", "on-failure"]]  # start a sidecar's process again when it ends
+    cpus: NotRequired[float]  # a sidecar's; main has the environment's resources
+    memory_mb: NotRequired[int]
 
 
 class Resources(TypedDict):
@@ -143,6 +148,8 @@ class TaskPlan(TypedDict):
     skills_dir: str | None
     agent_setup_timeout_sec: float
     agent_files: str  # a digest of the files that can change the agent's run
+    solution_files: NotRequired[str]  # a digest of the files that can change only the oracle's run
+    trajectory: NotRequired[str]  # a history that the agent has to start from; the oracle and nop ignore it
     verifier_files: str  # a digest of the files that can change only the grading
 
 

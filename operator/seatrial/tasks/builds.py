@@ -1,0 +1,78 @@
+"""The images that a task needs built, each under a key that covers exactly what can change it."""
+
+import hashlib
+import json
+import posixpath
+import re
+
+from seatrial.protocol.plan import Build
+from seatrial.tasks.problems import invalid
+from seatrial.tasks.tree import TaskTree, fingerprint, refuse_lfs_pointer
+
+_GLOB_PART = re.compile(r"\*\*/?|\*|\?|\\.|\[[^\]]+\]|.", re.DOTALL)
+
+
+class Builds:
+    def __init__(self, tree: TaskTree, timeout_sec: float, salt: str) -> None:
+        self.by_key: dict[str, Build] = {}
+        self._tree = tree
+        self._timeout_sec = timeout_sec
+        self._salt = salt
+
+    def add(self, context: str, dockerfile: str, args: dict[str, str] | None = None, target: str | None = None) -> str:
+        """Returns the name by which a service refers to the image."""
+        recipe = self._tree.text(dockerfile)
+        if not re.search(r"^\s*FROM\s", recipe, re.IGNORECASE | re.MULTILINE):
+            raise invalid(dockerfile, "it has no FROM line; name a base image")
+        inputs = [recipe, self._context_fingerprint(context, dockerfile), args or {}, target, self._salt]
+        key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:40]
+        build: Build = {
+            "context": context,
+            "dockerfile": dockerfile,
+            "args": args or {},
+            "target": target,
+            "timeout_sec": self._timeout_sec,
+        }
+        self.by_key.setdefault(key, build)
+        return f"build:{key}"
+
+    def _context_fingerprint(self, context: str, dockerfile: str) -> str:
+        rules = self._ignore_rules(context, dockerfile)
+        start = 0 if context == "." else len(context) + 1
+        sent = {}
+        for path, entry in self._tree.under(context).items():
+            if path != context and not is_dockerignored(path[start:], rules):
+                refuse_lfs_pointer(path, entry)
+                sent[path[start:]] = entry
+        return fingerprint(sent)
+
+    def _ignore_rules(self, context: str, dockerfile: str) -> list[tuple[re.Pattern[str], bool]]:
+        for path in (f"{dockerfile}.dockerignore", posixpath.normpath(f"{context}/.dockerignore")):
+            if self._tree.is_file(path):
+                return dockerignore_rules(path, self._tree.text(path))
+        return []
+
+
+def dockerignore_rules(path: str, text: str) -> list[tuple[re.Pattern[str], bool]]:
+    """Each pattern, and whether it leaves files out. Unlike git's, they are anchored at the context's root."""
+    rules = []
+    for number, line in enumerate(text.split("\n"), 1):
+        pattern = line.strip().removeprefix("!").strip()
+        if pattern and not line.startswith("#"):
+            parts = _GLOB_PART.findall(re.sub(r"(\*\*/)+", "**/", posixpath.normpath(pattern).lstrip("/")))
+            try:
+                expression = re.compile("".join(map(_glob_part, parts)) + "(/|$)", re.DOTALL)
+            except re.error as error:
+                raise invalid(path, f"line {number} is not a pattern: {error.msg}") from None
+            rules.append((expression, not line.strip().startswith("!")))
+    return rules
+
+
+def is_dockerignored(path: str, rules: list[tuple[re.Pattern[str], bool]]) -> bool:
+    return next((leaves_out for pattern, leaves_out in reversed(rules) if pattern.match(path)), False)
+
+
+def _glob_part(part: str) -> str:
+    if part.startswith("[") and len(part) > 1:
+        return part
+    return {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}.get(part) or re.escape(part[-1])

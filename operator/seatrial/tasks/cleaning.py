@@ -1,0 +1,102 @@
+"""Makes instructions and scripts what their author meant, however they were saved. Data files are left alone."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, MAX_TEXT_BYTES, Entry, decode
+
+INSTRUCTION = re.compile(r"(steps/[^/]+/)?instruction\.md")
+# The files that we, or the image builder, execute.
+_ENTRY_SCRIPT = re.compile(
+    r"(\.overlay/|steps/[^/]+/)?(tests/test\.sh|solution/solve\.sh|workdir/setup\.sh)",
+)
+_PLACEHOLDER = re.compile(r"\{\{\s*instruction\s*\}\}")
+_BEFORE_A_COMMAND = (
+    r"(?:^|[;&|(`]|\b(?:RUN|CMD|ENTRYPOINT|command:|entrypoint:|then|do|if|exec|source|(?:ba|da|z)?sh)\s)"
+)
+_COMMAND = re.compile(
+    _BEFORE_A_COMMAND + r"""(?:[ \t\[,"'!]|\.[ \t]|-\w+\b|\$\([^()\n]{0,80}\))*+(?=([\w./${}"-]+))""", re.MULTILINE
+)
+
+
+def instruction_text(path: str, entry: Entry, template: str | None) -> str:
+    """Without the canary comments at its top, and the blank lines after them."""
+    lines = decode(path, entry.read(path)).split("\n")
+    start = 0
+    while start < len(lines) and _is_canary(lines[start].strip()):
+        start += 1
+    while start < len(lines) and not lines[start].strip():
+        start += 1
+    text = "\n".join(lines[start:])
+    return text if template is None else _PLACEHOLDER.sub(lambda _: text, template)
+
+
+def _is_canary(line: str) -> bool:
+    is_comment = line.startswith("#") or (line.startswith("<!--") and line.endswith("-->"))
+    return is_comment and "canary" in line.lower()
+
+
+def is_entry_script(path: str) -> bool:
+    return _ENTRY_SCRIPT.fullmatch(path) is not None
+
+
+def cleaned_scripts(entries: dict[str, Entry]) -> dict[str, Entry]:
+    """The scripts that would break with their byte-order mark or CRLF line ends, without them.
+
+    A script can also be data: "find why this will not run" is a real task. So besides the files that we execute, it
+    is mended only if one of those runs it, or was saved the same way, as happens in a checkout on Windows.
+    """
+    marked = {path: entry for path, entry in entries.items() if entry.windows_text and _is_small_file(entry)}
+    if not marked:
+        return {}
+    executed = [path for path, entry in entries.items() if _is_executed(path) and _is_small_file(entry)]
+    chosen = marked.keys() & {path for path in executed if not path.endswith(COMPOSE_FILE)}
+    scripts = {path for path, entry in marked.items() if entry.shebang or path.endswith((".sh", ".bash"))} - chosen
+    for origin in executed if scripts else []:
+        family = _family(origin)
+        saved_alike = origin in marked and not origin.endswith(".dockerignore")
+        run = set() if saved_alike else set(_run_by(origin, entries))
+        chosen |= {path for path in scripts if _family(path) == family and (saved_alike or path in run)}
+    return {path: marked[path].holding(_unix_text(marked[path].read(path))) for path in chosen}
+
+
+def _is_small_file(entry: Entry) -> bool:
+    return entry.kind == "file" and entry.size <= MAX_TEXT_BYTES
+
+
+def _is_executed(path: str) -> bool:
+    if is_entry_script(path):
+        return True
+    # Deeper down, or anywhere else, a Dockerfile is more likely what the agent is to work on.
+    inside = re.fullmatch(r"(?:environment(?:/[^/]+)?|(?:steps/[^/]+/)?tests)/([^/]+)", path)
+    return inside is not None and inside[1] in (DOCKERFILE, COMPOSE_FILE, ".dockerignore")
+
+
+def _family(path: str) -> str:
+    """A step's tests and the task's end up in the same directory."""
+    return re.sub(r"^(steps/[^/]+|\.overlay)/", "", path).partition("/")[0]
+
+
+def _run_by(origin: str, entries: dict[str, Entry]) -> Iterator[str]:
+    by_name: dict[str, list[str]] = {}
+    for path, entry in entries.items():
+        if _is_small_file(entry) and (entry.shebang or path.endswith((".sh", ".bash"))):
+            by_name.setdefault(posixpath.basename(path), []).append(path)
+    waiting = [origin]
+    while waiting:
+        path = waiting.pop()
+        for command in _COMMAND.findall(entries[path].read(path).decode("latin-1")):
+            called = by_name.pop(posixpath.basename(command.rstrip('"')), [])
+            waiting += called
+            yield from called
+
+
+def _unix_text(content: bytes) -> bytes:
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    if b"\n" not in content:
+        return content.replace(b"\r", b"\n")
+    # A script that starts with Unix line ends may mean the ones in a here-document or an appended archive.
+    if not content.partition(b"\n")[0].endswith(b"\r") and (b"<<" in content or b"\0" in content):
+        return content
+    return content.replace(b"\r\n", b"\n")

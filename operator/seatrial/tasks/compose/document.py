@@ -1,0 +1,140 @@
+"""A compose file's YAML, and the forms that its values take."""
+
+import posixpath
+import re
+import shlex
+from typing import Any, Self
+
+import yaml
+
+from seatrial.tasks.compose.interpolation import Variables
+from seatrial.tasks.fields import Table
+from seatrial.tasks.problems import invalid
+
+MAX_VALUES = 50_000
+_DURATION_PART = r"(\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h)"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps scalars as they were written. YAML 1.1 would read the port 22:22 as 1342, and `no` as false."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def load(path: str, text: str) -> Any:
+    loader = _Loader(text)
+    try:
+        root = loader.get_single_node()
+        if root is not None:
+            _check_nodes(path, root)
+        return root and loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
+        raise invalid(path, f"{line} is not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise invalid(path, f"this is not valid YAML: {error}") from None
+
+
+def _check_nodes(path: str, root: yaml.Node) -> None:
+    """Counts an alias each time that it is used, before anything expands it."""
+    waiting, count = [root], 0
+    while waiting:
+        node = waiting.pop()
+        if (count := count + 1) + len(waiting) > MAX_VALUES:
+            raise invalid(path, f"it expands to over {MAX_VALUES:,} values; use fewer aliases")
+        if isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":null"):
+                    raise invalid(path, f"line {key.start_mark.line + 1} has a key that is not a name; quote it")
+                if key.value in seen:
+                    raise invalid(path, f"line {key.start_mark.line + 1} sets {key.value} again; keep one of the two")
+                seen.add(key.value)
+                waiting.append(value)
+
+
+class Section(Table):
+    """Values are interpolated as they are read, so a variable in a key that has no bearing needs no value."""
+
+    variables: Variables
+
+    def child(self, key: str, values: Any) -> Self:
+        child = super().child(key, values)
+        child.variables = self.variables
+        return child
+
+    def raw(self, key: str) -> Any:
+        return super().get(key)
+
+    def get(self, key: str) -> Any:
+        value = self.raw(key)
+        return self.variables.expand(value, self.where(key)) if isinstance(value, str) else value
+
+    def texts(self, key: str) -> list[str]:
+        """One string stands for a list of one."""
+        if isinstance(self.values.get(key), str):
+            return [self.get(key)]
+        return [self.variables.expand(text, self.where(key)) for text in super().texts(key)]
+
+    def tables(self, key: str, short_for: str | None = None) -> list[Self]:
+        if short_for and isinstance(self.values.get(key), str):
+            return [self.child(key, {short_for: self.raw(key)})]
+        return super().tables(key, short_for)
+
+    def named(self, key: str) -> dict[str, Self]:
+        """A map of names to their options, or a list of the names alone."""
+        if isinstance(self.values.get(key), list):
+            return {name: self.child(f"{key}.{name}", None) for name in self.texts(key)}
+        section = self.table(key)
+        return {name: section.table(name) for name in section.values}
+
+    def pairs(self, key: str) -> dict[str, str | None]:
+        """A map, or a list of NAME=value. The values are not interpolated yet, and a bare name has None."""
+        values = self.raw(key) or {}
+        if isinstance(values, list) and all(isinstance(item, str) for item in values):
+            split = (item.partition("=") for item in values)
+            values = {
+                self.variables.expand(name, self.where(key)): rest if sign else None for name, sign, rest in split
+            }
+        if not isinstance(values, dict) or not all(isinstance(value, str | None) for value in values.values()):
+            raise self.wrong(key, "a map of names to strings, or a list of NAME=value")
+        if any(not name or "=" in name or "\0" in f"{name}{value}" for name, value in values.items()):
+            raise self.invalid(key, "a name is empty or holds =, or there is a NUL character")
+        return values
+
+    def words(self, key: str) -> list[str] | None:
+        if self.raw(key) is None:
+            return None
+        if not isinstance(self.values[key], str):
+            return self.texts(key)
+        try:
+            return shlex.split(self.get(key))
+        except ValueError as error:
+            raise self.invalid(key, f"{error}; mend its quotes, or write it as a list") from None
+
+    def duration(self, key: str) -> float | None:
+        text = self.text(key)
+        if text not in (None, "0") and not re.fullmatch(f"(?:{_DURATION_PART})+", (text or "")[:60]):
+            raise self.wrong(key, "a duration such as 5s or 1m30s")
+        parts = re.findall(_DURATION_PART, (text or "")[:60])
+        return sum(float(number) * _SECONDS[unit] for number, unit in parts) or None
+
+    def task_path(self, key: str, base: str, path: str) -> str:
+        """A path that the file gives relative to `base`, as a path in the task."""
+        joined = posixpath.normpath(posixpath.join(base, path))
+        if path.startswith(("/", "~")) or joined.split("/")[0] == "..":
+            what = "the Docker socket" if path.endswith("docker.sock") else "outside the task, on the host"
+            raise self.unsupported(key, f"{path} is {what}, which a trial cannot reach; use files inside the task")
+        return joined
+
+    def only(self, key: str, allowed: tuple[str, ...], why: str) -> None:
+        """Accepts the key if it asks for what a trial has anyway."""
+        value = self.get(key)
+        if value and not (isinstance(value, str) and value.lower() in allowed):
+            raise self.unsupported(key, why)

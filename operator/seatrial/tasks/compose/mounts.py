@@ -1,0 +1,124 @@
+"""A service's volumes, binds, tmpfs, configs and secrets."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from seatrial.protocol.plan import Mount
+from seatrial.tasks.compose.document import Section
+from seatrial.tasks.compose.interpolation import LOG_VARIABLES
+from seatrial.tasks.tree import TaskTree
+
+# Hints about caching and labels, which mean nothing to a pod.
+_HINTS = {"rw", "z", "Z", "cached", "delegated", "consistent"}
+_TMPFS_DEFAULTS = {"rw", "exec", "nosuid", "nodev", "mode=1777", "mode=01777"}
+_OURS = re.compile(r"/(logs|\.seatrial(/.*)?)?")
+
+
+class MountReader:
+    def __init__(self, tree: TaskTree, directory: str, root: Section) -> None:
+        self._tree = tree
+        self._directory = directory
+        self._volumes = root.named("volumes")
+        for volume in self._volumes.values():
+            volume.known += ["name", "labels"]
+            volume.only("driver", ("local",), "a volume is a directory that ends with its trial; remove the driver")
+            volume.only("driver_opts", (), "a volume takes no options; use `tmpfs`, or bind a path inside the task")
+            volume.only("external", ("false",), "a trial cannot use a volume from outside; remove this")
+        self._files = {kind: self._declared_files(root, kind) for kind in ("configs", "secrets")}
+
+    def read(self, service: Section) -> list[Mount]:
+        mounts = [*self._from_volumes(service), *_tmpfs(service), *self._from_files(service)]
+        if size := service.size("shm_size", bare_unit=1):
+            mounts.append({"kind": "tmpfs", "source": "", "target": "/dev/shm", "size_bytes": size})
+        targets = set()
+        for mount in mounts:
+            target = mount["target"] = posixpath.normpath(re.sub("^/+", "/", mount["target"]))
+            if not target.startswith("/") or target in targets:
+                raise service.invalid("volumes", f"the target {target} is relative or used twice; mend it")
+            if _OURS.fullmatch(target) or (target in LOG_VARIABLES.values() and mount["source"] != target):
+                raise service.unsupported("volumes", f"{target} belongs to the trial; mount this somewhere else")
+            targets.add(target)
+        return mounts
+
+    def _declared_files(self, root: Section, kind: str) -> dict[str, str]:
+        files = {}
+        for name, section in root.named(kind).items():
+            section.known.append("name")
+            for key in ("external", "environment", "content"):
+                section.only(key, ("false",), "only a `file` inside the task can be mounted; use that")
+            files[name] = self._bound(section, "file", section.required("file"))
+        return files
+
+    def _from_files(self, service: Section) -> Iterator[Mount]:
+        for kind, home in (("configs", "/"), ("secrets", "/run/secrets")):
+            for item in service.tables(kind, short_for="source"):
+                # Compose does not apply these to a file either.
+                item.known += ["uid", "gid", "mode"]
+                if (name := item.required("source")) not in self._files[kind]:
+                    raise item.invalid("source", f"{name} is not declared; add it to the top-level `{kind}`")
+                target = posixpath.join(home, item.text("target") or name)
+                source = self._files[kind][name]
+                yield {"kind": "bind", "source": source, "target": target, "size_bytes": None, "read_only": True}
+
+    def _from_volumes(self, service: Section) -> Iterator[Mount]:
+        for item in service.tables("volumes", short_for="short form"):
+            kind, source, target, read_only = _short_form(item) if "short form" in item.values else _long_form(item)
+            mount: Mount = {"kind": "volume", "source": source, "target": target, "size_bytes": None}
+            mount["read_only"] = read_only
+            if kind == "tmpfs":
+                options = item.table("tmpfs")
+                options.only("mode", ("1777", "01777", "0o1777", "1023"), "a tmpfs is open to all users; remove this")
+                mount.update({"kind": "tmpfs", "source": "", "size_bytes": options.size("size", bare_unit=1)})
+            elif kind == "bind" and source in LOG_VARIABLES.values():
+                mount["kind"] = "volume"
+            elif kind == "bind":
+                mount.update({"kind": "bind", "source": self._bound(item, "", source)})
+            elif not source:
+                continue  # Nothing shares a volume with no name, so the container's own directory serves.
+            elif source not in self._volumes:
+                raise item.invalid("", f"the volume {source} is not declared; add it to the top-level `volumes`")
+            yield mount
+
+    def _bound(self, section: Section, key: str, source: str) -> str:
+        path = section.task_path(key, self._directory, source)
+        if not self._tree.is_file(path) and not self._tree.is_dir(path):
+            raise self._tree.missing(path, f"{section.where(key)} mounts it")
+        return path
+
+
+def _short_form(item: Section) -> tuple[str, str, str, bool]:
+    parts = item.required("short form").split(":")
+    if len(parts) == 1:
+        return "volume", "", parts[0], False
+    options = set(parts[2].split(",")) if len(parts) == 3 else set()
+    if len(parts) > 3 or not parts[0]:
+        raise item.invalid("", f"{':'.join(parts)} is not SOURCE:TARGET or SOURCE:TARGET:ro")
+    if others := options - _HINTS - {"ro"}:
+        raise item.unsupported("", f"the option {min(others)} cannot be honoured; remove it")
+    return "bind" if parts[0].startswith(("/", ".", "~")) else "volume", parts[0], parts[1], "ro" in options
+
+
+def _long_form(item: Section) -> tuple[str, str, str, bool]:
+    item.known.append("consistency")
+    kind = item.required("type")
+    item.only("type", ("volume", "bind", "tmpfs"), "only volume, bind and tmpfs can be mounted")
+    bind, volume = item.table("bind"), item.table("volume")
+    bind.known += ["create_host_path", "selinux"]
+    bind.only("propagation", ("rprivate", "private"), "mounts do not propagate from a trial; remove this")
+    volume.only("nocopy", ("false",), "a volume starts with what the image has there; remove this")
+    volume.only("subpath", (), "only a whole volume can be mounted; remove this")
+    source = item.required("source") if kind == "bind" else item.text("source") or ""
+    return kind, source, item.required("target"), bool(item.flag("read_only"))
+
+
+def _tmpfs(service: Section) -> Iterator[Mount]:
+    for text in service.texts("tmpfs"):
+        target, _, listed = text.partition(":")
+        size = None
+        for option in filter(None, listed.split(",")):
+            if option.startswith("size="):
+                size = service.child("tmpfs", {"size": option.removeprefix("size=")}).size("size", bare_unit=1)
+            elif option not in _TMPFS_DEFAULTS:
+                raise service.unsupported("tmpfs", f"the option {option} cannot be honoured; remove it")
+        yield {"kind": "tmpfs", "source": "", "target": target, "size_bytes": size}

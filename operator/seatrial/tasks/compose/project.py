@@ -1,0 +1,268 @@
+"""A compose file, laid over the lone `main` service of an environment."""
+
+import posixpath
+import re
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from seatrial.protocol.names import MAIN_SERVICE
+from seatrial.protocol.plan import Condition, Environment, Service
+from seatrial.tasks.builds import Builds
+from seatrial.tasks.compose import service as service_keys
+from seatrial.tasks.compose.document import Section, load
+from seatrial.tasks.compose.interpolation import LOG_VARIABLES, Variables, read_env_file
+from seatrial.tasks.compose.mounts import MountReader
+from seatrial.tasks.config import image_name
+from seatrial.tasks.declarations import SERVICE_NAME
+from seatrial.tasks.problems import invalid, suggestion
+from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE
+from seatrial.tasks.services import new_service
+from seatrial.tasks.tree import TaskTree
+
+if TYPE_CHECKING:
+    from seatrial.api.base import EnvVar
+
+MAX_SERVICES = 32
+_MAIN_IMAGE = "seatrial-main"
+_CONDITIONS: tuple[Condition, ...] = ("service_started", "service_healthy", "service_completed_successfully")
+_HIDDEN_FROM_AGENT = re.compile(r"\.|(tests|solution|steps)(/.*)?")
+
+
+class Project:
+    def __init__(
+        self, tree: TaskTree, directory: str, environment: Environment, offered: list["EnvVar"], builds: Builds
+    ) -> None:
+        path = f"{directory}/{COMPOSE_FILE}"
+        document = load(path, tree.text(path))
+        if not isinstance(document, dict):
+            raise invalid(path, "it has no `services`; add them, or remove the file")
+        self._tree = tree
+        self._directory = directory
+        self._environment = environment
+        self._builds = builds
+        self._root = Section(path, document)
+        self._root.variables = self._variables(offered)
+
+    def apply(self) -> None:
+        """Changes the environment in place."""
+        root = self._root
+        root.known += ["version", "name"]
+        root.only("include", (), "write the included services out in this file")
+        sections = self._sections()
+        mounts = MountReader(self._tree, self._directory, root)
+        main = self._environment["services"][0]
+        services = {name: main if name == MAIN_SERVICE else new_service(name) for name in sections}
+        for name, section in sections.items():
+            self._read_service(section, services[name], mounts)
+        self._read_images(sections, services)
+        self._connect(sections, services)
+        _read_dependencies(sections, services)
+        _read_ports(sections, services)
+        for table, key in root.unknown():
+            if not key.startswith("x-"):
+                raise table.unsupported(
+                    key, f"this key cannot be honoured{suggestion(key, table.known) or '; remove it'}"
+                )
+        self._environment["services"] = list(services.values())
+
+    def _variables(self, offered: list["EnvVar"]) -> Variables:
+        """From the weakest to the strongest: .env, the job's variables, the task's `env`, the reserved names."""
+        job = Variables(
+            known={each.name: each.value or "" for each in offered if each.value_from is None},
+            deferred={each.name: f"${{{each.name}}}" for each in offered if each.value_from},
+        )
+        env_file = f"{self._directory}/.env"
+        defaults = read_env_file(env_file, self._tree.text(env_file), job) if self._tree.is_file(env_file) else {}
+        offered_names = {each.name for each in offered}
+        stated = {name: value for name, value in defaults.items() if name not in offered_names}
+        variables = Variables(job.known, job.deferred)
+        for name, value in (stated | self._environment["env"]).items():
+            variables.define(name, value, reading=job)
+        variables.known |= self._reserved()
+        return variables
+
+    def _reserved(self) -> dict[str, str]:
+        resources = self._environment["resources"]
+        reserved = {"CONTEXT_DIR": ".", "MAIN_IMAGE_NAME": _MAIN_IMAGE, "TEST_DIR": "/tests"}
+        reserved["PREBUILT_IMAGE_NAME"] = self._environment["services"][0]["image"]
+        reserved["CPUS"] = f"{resources['cpus']:g}" if resources["cpus"] else ""
+        reserved["MEMORY"] = f"{resources['memory_mb']}M" if resources["memory_mb"] else ""
+        return reserved | LOG_VARIABLES
+
+    def _sections(self) -> dict[str, Section]:
+        declared = self._root.named("services")
+        if len(declared) > MAX_SERVICES:
+            raise self._root.invalid("services", f"there are more than {MAX_SERVICES}")
+        sections = {MAIN_SERVICE: declared.get(MAIN_SERVICE) or self._root.child(f"services.{MAIN_SERVICE}", None)}
+        for name, section in declared.items():
+            if not SERVICE_NAME.fullmatch(name):
+                raise section.invalid("", "a service's name has letters, digits, dots, hyphens and underscores only")
+            if section.texts("profiles") and name != MAIN_SERVICE:
+                section.known += section.values  # No profile is active, so Compose does not start it either.
+            else:
+                sections[name] = section
+        return sections
+
+    def _read_service(self, section: Section, service: Service, mounts: MountReader) -> None:
+        service_keys.check_keys(section, service)
+        service_keys.read_process(section, service)
+        service_keys.read_resources(section, service, self._environment["resources"])
+        service["env"] = self._env(section)
+        service["mounts"] = mounts.read(section)
+        if service["name"] != MAIN_SERVICE:
+            return
+        # Main has the log directories already.
+        service["mounts"] = [mount for mount in service["mounts"] if mount["source"] != mount["target"]]
+        for source in (mount["source"] for mount in service["mounts"] if mount["kind"] == "bind"):
+            if self._directory == "environment" and _HIDDEN_FROM_AGENT.fullmatch(source):
+                raise section.unsupported(
+                    "volumes", f"binding {source} shows the agent tests or a solution; move the files to environment/"
+                )
+
+    def _env(self, section: Section) -> dict[str, str]:
+        env: dict[str, str] = {}
+        variables = section.variables
+        for item in section.tables("env_file", short_for="path"):
+            item.only("format", (), "only the default format is read; remove this")
+            path = item.task_path("", self._directory, item.required("path"))
+            if item.flag("required") is not False or self._tree.is_file(path):
+                env |= read_env_file(path, self._tree.text(path), variables)
+        for name, text in section.pairs("environment").items():
+            where = section.where(f"environment.{name}")
+            value = variables.passed_on(name) if text is None else variables.for_environment(text, where)
+            if value is not None:
+                env[name] = value
+        return env
+
+    def _read_images(self, sections: dict[str, Section], services: dict[str, Service]) -> None:
+        """`image` beside `build` only names what is built, and other services can then use that name."""
+        built = {}
+        for name, section in sections.items():
+            service, named = services[name], image_name(section, "image")
+            if name == MAIN_SERVICE and named == _MAIN_IMAGE and service["image"]:
+                section.known.append("build")
+            elif "build" in section.values or (name == MAIN_SERVICE and self._builds_main(service, named)):
+                service["image"] = built[named] = self._build(section)
+            elif named or service["image"]:
+                service["image"] = named or service["image"]
+            else:
+                raise section.invalid("", "it has no image; give it `image` or `build`")
+        built[_MAIN_IMAGE] = services[MAIN_SERVICE]["image"]
+        for service in services.values():
+            service["image"] = built.get(service["image"], service["image"])
+
+    def _builds_main(self, main: Service, named: str | None) -> bool:
+        has_dockerfile = self._tree.is_file(f"{self._directory}/{DOCKERFILE}")
+        return not main["image"] and (has_dockerfile or named in (None, _MAIN_IMAGE))
+
+    def _build(self, service: Section) -> str:
+        stated = service.raw("build")
+        section = service.child("build", {"context": stated} if isinstance(stated, str) else stated)
+        section.known += ["labels", "tags", "cache_from", "cache_to", "no_cache", "pull"]
+        section.only("network", ("default", "host"), "builds share one network; remove this")
+        section.only("dockerfile_inline", (), "put it in a file, and name that with `dockerfile`")
+        stated = section.text("context") or "."
+        if "://" in stated or stated.startswith("git@"):
+            raise section.unsupported("context", "a remote context cannot be pinned; put its files in the task")
+        context = section.task_path("context", self._directory, stated)
+        if not self._tree.is_dir(context):
+            raise section.invalid("context", f"the task has no directory {context}; add it, or mend the path")
+        args = {}
+        for name, text in section.pairs("args").items():
+            if text is not None or section.variables.passed_on(name) is not None:
+                args[name] = section.variables.expand(
+                    f"${{{name}}}" if text is None else text, section.where(f"args.{name}")
+                )
+        dockerfile = section.task_path("dockerfile", context, section.text("dockerfile") or DOCKERFILE)
+        return self._builds.add(posixpath.normpath(context), dockerfile, args, section.text("target") or None)
+
+    def _connect(self, sections: dict[str, Section], services: dict[str, Service]) -> None:
+        """All services share the pod's network, so each pair has to share one in the file too."""
+        declared = self._root.named("networks")
+        for network in declared.values():
+            network.known += ["name", "labels", "attachable"]
+            network.only("driver", ("bridge",), "services share the pod's network; remove the driver")
+            network.only("internal", ("false",), 'remove this, and set network_mode = "no-network" in task.toml')
+            network.only("external", ("false",), "a trial cannot join a network from outside; remove this")
+        joined = {}
+        for name, section in sections.items():
+            networks = section.named("networks")
+            if missing := networks.keys() - declared.keys() - {"default"}:
+                raise section.invalid("networks", f"{min(missing)} is not declared; add it to the top-level `networks`")
+            services[name]["aliases"] += _own_aliases(section, networks)
+            if not _shares_a_stack(section, services):
+                joined[name] = set(networks) or {"default"}
+        for first, second in combinations(joined, 2):
+            if not joined[first] & joined[second]:
+                raise sections[second].unsupported(
+                    "networks", f"it shares none with {first}, but a pod cannot keep them apart; use one network"
+                )
+
+
+def _own_aliases(section: Section, networks: dict[str, Section]) -> list[str]:
+    names = [alias for network in networks.values() for alias in network.texts("aliases")]
+    names += filter(None, (section.text("container_name"), section.text("hostname")))
+    stated = section.values.get("extra_hosts")
+    hosts = (
+        [f"{name}={address}" for name, address in section.pairs("extra_hosts").items()]
+        if isinstance(stated, dict)
+        else section.texts("extra_hosts")
+    )
+    for entry in hosts:
+        if not (local := re.fullmatch(r"([^:=]+)[:=](127\.0\.0\.1|::1)", entry)):
+            raise section.unsupported("extra_hosts", f"{entry} points outside the trial; use a service and an alias")
+        names.append(local[1])
+    return names
+
+
+def _shares_a_stack(section: Section, services: dict[str, Service]) -> bool:
+    mode = section.text("network_mode") or "bridge"
+    if mode.startswith("service:") and mode.removeprefix("service:") in services:
+        return True
+    if mode not in ("bridge", "default"):
+        raise section.unsupported("network_mode", f"{mode} cannot be honoured; set network_mode in task.toml instead")
+    return False
+
+
+def _read_dependencies(sections: dict[str, Section], services: dict[str, Service]) -> None:
+    for name, section in sections.items():
+        needs = services[name]["depends_on"]
+        for other, _, alias in (link.partition(":") for link in section.texts("links")):
+            if other not in services:
+                raise section.invalid("links", f"there is no service {other}{suggestion(other, list(services))}")
+            services[other]["aliases"] += [alias] if alias else []
+            needs[other] = "service_started"
+        for other, options in section.named("depends_on").items():
+            options.known.append("restart")
+            condition, required = options.choice("condition", _CONDITIONS), options.flag("required") is not False
+            if other not in services and required:
+                raise options.invalid("", f"there is no such service{suggestion(other, list(services))}")
+            if condition == "service_healthy" and other in services and not services[other]["healthcheck"]:
+                raise options.unsupported("condition", f"{other} has no healthcheck in this file; give it one")
+            if other in services:
+                needs[other] = condition or "service_started"
+    try:
+        TopologicalSorter({name: service["depends_on"] for name, service in services.items()}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        raise sections[cycle[0]].invalid("depends_on", f"{' -> '.join(cycle)} is a cycle; break it") from None
+    for name, service in services.items():
+        service["aliases"] = [alias for alias in dict.fromkeys(service["aliases"]) if alias != name]
+        for alias in service["aliases"]:
+            if not SERVICE_NAME.fullmatch(alias):
+                raise sections[name].invalid("", f"{alias!r} cannot be a host's name; rename it")
+
+
+def _read_ports(sections: dict[str, Section], services: dict[str, Service]) -> None:
+    owners: dict[tuple[int, str], str] = {}
+    for name, section in sections.items():
+        ports = sorted(service_keys.read_ports(section))
+        for port in ports:
+            if owners.setdefault(port, name) != name:
+                raise section.unsupported(
+                    "expose" if "expose" in section.values else "ports",
+                    f"{owners[port]} and {name} both listen on port {port[0]}, and the services of a trial share one "
+                    "address; move one of them to another port",
+                )
+        services[name]["ports"] = [number for number, protocol in ports if protocol == "tcp"]

@@ -1,0 +1,144 @@
+"""The keys of a service that concern it alone."""
+
+import math
+import re
+
+from seatrial.protocol.names import MAIN_SERVICE
+from seatrial.protocol.plan import Healthcheck, Resources, Service
+from seatrial.tasks.compose.document import Section
+
+# They govern how Docker names, fetches, records or ends a container, and nothing that a trial can see.
+_NO_BEARING = [
+    "labels",
+    "annotations",
+    "logging",
+    "pull_policy",
+    "stop_signal",
+    "stop_grace_period",
+    "attach",
+    "develop",
+]
+
+# What a container has without asking, under Docker and here.
+_DEFAULT_CAPABILITIES = {
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+}
+
+_REFUSED = {
+    "a trial gets no privilege over its node": (
+        "privileged devices device_cgroup_rules security_opt sysctls cgroup cgroup_parent userns_mode uts runtime "
+        "isolation credential_spec use_api_socket oom_kill_disable oom_score_adj group_add"
+    ),
+    "each service has its own processes and files": "pid volumes_from",
+    "the trial's network policy sets up the network": "dns dns_opt dns_search domainname mac_address external_links",
+    "a pod cannot set this for one container": (
+        "ulimits pids_limit blkio_config cpuset cpu_count cpu_percent cpu_period cpu_quota cpu_rt_period "
+        "cpu_rt_runtime cpu_shares memswap_limit mem_swappiness storage_opt read_only"
+    ),
+    "write the service out in this file, and its set-up in its command": "extends post_start pre_stop provider models",
+    "ask for GPUs with `gpus` in task.toml, which gives them to main": "gpus",
+}
+
+
+def check_keys(section: Section, service: Service) -> None:
+    # The shim is every container's init, and the pod's containers share IPC.
+    section.known += [*_NO_BEARING, "init"]
+    for reason, keys in _REFUSED.items():
+        for key in keys.split():
+            section.only(key, ("false",), f"{reason}; remove this key")
+    section.only("ipc", ("private", "shareable"), "a trial shares no memory with its node or by service; remove this")
+    section.only("platform", ("linux", "linux/amd64", "linux/x86_64"), "choose nodes with spec.pod.nodeSelector")
+    section.only("scale", ("1",), "a service has one container; declare the others by name")
+    if service["name"] == MAIN_SERVICE and "command" not in section.values:
+        section.known += ["tty", "stdin_open"]  # The agent's commands get neither, under Docker too.
+    for key in ("tty", "stdin_open"):
+        if key not in section.known:
+            section.only(
+                key, ("false",), "a service has no terminal; remove this, and keep it up with `sleep infinity`"
+            )
+    for key, harmless in (("cap_add", _DEFAULT_CAPABILITIES), ("cap_drop", {"NET_RAW"})):
+        if others := {name.upper().removeprefix("CAP_") for name in section.texts(key)} - harmless:
+            raise section.unsupported(key, f"every container has the same capabilities; remove {min(others)}")
+
+
+def read_process(section: Section, service: Service) -> None:
+    service["entrypoint"] = section.words("entrypoint")
+    if (command := section.words("command")) is not None:
+        service["command"] = command
+    elif service["entrypoint"] is not None and service["command"] is None:
+        service["command"] = []  # A new entrypoint does not get the image's CMD.
+    service["user"] = section.user("user")
+    service["workdir"] = section.text("working_dir") or None
+    if service["workdir"] and not service["workdir"].startswith("/"):
+        raise section.wrong("working_dir", "an absolute path")
+    service["healthcheck"] = _healthcheck(section.table("healthcheck"))
+    restart = (section.text("restart") or "no").lower()
+    if not re.fullmatch(r"no|false|always|unless-stopped|on-failure(:\d+)?", restart):
+        raise section.wrong("restart", "no, always, unless-stopped or on-failure")
+    if restart not in ("no", "false") and service["name"] != MAIN_SERVICE:
+        service["restart"] = "on-failure" if restart.startswith("on-failure") else "always"
+
+
+def _healthcheck(section: Section) -> Healthcheck | None:
+    test = section.texts("test")
+    if isinstance(section.values.get("test"), str):
+        test.insert(0, "CMD-SHELL")
+    retries = section.whole("retries")
+    check: Healthcheck = {
+        "command": ["sh", "-c", " ".join(test[1:])] if test[:1] == ["CMD-SHELL"] else test[1:],
+        "interval_sec": section.duration("interval") or 30.0,
+        "timeout_sec": section.duration("timeout") or 30.0,
+        "start_period_sec": section.duration("start_period") or 0.0,
+        "start_interval_sec": section.duration("start_interval") or 5.0,
+        "retries": retries or 3,
+    }
+    if section.flag("disable") or test[:1] == ["NONE"] or not section.values:
+        return None
+    if not test:
+        raise section.unsupported("test", "an image's own HEALTHCHECK is not read; write its command here")
+    if test[0] not in ("CMD", "CMD-SHELL") or len(test) < 2:
+        raise section.wrong("test", "a string, or a list that starts with CMD, CMD-SHELL or NONE")
+    return check
+
+
+def read_ports(section: Section) -> set[tuple[int, str]]:
+    """The ports that the service listens on. Publishing one to the host has no effect inside a trial."""
+    ports: set[tuple[int, str]] = set()
+    for key in ("expose", "ports"):
+        for item in section.tables(key, short_for="target"):
+            item.known += ["published", "host_ip", "mode", "name", "app_protocol"]
+            parsed = re.fullmatch(r"(?:.*:)?(\d{1,5})(?:-(\d{1,5}))?(?:/(tcp|udp|sctp))?", item.required("target"))
+            if parsed is None or not 0 < int(parsed[1]) <= int(parsed[2] or parsed[1]) < 65536:
+                raise item.invalid("", f"{item.values['target']} is not a port such as 8080, 8080:80 or 53/udp")
+            protocol = item.text("protocol") or parsed[3] or "tcp"
+            ports |= {(port, protocol) for port in range(int(parsed[1]), int(parsed[2] or parsed[1]) + 1)}
+    return ports
+
+
+def read_resources(section: Section, service: Service, main: Resources) -> None:
+    """What task.toml or the job sets for main comes before what the compose file does."""
+    deploy = section.table("deploy")
+    deploy.known.append("labels")
+    deploy.only("replicas", ("1",), "a service has one container; declare the others by name")
+    deploy.only("mode", ("replicated",), "a service has one container; remove this")
+    deploy.only("restart_policy", (), "use the service's `restart`")
+    resources = deploy.table("resources")
+    limits, reservations = resources.table("limits"), resources.table("reservations")
+    limits.only("pids", (), "a pod cannot set this for one container; remove this key")
+    is_main = service["name"] == MAIN_SERVICE
+    if reservations.get("devices") and not (is_main and main["gpus"]):
+        raise reservations.unsupported("devices", "ask for GPUs with `gpus` in task.toml, which gives them to main")
+    cpus = [table.number("cpus") for table in (limits, section, reservations) if table.get("cpus")]
+    sizes = [(limits, "memory"), (section, "mem_limit"), (reservations, "memory"), (section, "mem_reservation")]
+    memory = [math.ceil((table.size(key, bare_unit=1) or 0) / 2**20) for table, key in sizes if table.get(key)]
+    if cpus and cpus[0]:
+        if is_main:
+            main["cpus"] = main["cpus"] or cpus[0]
+        else:
+            service["cpus"] = cpus[0]
+    if memory and memory[0]:
+        if is_main:
+            main["memory_mb"] = main["memory_mb"] or memory[0]
+        else:
+            service["memory_mb"] = memory[0]

@@ -1,0 +1,105 @@
+"""What each of a task's pods holds: the agent's, and those of separate verifiers."""
+
+from typing import TYPE_CHECKING
+
+from seatrial.protocol.names import MAIN_SERVICE
+from seatrial.protocol.plan import Environment, Network, Resources
+from seatrial.tasks.builds import Builds
+from seatrial.tasks.config import EnvironmentConfig, StepConfig, TaskConfig
+from seatrial.tasks.network import widened
+from seatrial.tasks.problems import invalid
+from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE
+from seatrial.tasks.services import new_service
+from seatrial.tasks.tree import TaskTree
+
+if TYPE_CHECKING:
+    from seatrial.api.settings import RunSettings
+
+_OTHER_COMPOSE_NAMES = ("docker-compose.yml", "compose.yaml", "compose.yml")
+
+
+class Environments:
+    def __init__(self, tree: TaskTree, config: TaskConfig, settings: "RunSettings", build_salt: str) -> None:
+        timeouts = settings.timeouts
+        self._timeout_sec = config.environment.build_timeout_sec * (
+            timeouts.environment_multiplier or timeouts.multiplier
+        )
+        self.builds = Builds(tree, self._timeout_sec, build_salt)
+        self.warnings: list[str] = []
+        self._tree = tree
+        self._task = config
+        self._settings = settings
+
+    def for_agent(self) -> Environment:
+        config = self._task.environment
+        network = widened(config.network, self._settings.extra_hosts.environment, "environment")
+        rebuilt = self._settings.force_build and self._tree.is_file(f"environment/{DOCKERFILE}")
+        return self._from_environment_directory(config, None if rebuilt else config.image, network)
+
+    def for_verifier(self, step: StepConfig | None) -> tuple[Environment, bool]:
+        """Also says whether the image bundles the tests. Settings come whole from one table, whatever the image."""
+        task, extra = self._task, self._settings.extra_hosts
+        own = (step and step.verifier.environment) or task.verifier.environment
+        config = (own or task.environment)._replace(healthcheck=None)
+        network = config.network if own else widened(config.network, extra.environment, "environment")
+        network = widened(network, extra.verifier, "verifier")
+        places = [(step.verifier.environment, f"steps/{step.name}/tests")] if step else []
+        for table, directory in [*places, (task.verifier.environment, "tests")]:
+            image = table.image if table else None
+            if image or self._has_definition(directory):
+                return self._environment(config, directory, image, network), True
+        return self._from_environment_directory(config, task.environment.image, network), False
+
+    def _from_environment_directory(
+        self, config: EnvironmentConfig, image: str | None, network: Network
+    ) -> Environment:
+        tree = self._tree
+        has_definition = self._has_definition("environment")
+        if not image and not has_definition:
+            raise tree.missing(f"environment/{DOCKERFILE}", "task.toml sets no environment.docker_image")
+        environment = self._environment(config, "environment", image, network)
+        if not has_definition and len(tree.under("environment")) > 1:
+            environment["upload"] = "environment"
+        return environment
+
+    def _has_definition(self, directory: str) -> bool:
+        if self._tree.is_file(f"{directory}/{COMPOSE_FILE}"):
+            return True
+        for path in (f"{directory}/{name}" for name in _OTHER_COMPOSE_NAMES):
+            if self._tree.is_file(path):
+                self.warnings.append(f"{path}: it starts no services; if it should, rename it to {COMPOSE_FILE}")
+        return self._tree.is_file(f"{directory}/{DOCKERFILE}")
+
+    def _environment(
+        self, config: EnvironmentConfig, directory: str, image: str | None, network: Network
+    ) -> Environment:
+        if config.workdir and not config.workdir.startswith("/"):
+            raise invalid(f"{config.where}.workdir", f"{config.workdir!r} is not an absolute path; start it with /")
+        environment: Environment = {
+            "services": [new_service(MAIN_SERVICE, image or "")],
+            "resources": self._resources(config.resources),
+            "network": network,
+            "env": config.env,
+            "workdir": config.workdir,
+            "upload": None,
+            "healthcheck": config.healthcheck,
+            "start_timeout_sec": self._timeout_sec,
+        }
+        if self._tree.is_file(f"{directory}/{COMPOSE_FILE}"):
+            from seatrial.tasks.compose.project import Project
+
+            Project(self._tree, directory, environment, self._settings.variables, self.builds).apply()
+        elif not image:
+            environment["services"][0]["image"] = self.builds.add(directory, f"{directory}/{DOCKERFILE}")
+        return environment
+
+    def _resources(self, declared: Resources) -> Resources:
+        job = self._settings.resources
+        gpus = declared["gpus"] if job.gpus is None else job.gpus
+        return {
+            "cpus": job.cpus or declared["cpus"],
+            "memory_mb": job.memory_mb or declared["memory_mb"],
+            "storage_mb": job.storage_mb or declared["storage_mb"],
+            "gpus": gpus,
+            "gpu_types": declared["gpu_types"] if gpus else [],
+        }

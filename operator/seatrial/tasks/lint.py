@@ -1,0 +1,85 @@
+"""Reads tasks on the user's own machine, as a job's preparation will."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import Error, TaskPlan
+from seatrial.protocol.templates import EMBEDDED
+from seatrial.tasks.config import FILE, parse
+from seatrial.tasks.discovery import discover
+from seatrial.tasks.resolve import resolve, task_name
+from seatrial.tasks.scan import COMPOSE_FILE, decode
+from seatrial.tasks.templates import parse_template
+
+if TYPE_CHECKING:
+    from seatrial.api.settings import RunSettings
+
+
+class Linted(NamedTuple):
+    name: str
+    plan: TaskPlan | None
+    error: Error | None
+    warnings: list[str]
+
+
+def lint(path: Path, settings: "RunSettings | None" = None) -> list[Linted]:
+    """One entry for each task at the path. Raises only if there is none."""
+    from seatrial.api.settings import RunSettings
+
+    return [_lint(directory, settings or RunSettings()) for directory in discover(path)]
+
+
+def _lint(directory: Path, settings: "RunSettings") -> Linted:
+    try:
+        name, plan, warnings, _ = resolve(directory, settings)
+    except TrialError as error:
+        return Linted(task_name(directory), None, {"type": error.kind, "message": error.message}, [])
+    return Linted(name, plan, None, warnings)
+
+
+def variables(directory: Path) -> dict[str, bool]:
+    """The variables that a task reads from its job, each with whether it has a default everywhere.
+
+    It needs no job and hashes nothing. What is broken yields nothing: resolving the task reports that.
+    """
+    found: list[tuple[str, bool]] = []
+    with suppress(TrialError, OSError):
+        values = parse(decode(FILE, (directory / FILE).read_bytes())).values
+        values.pop("metadata", None)
+        found += _in_config(values)
+        environment = values.get("environment")
+        own = environment.get("env", {}) if isinstance(environment, dict) else {}
+        for place in ("environment", "tests", "steps/*/tests"):
+            for path in directory.glob(f"{place}/{COMPOSE_FILE}"):
+                found += (use for use in _in_compose(path) if use[0] not in own)
+    required = {name for name, has_default in found if not has_default}
+    return {name: name not in required for name, _ in found if name.isidentifier()}
+
+
+def _in_config(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _in_config(item)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if key == "env" and isinstance(item, str) and (template := parse_template(item)):
+                yield template[0], template[1] is not None
+            elif key == "headers" and isinstance(item, str):
+                yield from ((use[1], use[2] is not None) for use in EMBEDDED.finditer(item))
+            else:
+                yield from _in_config(item, name)
+
+
+def _in_compose(path: Path) -> Iterator[tuple[str, bool]]:
+    from seatrial.tasks.compose.interpolation import RESERVED
+
+    env_file = path.with_name(".env")
+    stated = re.findall(rb"^\s*(?:export\s+)?(\w+)\s*=", env_file.read_bytes(), re.M) if env_file.is_file() else []
+    text = re.sub(r"(?m)(^|\s)#.*", "", decode(COMPOSE_FILE, path.read_bytes()))
+    for name, operator in re.findall(r"\$(?:\$|\{?(\w+)(:?[-+])?)", text):
+        if name and name not in RESERVED:
+            yield name, bool(operator) or name.encode() in stated

@@ -1,0 +1,107 @@
+"""What tasks need from the job that runs them. It is checked before any trial starts."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import Env, Environment, PlannedTask, TaskPlan
+from seatrial.protocol.templates import EMBEDDED
+from seatrial.tasks.network import normal_hosts
+from seatrial.tasks.resolve import job_artifacts
+from seatrial.tasks.templates import parse_template
+
+if TYPE_CHECKING:
+    from seatrial.api.evaljob import EvalJobSpec
+
+# A job's judge gives the test script these, with a placeholder for the key.
+JUDGE_VARIABLES = frozenset({"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"})
+
+
+class Use(NamedTuple):
+    """One template of a task."""
+
+    variable: str
+    has_default: bool
+    phase: str  # as a message names it
+    key: str  # the variable or header that it sets
+
+    @property
+    def is_for_tests(self) -> bool:
+        return self.phase in ("shared verifier", "separate verifier")
+
+
+def uses(plan: TaskPlan) -> Iterator[Use]:
+    yield from _environment_uses(plan["environment"], "environment")
+    yield from _uses(plan["solution_env"], "solution")
+    for server in plan["mcp_servers"]:
+        for header, value in server["headers"].items():
+            for found in EMBEDDED.finditer(value):
+                yield Use(found[1], found[2] is not None, "MCP headers", header)
+    for verifier in filter(None, (step["verifier"] for step in plan["steps"])):
+        if verifier["environment"]:
+            yield from _environment_uses(verifier["environment"], "verifier's environment")
+        yield from _uses(verifier["env"], "separate verifier" if verifier["environment"] else "shared verifier")
+
+
+def unmet(spec: "EvalJobSpec", tasks: Iterable[PlannedTask]) -> list[str]:
+    """One message for each thing that the job has to change, however many tasks it concerns."""
+    concerned: dict[str, list[str]] = {}
+    for task in tasks:
+        for problem in dict.fromkeys(_problems(spec, task["plan"]) if task["plan"] else []):
+            concerned.setdefault(problem, []).append(task["name"])
+    return [*_bad_settings(spec), *(f"{_some(names)}: {problem}" for problem, names in concerned.items())]
+
+
+def _problems(spec: "EvalJobSpec", plan: TaskPlan) -> Iterator[str]:
+    offered = {variable.name: variable for variable in spec.variables}
+    verifier = spec.verifier
+    for_tests = {variable.name for variable in verifier.env} | (JUDGE_VARIABLES if verifier.judge else set())
+    secrets = [variable.name for variable in verifier.env if variable.is_secret]
+    for use in uses(plan):
+        if _is_idle(spec, use.phase) or (use.is_for_tests and for_tests & {use.variable, use.key}):
+            continue
+        if use.variable not in offered and not use.has_default:
+            judge = ", or set spec.verifier.judge" if use.is_for_tests and use.variable in JUDGE_VARIABLES else ""
+            yield f"${{{use.variable}}} is read by the {use.phase}, and has no value; add it to spec.variables{judge}"
+        elif use.phase == "shared verifier" and use.variable in offered and offered[use.variable].is_secret:
+            secrets.append(use.variable)
+    shared = any(step["verifier"] and not step["verifier"]["environment"] for step in plan["steps"])
+    if shared and secrets and not verifier.allow_secrets_in_shared and not spec.regrade:
+        yield (
+            f"the Secret in {secrets[0]} would reach a shared verifier, where a process that the agent left could read "
+            "it; use spec.verifier.judge or spec.verifier.mode: separate, or set spec.verifier.allowSecretsInShared"
+        )
+
+
+def _is_idle(spec: "EvalJobSpec", phase: str) -> bool:
+    kinds = {agent.kind for agent in spec.agents}
+    if phase == "solution":
+        return spec.regrade is not None or "oracle" not in kinds
+    if phase == "MCP headers":
+        return spec.regrade is not None or kinds <= {"oracle", "nop"}
+    return spec.regrade is not None and phase in ("environment", "shared verifier")
+
+
+def _bad_settings(spec: "EvalJobSpec") -> Iterator[str]:
+    try:
+        job_artifacts(spec)
+        for phase in ("environment", "agent", "verifier"):
+            normal_hosts(getattr(spec.extra_hosts, phase), f"spec.extraHosts.{phase}")
+    except TrialError as error:
+        yield error.message
+
+
+def _environment_uses(environment: Environment, phase: str) -> Iterator[Use]:
+    for env in (environment["env"], *(service["env"] for service in environment["services"])):
+        yield from _uses(env, phase)
+
+
+def _uses(env: Env, phase: str) -> Iterator[Use]:
+    for key, value in env.items():
+        if template := parse_template(value):
+            yield Use(template[0], template[1] is not None, phase, key)
+
+
+def _some(names: list[str]) -> str:
+    first, *others = dict.fromkeys(names)
+    return f"task {first}" + (f" and {len(others)} more" if others else "")

@@ -1,0 +1,183 @@
+"""A task and a job's settings in, a plan out: every default, inheritance and override is applied here."""
+
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.names import MAIN_SERVICE
+from seatrial.protocol.plan import AgentPhase, Artifact, Environment, Hook, Step, TaskPlan, VerifierPhase
+from seatrial.tasks.config import FILE, StepConfig, TaskConfig, parse, read_config, read_name
+from seatrial.tasks.declarations import read_artifacts
+from seatrial.tasks.environments import Environments
+from seatrial.tasks.fields import Table
+from seatrial.tasks.network import widened
+from seatrial.tasks.problems import invalid, suggestion
+from seatrial.tasks.scan import Scanner
+from seatrial.tasks.tree import OVERLAY, TaskTree, read_tree
+
+if TYPE_CHECKING:
+    from seatrial.api.settings import RunSettings
+
+AGENT_SETUP_SEC = 360.0
+MAX_WARNINGS = 20
+_LOGS_ARTIFACTS = "/logs/artifacts"
+
+
+class Resolved(NamedTuple):
+    name: str
+    plan: TaskPlan
+    warnings: list[str]
+    tree: TaskTree
+
+
+def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = "") -> Resolved:
+    """Raises InvalidTaskError or UnsupportedTaskError. A `build_salt` makes every build a new one."""
+    tree = task if isinstance(task, TaskTree) else read_tree(task)
+    config = read_config(tree.text(FILE))
+    planner = _Planner(tree, config, settings, build_salt)
+    plan = planner.plan()
+    warnings = list(dict.fromkeys(config.warnings + planner.environments.warnings + planner.warnings))
+    if len(warnings) > MAX_WARNINGS:
+        warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]
+    return Resolved(config.name or tree.name, plan, warnings, tree)
+
+
+def task_name(directory: Path) -> str:
+    """The name of a task that may be broken."""
+    with suppress(TrialError):
+        tree = TaskTree(directory.name, Scanner(str(directory)).scan([FILE]))
+        return read_name(parse(tree.text(FILE))) or directory.name
+    return directory.name
+
+
+def job_artifacts(settings: "RunSettings") -> list[Artifact]:
+    return read_artifacts(Table("spec", {"artifacts": settings.artifacts}))
+
+
+class _Planner:
+    def __init__(self, tree: TaskTree, config: TaskConfig, settings: "RunSettings", build_salt: str) -> None:
+        self.environments = Environments(tree, config, settings, build_salt)
+        self.warnings: list[str] = []
+        self._tree = tree
+        self._task = config
+        self._settings = settings
+        self._environment = self.environments.for_agent()
+
+    def plan(self) -> TaskPlan:
+        task, tree, timeouts = self._task, self._tree, self._settings.timeouts
+        steps = [self._step(step) for step in task.steps] or [self._step(None)]
+        trajectory = "trajectory.json" if tree.is_file("trajectory.json") else None
+        for_agent = [trajectory, *_files_of(self._environment)]
+        for_agent += [path for step in steps for path in (step["instruction"], step["workdir"])]
+        verifiers = [step["verifier"] for step in steps if step["verifier"]]
+        for_verifier = [path for phase in verifiers for path in (*phase["tests"], *_files_of(phase["environment"]))]
+        plan: TaskPlan = {
+            "environment": self._environment,
+            "steps": steps,
+            "reward_strategy": task.reward_strategy,
+            "builds": self.environments.builds.by_key,
+            "solution_env": task.solution_env,
+            "mcp_servers": task.environment.mcp_servers,
+            "skills_dir": task.environment.skills_dir,
+            "agent_setup_timeout_sec": AGENT_SETUP_SEC * (timeouts.agent_setup_multiplier or timeouts.multiplier),
+            "agent_files": tree.fingerprint(for_agent),
+            "solution_files": tree.fingerprint(step["solution"] for step in steps),
+            "verifier_files": tree.fingerprint(for_verifier),
+        }
+        if trajectory:
+            plan["trajectory"] = trajectory
+        return plan
+
+    def _step(self, step: StepConfig | None) -> Step:
+        tree, task = self._tree, self._task
+        home = f"steps/{step.name}/" if step else ""
+        instruction = f"{home}instruction.md"
+        if not tree.is_file(instruction):
+            raise tree.missing(instruction, "it is what the agent is asked to do")
+        solution = next(filter(tree.is_dir, (f"{home}solution", "solution")), None)
+        if solution and f"{solution}/solve.sh" in tree.ignored:
+            raise tree.missing(f"{solution}/solve.sh", "the oracle runs it")
+        hooks = task.verifier.hooks + (step.verifier.hooks if step else [])
+        artifacts = self._artifacts(step)
+        self._check_services(hooks, artifacts)
+        return {
+            "name": step.name if step else None,
+            "instruction": instruction,
+            "solution": solution,
+            "workdir": f"{home}workdir" if step and tree.is_dir(f"{home}workdir") else None,
+            "healthcheck": step.healthcheck if step else None,
+            "agent": self._agent(step),
+            "hooks": hooks,
+            "artifacts": artifacts,
+            "verifier": None if self._settings.verifier.mode == "none" else self._verifier(step),
+            "min_reward": step.min_reward if step and self._settings.verifier.mode != "none" else {},
+        }
+
+    def _agent(self, step: StepConfig | None) -> AgentPhase:
+        task, timeouts = self._task.agent, self._settings.timeouts
+        own = step.agent if step else task
+        timeout = timeouts.agent_seconds or (task.timeout_sec if own.timeout_sec is None else own.timeout_sec)
+        network = own.network or task.network or self._environment["network"]
+        return {
+            "timeout_sec": None if timeout is None else timeout * (timeouts.agent_multiplier or timeouts.multiplier),
+            "user": own.user or task.user,
+            "network": widened(network, self._settings.extra_hosts.agent, "agent"),
+        }
+
+    def _verifier(self, step: StepConfig | None) -> VerifierPhase:
+        task, settings = self._task.verifier, self._settings
+        own = step.verifier if step else task
+        separate = settings.verifier.mode == "separate" or (task.separate if own.separate is None else own.separate)
+        environment, bundled = self.environments.for_verifier(step) if separate else (None, False)
+        network = own.network or task.network or (environment or self._environment)["network"]
+        multiplier = settings.timeouts.verifier_multiplier or settings.timeouts.multiplier
+        overlay = [OVERLAY] if self._tree.is_dir(OVERLAY) and (bundled or step) else []
+        return {
+            "environment": environment,
+            "tests": ([] if bundled else self._tests(step)) + overlay,
+            # A step never takes the task's timeout: it has the default unless it sets its own.
+            "timeout_sec": (settings.timeouts.verifier_seconds or own.timeout_sec) * multiplier,
+            "user": own.user or task.user,
+            "env": task.env | own.env,
+            "network": widened(network, settings.extra_hosts.verifier, "verifier"),
+        }
+
+    def _tests(self, step: StepConfig | None) -> list[str]:
+        directories = ["tests", *([f"steps/{step.name}/tests"] if step else [])]
+        scripts = [f"{directory}/test.sh" for directory in directories]
+        ignored = [script for script in scripts if script in self._tree.ignored]
+        if scripts[-1] in ignored or not any(map(self._tree.is_file, scripts)):
+            raise self._tree.missing((ignored or scripts)[-1], "it is what grades the task")
+        return list(filter(self._tree.is_dir, directories))
+
+    def _artifacts(self, step: StepConfig | None) -> list[Artifact]:
+        declared = self._task.artifacts + job_artifacts(self._settings) + (step.artifacts if step else [])
+        if not any(each["source"] == _LOGS_ARTIFACTS and each["service"] == MAIN_SERVICE for each in declared):
+            declared = read_artifacts(Table(FILE, {"artifacts": [_LOGS_ARTIFACTS]})) + declared
+        claimed: dict[PurePosixPath, Artifact] = {}
+        for artifact in declared:
+            destination = PurePosixPath(artifact["destination"])
+            first = claimed.setdefault(destination, artifact)
+            if (first["source"], first["service"]) != (artifact["source"], artifact["service"]):
+                self.warnings.append(
+                    f"{FILE}: artifacts: {artifact['source']} is skipped, since {first['source']} is also kept at "
+                    f"{destination}; give it a destination of its own"
+                )
+        return declared
+
+    def _check_services(self, hooks: list[Hook], artifacts: list[Artifact]) -> None:
+        services = [service["name"] for service in self._environment["services"]]
+        named = [("verifier.collect", hook["service"]) for hook in hooks]
+        for key, name in named + [("artifacts", artifact["service"]) for artifact in artifacts]:
+            if name not in services:
+                mend = suggestion(name, services) or "; add it there"
+                raise invalid(f"{FILE}: {key}", f"environment/docker-compose.yaml has no service {name}{mend}")
+
+
+def _files_of(environment: Environment | None) -> list[str | None]:
+    """The task's files that reach a pod other than through an image."""
+    if environment is None:
+        return []
+    mounts = [mount for service in environment["services"] for mount in service["mounts"]]
+    return [environment["upload"], *(mount["source"] for mount in mounts if mount["kind"] == "bind")]

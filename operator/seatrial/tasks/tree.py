@@ -1,0 +1,156 @@
+"""A task's files, read once: what is in them, what they hash to, and the clean copy that trials use."""
+
+import hashlib
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from seatrial.tasks.cleaning import INSTRUCTION, cleaned_scripts, instruction_text
+from seatrial.tasks.problems import invalid
+from seatrial.tasks.scan import COMPOSE_FILE, Entry, Scanner, decode, gitignore
+
+# A job's verifier files are kept here too, so that they can go on top of a step's tests or an image's.
+OVERLAY = ".overlay/tests"
+
+_DIGESTED = ("task.toml", "instruction.md", "README.md", "trajectory.json", "environment", "tests", "solution", "steps")
+_LITTER = re.compile(r"(^|/)(__pycache__/|(\.DS_Store|[^/]*(\.pyc|\.swp|\.swo|~))(/|$))")
+_DIRECTORY = Entry("directory", 0o755)
+
+
+@dataclass(frozen=True)
+class TaskTree:
+    name: str
+    entries: dict[str, Entry]  # as they are on disk, by their path in the task
+    ignored: frozenset[str] = frozenset()  # by a .harborignore
+    template: str | None = None
+
+    def with_files(self, overlay: "TaskTree") -> "TaskTree":
+        """Directories merge. Anything else in the overlay replaces what was there."""
+        replaced = tuple(
+            f"{path}/" for path, entry in overlay.entries.items() if entry.kind != "directory" and self.is_dir(path)
+        )
+        kept = {path: entry for path, entry in self.entries.items() if not path.startswith(replaced)}
+        return replace(self, entries=kept | overlay.entries)
+
+    def with_verifier_files(self, overlay: "TaskTree") -> "TaskTree":
+        """`overlay` was read under tests/."""
+        again = {f".overlay/{path}": entry for path, entry in overlay.entries.items()}
+        return self.with_files(replace(overlay, entries=overlay.entries | {".overlay": _DIRECTORY} | again))
+
+    def with_instruction(self, template: str | None) -> "TaskTree":
+        """Replaces each instruction. `{{ instruction }}` stands for the task's own."""
+        return replace(self, template=template)
+
+    def is_file(self, path: str) -> bool:
+        return path in self.entries and bool(self.entries[path].source)
+
+    def is_dir(self, path: str) -> bool:
+        return path == "." or (path in self.entries and self.entries[path].kind == "directory")
+
+    def text(self, path: str) -> str:
+        if not self.is_file(path):
+            raise self.missing(path)
+        refuse_lfs_pointer(path, self.entries[path])
+        return decode(path, self.entries[path].read(path))
+
+    def missing(self, path: str, need: str = "the task needs it") -> Exception:
+        if path in self.ignored:
+            return invalid(path, f"a .harborignore leaves it out, but {need}; remove that pattern")
+        alike = [other for other in self.entries if other.lower() == path.lower() and other != path]
+        return invalid(path, f"there is no such file, and {need}; {f'rename {alike[0]}' if alike else 'add it'}")
+
+    def under(self, path: str) -> dict[str, Entry]:
+        """A file, or a directory with all that it holds, as it is stored."""
+        prefix = "" if path == "." else f"{path}/"
+        return {each: entry for each, entry in self.stored.items() if each == path or each.startswith(prefix)}
+
+    def fingerprint(self, paths: Iterable[str | None]) -> str:
+        """Changes exactly when what is stored at these paths does."""
+        used = {each: entry for path in set(paths) if path for each, entry in self.under(path).items()}
+        for path, entry in used.items():
+            refuse_lfs_pointer(path, entry)
+        return fingerprint(used)
+
+    @cached_property
+    def stored(self) -> dict[str, Entry]:
+        instructions = {
+            path: entry.holding(instruction_text(path, entry, self.template).encode())
+            for path, entry in self.entries.items()
+            if entry.kind == "file" and INSTRUCTION.fullmatch(path)
+        }
+        return self.entries | cleaned_scripts(self.entries) | instructions
+
+    @cached_property
+    def key(self) -> str:
+        """Names the stored copy."""
+        return fingerprint(self.stored)
+
+    @cached_property
+    def digest(self) -> str:
+        """What Harbor calls the task's digest, over the files as they were saved."""
+        rules = gitignore(".gitignore", self.entries[".gitignore"]) if self.is_file(".gitignore") else None
+        is_left_out = _LITTER.search if rules is None else rules.match_file
+        digest = hashlib.sha256()
+        for path, entry in sorted(self.entries.items()):
+            if entry.source and entry.hashed and path.partition("/")[0] in _DIGESTED and not is_left_out(path):
+                digest.update(os.fsencode(f"{path}\0{entry.sha256}\n"))
+        return f"sha256:{digest.hexdigest()}"
+
+    def store(self, destination: Path, link: bool = False) -> None:
+        """Writes the clean copy to a new directory. Ask for hard links only if the source will never change."""
+        entries = sorted(self.stored.items())
+        destination.mkdir(parents=True)
+        for path, entry in entries:
+            _write(entry, f"{destination}/{path}", link)
+        for path, entry in reversed(entries):
+            if entry.kind == "directory":
+                # Its owner has to be able to remove the copy.
+                os.chmod(f"{destination}/{path}", entry.mode | 0o700)
+
+
+def read_tree(directory: Path, name: str | None = None) -> TaskTree:
+    """Other things in the directory, such as a .git or earlier results, count only if a compose file can reach them."""
+    scanner = Scanner(str(directory))
+    entries = scanner.scan([*_DIGESTED, ".gitignore"])
+    composes = [path for path, entry in entries.items() if posixpath.basename(path) == COMPOSE_FILE and entry.source]
+    if any(re.search(rb"\.\.(?!\.)", entries[path].read(path)) for path in composes):
+        entries = scanner.scan()
+    return TaskTree(name or Path(os.path.abspath(directory)).name, entries, frozenset(scanner.ignored))
+
+
+def read_overlay(directory: Path, under: str = "") -> TaskTree:
+    """Every file of a directory, as if it lay at `under` in a task."""
+    entries = Scanner(str(directory), under).scan()
+    return TaskTree(directory.name, ({under: _DIRECTORY} if under else {}) | entries)
+
+
+def fingerprint(entries: dict[str, Entry]) -> str:
+    digest = hashlib.sha256()
+    for path, entry in sorted(entries.items()):
+        digest.update(os.fsencode(f"{path}\0{entry.kind}\0{entry.mode:o}\0{entry.link or entry.sha256}\0"))
+    return digest.hexdigest()
+
+
+def refuse_lfs_pointer(path: str, entry: Entry) -> None:
+    if entry.lfs_pointer:
+        raise invalid(path, "this is a Git LFS pointer, not the file; fetch it with `git lfs pull`, or push it to LFS")
+
+
+def _write(entry: Entry, target: str, link: bool) -> None:
+    if entry.kind == "directory":
+        os.mkdir(target)
+    elif entry.kind == "link":
+        os.symlink(entry.link, target)
+    elif entry.content is None and link:
+        os.link(entry.source, target)
+    else:
+        if entry.content is None:
+            shutil.copyfile(entry.source, target)
+        else:
+            Path(target).write_bytes(entry.content)
+        os.chmod(target, entry.mode)
