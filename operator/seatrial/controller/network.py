@@ -81,15 +81,16 @@ def widening_policy(pod_labels: dict[str, str], policies: Iterable[Manifest]) ->
 
     Ours is known by its content, so an edit of it counts too.
     """
+    label = pod_labels.get(names.NETWORK_LABEL, "")
     for policy in policies:
-        spec = policy["spec"]
+        name, spec = policy["metadata"]["name"], policy["spec"]
         rules = {key: value for key, value in spec.items() if key != "podSelector" and value}
-        if not _selects(spec.get("podSelector", {}), pod_labels):
-            continue
-        ours = pod_labels.get(names.NETWORK_LABEL, "").endswith(f"-{_fingerprint(rules)}")
-        edited = policy["metadata"]["name"] == _policy_name(pod_labels.get(names.NETWORK_LABEL, ""))
-        if not ours and (edited or any(direction.lower() in rules for direction in spec["policyTypes"])):
-            return str(policy["metadata"]["name"])
+        selected = _selects(spec.get("podSelector", {}), pod_labels)
+        if name == _policy_name(label):
+            if not selected or not label.endswith(_fingerprint(rules)):
+                return str(name)
+        elif selected and any(direction.lower() in rules for direction in spec["policyTypes"]):
+            return str(name)
     return None
 
 

@@ -1,5 +1,6 @@
 """The pod's name server, when its network is not public throughout. No query leaves the pod as DNS."""
 
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -8,6 +9,8 @@ from contextlib import suppress
 from seatrial.protocol.errors import TrialError
 
 _MAX_AT_ONCE = 16
+# Refused names are shown to users, so only plain ones are looked at.
+_HOST = re.compile(r"[a-z0-9_.-]+")
 
 
 class Resolver:
@@ -57,7 +60,7 @@ def answer(wire: bytes, look_up: Callable[[str], str | None]) -> bytes | None:
     reply.flags |= flags.AA
     host = question.name.to_text(omit_final_dot=True).lower()
     try:
-        address = None if host.endswith(".arpa") else look_up(host)
+        address = look_up(host) if _HOST.fullmatch(host) and not host.endswith(".arpa") else None
     except TrialError:
         reply.set_rcode(rcode.SERVFAIL)
         return reply.to_wire()

@@ -1,0 +1,44 @@
+"""Runs in a pod. Evaluates each expression in the JSON argument, and prints what came of it."""
+
+import json
+import socket
+import ssl
+import sys
+import urllib.request
+
+BLOCKED = "blocked"
+TIMEOUT = 20
+
+
+def get(url, host=None, authority=None):
+    context = ssl.create_default_context(cadata=authority) if authority else None
+    request = urllib.request.Request(url, headers={"Host": host} if host else {})
+    return urllib.request.urlopen(request, timeout=TIMEOUT, context=context).read().decode()
+
+
+def handshake(address, host, authority):
+    context = ssl.create_default_context(cadata=authority)
+    return bool(context.wrap_socket(socket.create_connection((address, 443), TIMEOUT), server_hostname=host))
+
+
+def resolve(host):
+    return socket.gethostbyname(host)
+
+
+def datagram(address, port):
+    with socket.socket(type=socket.SOCK_DGRAM) as connection:
+        connection.settimeout(TIMEOUT)
+        connection.connect((address, port))
+        connection.send(b"ping")
+        return connection.recv(100).decode()
+
+
+def outcome(expression):
+    try:
+        return eval(expression)
+    except OSError:
+        return BLOCKED
+
+
+if __name__ == "__main__":
+    print(json.dumps({name: outcome(expression) for name, expression in json.loads(sys.argv[1]).items()}))
