@@ -11,8 +11,8 @@ from seatrial.tasks.declarations import read_artifacts, read_healthcheck, read_h
 from seatrial.tasks.fields import Table
 from seatrial.tasks.network import baseline_policy, phase_policy
 from seatrial.tasks.problems import invalid, suggestion
+from seatrial.tasks.scan import TASK_FILE
 
-FILE = "task.toml"
 MAX_STEPS = 256
 
 _TASK_NAME = re.compile(r"(?!.*\.\.)[a-zA-Z0-9][\w.-]*/[a-zA-Z0-9][\w.-]*", re.ASCII)
@@ -71,10 +71,10 @@ class TaskConfig(NamedTuple):
 
 def parse(text: str) -> Table:
     try:
-        return Table(FILE, tomllib.loads(text))
+        return Table(TASK_FILE, tomllib.loads(text))
     except (ValueError, RecursionError) as error:
         hint = '; strings need straight quotes (")' if re.search("= *[\u201c\u201d\u2018\u2019]", text) else ""
-        raise invalid(FILE, f"this is not valid TOML: {error}{hint}") from None
+        raise invalid(TASK_FILE, f"this is not valid TOML: {error}{hint}") from None
 
 
 def read_config(text: str) -> TaskConfig:
@@ -110,7 +110,9 @@ def _unknown_keys(root: Table) -> list[str]:
     strays = [
         key for key in ("artifacts", "multi_step_reward_strategy") if isinstance(metadata, dict) and key in metadata
     ]
-    warnings = [f"{FILE}: metadata.{key}: it has no effect here; move it above the first [table]" for key in strays]
+    warnings = [
+        f"{TASK_FILE}: metadata.{key}: it has no effect here; move it above the first [table]" for key in strays
+    ]
     for table, key in root.unknown():
         homes = [other.path for other in (root, *root.children) if key in other.known and "[" not in other.path]
         hint = suggestion(key, table.known)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.names import MAIN_SERVICE
 from seatrial.protocol.plan import AgentPhase, Artifact, Environment, Hook, Step, TaskPlan, VerifierPhase
-from seatrial.tasks.config import FILE, StepConfig, TaskConfig, parse, read_config, read_name
+from seatrial.tasks.config import StepConfig, TaskConfig, parse, read_config, read_name
 from seatrial.tasks.declarations import read_artifacts
 from seatrial.tasks.environments import Environments
 from seatrial.tasks.fields import Table
 from seatrial.tasks.network import widened
 from seatrial.tasks.problems import invalid, suggestion
-from seatrial.tasks.scan import Scanner
+from seatrial.tasks.scan import TASK_FILE, Scanner
 from seatrial.tasks.tree import OVERLAY, TaskTree, read_tree
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Resolved(NamedTuple):
 def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = "") -> Resolved:
     """Raises InvalidTaskError or UnsupportedTaskError. A `build_salt` makes every build a new one."""
     tree = task if isinstance(task, TaskTree) else read_tree(task)
-    config = read_config(tree.text(FILE))
+    config = read_config(tree.text(TASK_FILE))
     planner = _Planner(tree, config, settings, build_salt)
     plan = planner.plan()
     warnings = list(dict.fromkeys(config.warnings + planner.environments.warnings + planner.warnings))
@@ -46,8 +46,8 @@ def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = ""
 def task_name(directory: Path) -> str:
     """The name of a task that may be broken."""
     with suppress(TrialError):
-        tree = TaskTree(directory.name, Scanner(str(directory)).scan([FILE]))
-        return read_name(parse(tree.text(FILE))) or directory.name
+        tree = TaskTree(directory.name, Scanner(str(directory)).scan([TASK_FILE]))
+        return read_name(parse(tree.text(TASK_FILE))) or directory.name
     return directory.name
 
 
@@ -154,14 +154,14 @@ class _Planner:
     def _artifacts(self, step: StepConfig | None) -> list[Artifact]:
         declared = self._task.artifacts + job_artifacts(self._settings) + (step.artifacts if step else [])
         if not any(each["source"] == _LOGS_ARTIFACTS and each["service"] == MAIN_SERVICE for each in declared):
-            declared = read_artifacts(Table(FILE, {"artifacts": [_LOGS_ARTIFACTS]})) + declared
+            declared = read_artifacts(Table(TASK_FILE, {"artifacts": [_LOGS_ARTIFACTS]})) + declared
         claimed: dict[PurePosixPath, Artifact] = {}
         for artifact in declared:
             destination = PurePosixPath(artifact["destination"])
             first = claimed.setdefault(destination, artifact)
             if (first["source"], first["service"]) != (artifact["source"], artifact["service"]):
                 self.warnings.append(
-                    f"{FILE}: artifacts: {artifact['source']} is skipped, since {first['source']} is also kept at "
+                    f"{TASK_FILE}: artifacts: {artifact['source']} is skipped, since {first['source']} is also kept at "
                     f"{destination}; give it a destination of its own"
                 )
         return declared
@@ -172,7 +172,7 @@ class _Planner:
         for key, name in named + [("artifacts", artifact["service"]) for artifact in artifacts]:
             if name not in services:
                 mend = suggestion(name, services) or "; add it there"
-                raise invalid(f"{FILE}: {key}", f"environment/docker-compose.yaml has no service {name}{mend}")
+                raise invalid(f"{TASK_FILE}: {key}", f"environment/docker-compose.yaml has no service {name}{mend}")
 
 
 def _files_of(environment: Environment | None) -> list[str | None]:

@@ -6,18 +6,19 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from seatrial.tasks.problems import invalid
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+    from pathspec import PathSpec
 
 MAX_ENTRIES = 200_000
 MAX_BYTES = 20 << 30
 MAX_DEPTH = 128
 MAX_TEXT_BYTES = 4 << 20
 IGNORE_FILE = ".harborignore"
+TASK_FILE = "task.toml"
 DOCKERFILE = "Dockerfile"
 COMPOSE_FILE = "docker-compose.yaml"
 
@@ -28,7 +29,7 @@ _PLAIN_LINK = re.compile(r"((\.\.?/)*)(?!(.*/)?\.\.(/|$)).*|(\.\./)*\.\.", re.DO
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}")
 _CHUNK = 1 << 20
 
-_Rules = list[tuple[str, "GitIgnoreSpec"]]
+_Rules = list[tuple[str, "PathSpec[Any]"]]
 
 
 class Entry(NamedTuple):
@@ -69,11 +70,13 @@ def decode(path: str, content: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def gitignore(path: str, entry: Entry) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
+def gitignore(path: str, entry: Entry, like_git: bool = True) -> "PathSpec[Any]":
+    """Harbor's digest lets the last matching pattern win even where git would not."""
+    from pathspec import GitIgnoreSpec, PathSpec
 
+    lines = decode(path, entry.read(path)).splitlines()
     try:
-        return GitIgnoreSpec.from_lines(decode(path, entry.read(path)).splitlines())
+        return GitIgnoreSpec.from_lines(lines) if like_git else PathSpec.from_lines("gitignore", lines)
     except (ValueError, re.error) as error:
         raise invalid(path, f"{error}; write the pattern as in a .gitignore") from None
 
@@ -106,12 +109,8 @@ class Scanner:
         self, path: str, real: str, names: Iterable[str], rules: _Rules, parents: tuple[str, ...], linked: bool
     ) -> None:
         names = sorted(names)
-        if IGNORE_FILE in names and _IGNORE_SCOPE.match(path):
-            ignore_file = f"{path}/{IGNORE_FILE}"
-            source = self._follow(ignore_file, f"{real}/{IGNORE_FILE}")
-            if not os.path.isfile(source):
-                raise invalid(ignore_file, "it has to be a plain file")
-            rules = [*rules, (path, gitignore(ignore_file, Entry("file", 0, source, os.path.getsize(source))))]
+        if IGNORE_FILE in names:
+            rules = rules + self._rules_in(path, real)
         for name in names:
             child, source = posixpath.join(path, name), f"{real}/{name}"
             if (name == IGNORE_FILE and _IGNORE_SCOPE.match(path)) or _is_ignored(child, source, rules):
@@ -156,15 +155,20 @@ class Scanner:
         path, directory = self._under, self._root
         rules: _Rules = []
         for name in os.path.relpath(real, self._root).split("/"):
-            ignore_file = f"{directory}/{IGNORE_FILE}"
-            if _IGNORE_SCOPE.match(path) and os.path.isfile(ignore_file):
-                source = self._follow(f"{path}/{IGNORE_FILE}", ignore_file)
-                entry = Entry("file", 0, source, os.path.getsize(source))
-                rules.append((path, gitignore(f"{path}/{IGNORE_FILE}", entry)))
+            rules += self._rules_in(path, directory)
             path, directory = posixpath.join(path, name), f"{directory}/{name}"
             if _is_ignored(path, directory, rules):
                 return True
         return False
+
+    def _rules_in(self, path: str, real: str) -> _Rules:
+        if not _IGNORE_SCOPE.match(path) or not os.path.lexists(f"{real}/{IGNORE_FILE}"):
+            return []
+        ignore_file = f"{path}/{IGNORE_FILE}"
+        source = self._follow(ignore_file, f"{real}/{IGNORE_FILE}")
+        if not os.path.isfile(source):
+            raise invalid(ignore_file, "it has to be a plain file")
+        return [(path, gitignore(ignore_file, Entry("file", 0, source, os.path.getsize(source))))]
 
     def _add(self, path: str, entry: Entry) -> None:
         self._entries[path] = entry

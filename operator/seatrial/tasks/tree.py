@@ -18,6 +18,7 @@ from seatrial.tasks.scan import COMPOSE_FILE, Entry, Scanner, decode, gitignore
 OVERLAY = ".overlay/tests"
 
 _DIGESTED = ("task.toml", "instruction.md", "README.md", "trajectory.json", "environment", "tests", "solution", "steps")
+PARTS = (*_DIGESTED, ".gitignore")
 _LITTER = re.compile(r"(^|/)(__pycache__/|(\.DS_Store|[^/]*(\.pyc|\.swp|\.swo|~))(/|$))")
 _DIRECTORY = Entry("directory", 0o755)
 
@@ -93,7 +94,9 @@ class TaskTree:
     @cached_property
     def digest(self) -> str:
         """What Harbor calls the task's digest, over the files as they were saved."""
-        rules = gitignore(".gitignore", self.entries[".gitignore"]) if self.is_file(".gitignore") else None
+        rules = (
+            gitignore(".gitignore", self.entries[".gitignore"], like_git=False) if self.is_file(".gitignore") else None
+        )
         is_left_out = _LITTER.search if rules is None else rules.match_file
         digest = hashlib.sha256()
         for path, entry in sorted(self.entries.items()):
@@ -116,11 +119,16 @@ class TaskTree:
 def read_tree(directory: Path, name: str | None = None) -> TaskTree:
     """Other things in the directory, such as a .git or earlier results, count only if a compose file can reach them."""
     scanner = Scanner(str(directory))
-    entries = scanner.scan([*_DIGESTED, ".gitignore"])
+    entries = scanner.scan(PARTS)
     composes = [path for path, entry in entries.items() if posixpath.basename(path) == COMPOSE_FILE and entry.source]
-    if any(re.search(rb"\.\.(?!\.)", entries[path].read(path)) for path in composes):
+    if any(reaches_outside(entries[path].read(path)) for path in composes):
         entries = scanner.scan()
     return TaskTree(name or Path(os.path.abspath(directory)).name, entries, frozenset(scanner.ignored))
+
+
+def reaches_outside(compose_file: bytes) -> bool:
+    """Whether it may name a path outside its own directory."""
+    return re.search(rb"(?<!\.)\.\.(?!\.)", compose_file) is not None
 
 
 def read_overlay(directory: Path, under: str = "") -> TaskTree:

@@ -1,61 +1,40 @@
-"""Reads tasks on the user's own machine, as a job's preparation will."""
+"""Which variables a task reads, for a client that has yet to write the job."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from seatrial.protocol.errors import TrialError
-from seatrial.protocol.plan import Error, TaskPlan
 from seatrial.protocol.templates import EMBEDDED
-from seatrial.tasks.config import FILE, parse
-from seatrial.tasks.discovery import discover
-from seatrial.tasks.resolve import resolve, task_name
-from seatrial.tasks.scan import COMPOSE_FILE, decode
+from seatrial.tasks.scan import COMPOSE_FILE, TASK_FILE, decode
 from seatrial.tasks.templates import parse_template
 
-if TYPE_CHECKING:
-    from seatrial.api.settings import RunSettings
 
-
-class Linted(NamedTuple):
-    name: str
-    plan: TaskPlan | None
-    error: Error | None
-    warnings: list[str]
-
-
-def lint(path: Path, settings: "RunSettings | None" = None) -> list[Linted]:
-    """One entry for each task at the path. Raises only if there is none."""
-    from seatrial.api.settings import RunSettings
-
-    return [_lint(directory, settings or RunSettings()) for directory in discover(path)]
-
-
-def _lint(directory: Path, settings: "RunSettings") -> Linted:
-    try:
-        name, plan, warnings, _ = resolve(directory, settings)
-    except TrialError as error:
-        return Linted(task_name(directory), None, {"type": error.kind, "message": error.message}, [])
-    return Linted(name, plan, None, warnings)
-
-
-def variables(directory: Path) -> dict[str, bool]:
+def task_variables(directory: Path) -> dict[str, bool]:
     """The variables that a task reads from its job, each with whether it has a default everywhere.
 
     It needs no job and hashes nothing. What is broken yields nothing: resolving the task reports that.
     """
     found: list[tuple[str, bool]] = []
     with suppress(TrialError, OSError):
-        values = parse(decode(FILE, (directory / FILE).read_bytes())).values
+        text = decode(TASK_FILE, (directory / TASK_FILE).read_bytes())
+        places = [
+            path
+            for place in ("environment", "tests", "steps/*/tests")
+            for path in directory.glob(f"{place}/{COMPOSE_FILE}")
+        ]
+        if "$" not in text and not places:
+            return {}
+        from seatrial.tasks.config import parse
+
+        values = parse(text).values
         values.pop("metadata", None)
         found += _in_config(values)
         environment = values.get("environment")
         own = environment.get("env", {}) if isinstance(environment, dict) else {}
-        for place in ("environment", "tests", "steps/*/tests"):
-            for path in directory.glob(f"{place}/{COMPOSE_FILE}"):
-                found += (use for use in _in_compose(path) if use[0] not in own)
+        found += (use for path in places for use in _in_compose(path) if use[0] not in own)
     required = {name for name, has_default in found if not has_default}
     return {name: name not in required for name, _ in found if name.isidentifier()}
 

@@ -1,0 +1,3 @@
+#!/bin/bash
+set -e
+cat scratch.txt >> word.txt

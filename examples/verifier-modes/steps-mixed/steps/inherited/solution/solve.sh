@@ -1,0 +1,4 @@
+#!/bin/bash
+set -e
+echo tide > word.txt
+echo mark > scratch.txt

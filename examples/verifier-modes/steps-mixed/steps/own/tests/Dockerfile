@@ -1,0 +1,3 @@
+FROM debian:bookworm-slim
+ENV IMAGE=own
+COPY test.sh /tests/test.sh

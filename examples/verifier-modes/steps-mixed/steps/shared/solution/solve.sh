@@ -1,0 +1,3 @@
+#!/bin/bash
+set -e
+cp scratch.txt second.txt
