@@ -2,6 +2,7 @@
 
 import re
 import urllib.error
+import urllib.parse
 import urllib.request
 from pathlib import Path
 from typing import Protocol
@@ -61,9 +62,18 @@ def mirror_folder(registry: str) -> str:
     return registry.replace(":", "__")
 
 
+def record_loaded(reference: str) -> None:
+    host.write(layout.LOADED / urllib.parse.quote(reference, safe=""), "")
+
+
+def loaded() -> set[str]:
+    """The full names of the images that were loaded. They outlast a cluster, as the registry's files do."""
+    return {urllib.parse.unquote(path.name) for path in layout.LOADED.glob("[!.]*")}
+
+
 def mirrored_registries() -> list[str]:
     """Docker Hub, and every other registry that a loaded image has been named after."""
-    return sorted({"docker.io", *(path.name for path in layout.MIRRORED.glob("*"))})
+    return sorted({"docker.io", *(reference.partition("/")[0] for reference in loaded())})
 
 
 def hosts_toml(registry: str, local: str, fall_through: bool) -> str:

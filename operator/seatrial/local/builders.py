@@ -1,16 +1,16 @@
 """Builds images on this machine, with its network, and pushes them to the local cluster's registry."""
 
-import configparser
 import shutil
 import ssl
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
 from seatrial.local import host, layout
+from seatrial.local.host import LocalClusterError
 
 _CA_BUNDLE = "/run/host-ca-bundle.crt"
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "proxy")
@@ -39,8 +39,15 @@ class Buildah:
 
     def build(self, context: Path, name: str, target: str | None = None) -> None:
         options = ["--layers", "--force-rm", "--pull-never", "--isolation=chroot", "--format=docker", f"--tag={name}"]
+        earlier = self._image_id(name)
         with _host_settings() as mounts:
             self.run("build", *options, *mounts, *([f"--target={target}"] if target else []), context)
+        if earlier and earlier != self._image_id(name):
+            with suppress(LocalClusterError):  # another image may be built on it
+                self.run("rmi", earlier)
+
+    def _image_id(self, name: str) -> str:
+        return self.run("images", "--quiet", f"--filter=reference={name}")
 
     def adopt(self, source: str, name: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -48,15 +55,15 @@ class Buildah:
             if Path(source).is_file():
                 archive.symlink_to(Path(source).resolve())  # a colon in the path would read as a tag
             elif not _export(source, archive):
-                raise host.LocalClusterError(f"{source} is not a file, nor an image in Docker, Podman or Buildah")
+                raise LocalClusterError(f"{source} is not a file, nor an image in Docker, Podman or Buildah")
             for kind in ("docker-archive", "oci-archive"):
                 try:
                     image = self.run("pull", "--quiet", f"{kind}:{archive}")
-                except host.LocalClusterError:
+                except LocalClusterError:
                     continue
                 self.run("tag", image.splitlines()[-1], name)
                 return
-        raise host.LocalClusterError(f"{source} is neither a `docker save` archive of one image nor an OCI archive")
+        raise LocalClusterError(f"{source} is neither a `docker save` archive of one image nor an OCI archive")
 
     def push(self, name: str, path: str) -> None:
         self.run("push", "--quiet", "--tls-verify=false", name, f"docker://{layout.REGISTRY}/{path}")
@@ -97,12 +104,8 @@ def _host_settings() -> Iterator[list[str]]:
         mounts.append(f"--volume={bundle}:{_CA_BUNDLE}:ro")
         pip["cert"] = _CA_BUNDLE
         files["/root/.npmrc"] = f"cafile={_CA_BUNDLE}\n"
-    config = configparser.ConfigParser(interpolation=None)
-    config["global"] = pip
+    files["/etc/pip.conf"] = "[global]\n" + "".join(f"{name} = {value}\n" for name, value in pip.items())
     with tempfile.TemporaryDirectory() as folder:
-        with Path(folder, "pip.conf").open("w") as file:
-            config.write(file)
-        mounts.append(f"--volume={folder}/pip.conf:/etc/pip.conf:ro")
         for destination, text in files.items():
             source = Path(folder, Path(destination).name)
             source.write_text(text)
@@ -114,7 +117,7 @@ def _pip_config() -> str:
     for pip in ([sys.executable, "-m", "pip"], ["pip"]):
         try:
             return host.run(*pip, "config", "list")
-        except host.LocalClusterError:
+        except LocalClusterError:
             continue
     return ""
 

@@ -55,9 +55,10 @@ def serve(image: str, name: str) -> None:
     cluster = running()
     registry, repository, tag = backend.split_reference(name)
     cluster.builder.push(image, f"{backend.mirror_folder(registry)}/{repository}:{tag}")
-    if registry not in backend.mirrored_registries():
+    is_new = registry not in backend.mirrored_registries()
+    backend.record_loaded(f"{registry}/{repository}:{tag}")
+    if is_new:
         with host.lock("cluster"):
-            host.write(layout.MIRRORED / registry, "")
             cluster.configure_mirrors()
             release.install(cluster)
         release.wait_until_ready()

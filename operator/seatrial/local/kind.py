@@ -86,4 +86,5 @@ class Kind:
         # Pods' files belong to their users, so only the node can remove them.
         host.succeeds("docker", "exec", _NODE, "find", _VOLUMES_ON_NODE, "-mindepth", "1", "-delete")
         host.succeeds("docker", "rm", "--force", "--volumes", _REGISTRY_CONTAINER)
+        shutil.rmtree(layout.LOADED, ignore_errors=True)
         host.run("kind", "delete", "cluster", f"--name={NAME}", f"--kubeconfig={layout.KUBECONFIG}")

@@ -12,7 +12,7 @@ KUBECONFIG = STATE / "kubeconfig"
 TOOLS = CACHE / "tools"
 BIN = TOOLS / "bin"
 REGISTRY_DATA = CACHE / "registry"
-MIRRORED = CACHE / "mirrored"
+LOADED = CACHE / "loaded"
 
 NODE = STATE / "node"
 LOGS = NODE / "log"

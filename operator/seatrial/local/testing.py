@@ -21,7 +21,7 @@ def build_image(context: Path, repository: str) -> str:
     registry, path, tag = backend.split_reference(name)
     with host.lock(f"image-{tag}"):
         served = f"{backend.mirror_folder(registry)}/{path}:{tag}"
-        if registry not in backend.mirrored_registries() or not backend.holds(running, served):
+        if not backend.holds(running, served):
             running.builder.build(context, f"{registry}/{path}:{tag}")
             cluster.serve(f"{registry}/{path}:{tag}", name)
     return name

@@ -1,6 +1,7 @@
 """Installs the programs that the local cluster is made of, from the system's packages and from conda-forge."""
 
 import asyncio
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def install_system_packages(packages: dict[str, str]) -> None:
         return
     if not _present("apt-get"):
         raise host.LocalClusterError(f"Install what Debian packages as {', '.join(missing)}: there is no apt-get here")
+    if os.geteuid() != 0:
+        raise host.LocalClusterError(f"Some programs are missing. Run: sudo apt-get install {' '.join(missing)}")
     with host.step(f"Installing {', '.join(missing)} with apt-get"):
         apt = ["apt-get", "-y", "-o", "DPkg::Lock::Timeout=300"]
         host.run(*apt, "update")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seatrial.local import backend, host, layout, stand_ins, tools
 from seatrial.local.builders import Buildah
-from seatrial.local.node import dns, lifecycle, services, supervisor
+from seatrial.local.node import dns, lifecycle, registry_files, services, supervisor
 from seatrial.local.policy import rules
 
 STORAGE_CLASS = {
@@ -23,7 +23,6 @@ _SYSTEM_IMAGES = {
     services.PAUSE_IMAGE: (Path("/bin/busybox"), ["sleep", "inf"]),
     dns.IMAGE: (layout.BIN / "coredns", []),
 }
-_REPOSITORIES = layout.REGISTRY_DATA / "docker/registry/v2/repositories"
 
 
 class Node:
@@ -50,7 +49,7 @@ class Node:
 
     def _start(self) -> None:
         lifecycle.stop()
-        self._tidy_caches()
+        registry_files.tidy()
         lifecycle.start()
         dns.configure(online=False)
         self.configure_mirrors()
@@ -60,11 +59,6 @@ class Node:
         host.run("kubectl", "apply", "--server-side", "--validate=false", "--filename=-", stdin=json.dumps(addons))
         host.wait_until(lambda: rules.TABLE in lifecycle.run_inside("nft", "list tables"), "the policy enforcer")
         lifecycle.mark_started()
-
-    def _tidy_caches(self) -> None:
-        """Drop what only an earlier cluster had a use for, while nothing reads or writes the registry."""
-        self.builder.run("rm", "--all")
-        shutil.rmtree(_REPOSITORIES / "builds", ignore_errors=True)
 
     def _serve_program(self, image: str, program: Path, arguments: list[str]) -> None:
         path = image.removeprefix(f"{self.registry}/")
@@ -78,17 +72,20 @@ class Node:
         self.builder.push(image, path)
 
     def _serve_stand_ins(self, online: bool) -> None:
-        missing = [name for name in stand_ins.STAND_INS if not backend.holds(self, stand_ins.reference(name))]
+        names = [name for name in stand_ins.STAND_INS if stand_ins.reference(name) not in backend.loaded()]
+        references = [stand_ins.reference(name) for name in names]
+        served = layout.REGISTRY_DATA / f"stand-ins-{stand_ins.VERSION}"
         if online and os.environ.get("SEATRIAL_STAND_INS") == "off":
-            for name in stand_ins.STAND_INS:
-                repository, _, tag = stand_ins.reference(name).partition(":")
-                shutil.rmtree(_REPOSITORIES / repository / "_manifests/tags" / tag, ignore_errors=True)
+            served.unlink(missing_ok=True)
+            for reference in references:
+                registry_files.untag(reference)
             return
-        if missing:
+        if not served.exists():
             with host.step("Adding the stand-in images to the registry"):
-                for name in missing:
-                    self.builder.push(stand_ins.reference(name), stand_ins.reference(name))
-        host.say(f"These are stand-ins made from Debian, not the published images: {', '.join(stand_ins.STAND_INS)}")
+                for reference in references:
+                    self.builder.push(reference, reference)
+            served.touch()
+        host.say(f"Stand-ins made from Debian, not the published images, are served as: {', '.join(names)}")
 
     def wait_until_ready(self) -> None:
         host.run("kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")

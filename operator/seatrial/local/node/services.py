@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from seatrial.local import host, layout
-from seatrial.local.node import pki
+from seatrial.local.node import pki, registry_files
 from seatrial.local.policy import cni
 
 NODE_NAME = "seatrial"
@@ -21,17 +21,18 @@ _QPS = 1000
 
 
 def write_configuration() -> None:
-    for name, config in {"kubelet": _kubelet(), "scheduler": _scheduler(), "registry": _registry()}.items():
+    for name, config in {"kubelet": _kubelet(), "scheduler": _scheduler()}.items():
         host.write(_CONFIG / f"{name}.yaml", yaml.safe_dump(config))
     host.write(_CONFIG / "containerd.toml", _containerd())
     host.write(layout.KUBECONFIG, yaml.safe_dump(pki.kubeconfig()), 0o600)
+    registry_files.configure()
     cni.install(_CONFIG / "cni", layout.NODE / "cni-bin")
 
 
 def commands() -> dict[str, list[str]]:
     kubeconfig = f"--kubeconfig={layout.KUBECONFIG}"
     return {
-        "registry": ["docker-registry", "serve", f"{_CONFIG}/registry.yaml"],
+        "registry": ["docker-registry", "serve", str(registry_files.CONFIG)],
         "containerd": ["containerd", f"--config={_CONFIG}/containerd.toml"],
         "etcd": [
             "etcd",
@@ -144,15 +145,6 @@ def _scheduler() -> dict[str, Any]:
         "clientConnection": {"kubeconfig": str(layout.KUBECONFIG), "qps": _QPS, "burst": _QPS},
         "leaderElection": {"leaderElect": False},
         "podMaxBackoffSeconds": 1,
-    }
-
-
-def _registry() -> dict[str, Any]:
-    return {
-        "version": "0.1",
-        "log": {"level": "error", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": str(layout.REGISTRY_DATA)}, "delete": {"enabled": True}},
-        "http": {"addr": layout.REGISTRY},
     }
 
 

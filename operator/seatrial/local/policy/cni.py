@@ -14,8 +14,8 @@ IFS= read -r -d '' config
 case $CNI_COMMAND in
   VERSION) echo '{{"cniVersion": "1.0.0", "supportedVersions": ["1.0.0"]}}' ;;
   ADD)
-    exec 3<>/dev/tcp/127.0.0.1/{ENFORCER_PORT} \\
-      && printf '%s\\n%s\\n' "$CNI_ARGS" "${{config//$'\\n'/}}" >&3 && read -r -t 30 result <&3 && echo "$result" && exit
+    exec 3<>/dev/tcp/127.0.0.1/{ENFORCER_PORT} && printf '%s\\n%s\\n' "$CNI_ARGS" "${{config//$'\\n'/}}" >&3 \\
+      && read -r -t 30 result <&3 && echo "$result" && exit
     echo '{{"cniVersion": "1.0.0", "code": 11, "msg": "the NetworkPolicy enforcer did not answer"}}'
     exit 1 ;;
 esac
@@ -28,5 +28,9 @@ def install(config_folder: Path, plugin_folder: Path) -> None:
         (plugin_folder / name).symlink_to(f"/usr/lib/cni/{name}")
     # Unlike a bridge, ptp routes every packet between pods through the node, where nftables sees it.
     addresses = {"type": "host-local", "subnet": layout.POD_CIDR, "routes": [{"dst": "0.0.0.0/0"}]}
-    network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}, {"type": _PLUGIN}]}
+    network = {
+        "cniVersion": "1.0.0",
+        "name": "pods",
+        "plugins": [{"type": "ptp", "ipam": addresses}, {"type": _PLUGIN}],
+    }
     host.write(config_folder / "10-pods.conflist", json.dumps(network))

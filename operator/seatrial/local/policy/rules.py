@@ -67,9 +67,8 @@ def selects(selector: Object, labels: Mapping[str, str]) -> bool:
 
 
 def _holds(term: Object, labels: Mapping[str, str]) -> bool:
-    if term["operator"] in ("In", "NotIn"):
-        return (labels.get(term["key"]) in term["values"]) == (term["operator"] == "In")
-    return (term["key"] in labels) == (term["operator"] == "Exists")
+    matches = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+    return matches if term["operator"] in ("In", "Exists") else not matches
 
 
 def _name(prefix: str, *content: object) -> str:
@@ -85,7 +84,9 @@ def compile_rules(
         by_namespace.setdefault(policy["metadata"]["namespace"], []).append(policy["spec"])
     compiler = _Compiler(pods, namespaces)
     for pod in pods:
-        specs = [spec for spec in by_namespace.get(pod.namespace, ()) if selects(spec.get("podSelector", {}), pod.labels)]
+        specs = [
+            spec for spec in by_namespace.get(pod.namespace, ()) if selects(spec.get("podSelector", {}), pod.labels)
+        ]
         for direction in DIRECTIONS:
             isolating = [spec for spec in specs if direction.title() in spec["policyTypes"]]
             verdict = f"goto {compiler.chain(pod.namespace, direction, isolating)}" if isolating else "accept"

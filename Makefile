@@ -1,0 +1,76 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+SEATRIAL := $(BIN)/seatrial
+# In two steps, so that nothing runs against the user's own cluster when the local one is down.
+ON_CLUSTER := exports="$$($(SEATRIAL) env)" && eval "$$exports" &&
+WITH_TOOLS := PATH="$$($(BIN)/python -m tests.install_tools --path):$$PATH"
+# Which cluster tests to run, as a pytest marker expression. On kind: make test ONLY="not node"
+ONLY ?= node or not node
+
+.NOTPARALLEL:
+.PHONY: demo cluster test lint unit-tests cluster-tests bench generate lock compiled test-tools
+
+demo: cluster
+	@$(ON_CLUSTER) kubectl delete -k examples/verifier-modes --ignore-not-found --cascade=foreground >/dev/null
+	$(ON_CLUSTER) kubectl apply -k examples/verifier-modes
+	@$(ON_CLUSTER) { kubectl wait evaljob/verifier-modes --for=condition=Complete --timeout=15m; \
+	  finished=$$?; echo; kubectl get trials -l seatrial.dev/job=verifier-modes; \
+	  echo; kubectl get evaljob verifier-modes; exit $$finished; }
+
+cluster: compiled
+	$(SEATRIAL) up
+
+test: lint unit-tests cluster-tests
+
+lint: test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(WITH_TOOLS) actionlint .github/workflows/*.yml
+
+unit-tests: test-tools
+	$(WITH_TOOLS) $(BIN)/pytest tests/unit -n 2
+
+cluster-tests: test-tools
+	$(SEATRIAL) up --harbor
+	$(ON_CLUSTER) $(BIN)/pytest tests/cluster -n 3 --dist loadfile -m "not disruptive and ($(ONLY))"
+	$(ON_CLUSTER) $(BIN)/pytest tests/cluster -m "disruptive and ($(ONLY))"
+
+bench: cluster .venv-harbor/installed
+	$(ON_CLUSTER) $(BIN)/python -m bench
+
+generate: .venv/installed
+	$(BIN)/python -m seatrial.api.crds
+	$(BIN)/python -m seatrial.cli.reference >docs/commands.md
+
+LOCK := $(UV) pip compile pyproject.toml --quiet --no-header --no-annotate
+FOR_IMAGE := --python-version 3.13 --python-platform linux --no-emit-package py-rattler
+lock: .venv/installed
+	$(LOCK) --universal --python-version 3.11 --extra dev --output-file requirements/dev.txt
+	$(LOCK) $(FOR_IMAGE) --output-file requirements/image.txt
+	$(LOCK) $(FOR_IMAGE) --extra harbor --output-file requirements/harbor.txt
+
+compiled: .venv/installed
+	@$(BIN)/python -m compileall -q operator
+
+test-tools: compiled .venv-harbor/installed
+	@$(BIN)/python -m tests.install_tools
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
+	@# Debian and Ubuntu package the venv module apart.
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: requirements/dev.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements/dev.txt uv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --no-deps --requirement requirements/dev.txt --editable .
+	@touch $@
+
+# Harbor, the reference that tests and benchmarks compare with, needs a newer Python than seatrial does.
+.venv-harbor/installed: requirements/harbor.txt | .venv/installed
+	test -x .venv-harbor/bin/python || $(UV) venv --clear --python "$$($(BIN)/python -m tests.install_tools --python)" .venv-harbor
+	$(UV) pip install --quiet --python .venv-harbor --compile-bytecode --no-deps --requirement requirements/harbor.txt
+	@touch $@

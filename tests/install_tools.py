@@ -1,0 +1,33 @@
+"""Installs the programs that linting and tests need. `--path` and `--python` print where some of them are."""
+
+import os
+import sys
+
+from seatrial.local import host, layout, tools
+
+LINTERS = layout.CACHE / "linters"
+PYTHON = layout.CACHE / "python-3.13"
+SYSTEM_PACKAGES = {
+    "busybox-static": tools.SYSTEM_PACKAGES["busybox-static"],
+    "chromium": "chromium",
+    "git": "git",
+}
+
+
+def main(option=None):
+    if option == "--path":
+        print(os.pathsep.join([str(layout.BIN), str(LINTERS / "bin")]))
+    elif option == "--python":
+        tools.install_conda_packages(["python 3.13.*"], PYTHON)
+        print(PYTHON / "bin/python")
+    else:
+        tools.install_system_packages(SYSTEM_PACKAGES)
+        tools.install_conda_packages(tools.CLIENTS, layout.TOOLS)
+        tools.install_conda_packages(["actionlint 1.7.*"], LINTERS)
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except host.LocalClusterError as error:
+        sys.exit(str(error))
