@@ -390,12 +390,9 @@ spec:
                               - key
                               - path
                               type: object
-                              x-kubernetes-validations: &id013
-                              - message: path must not contain '..'
-                                rule: '!has(self.path) || !self.path.matches(''(^|/)[.][.](/|$)'')'
                             maxItems: 256
                             type: array
-                        required: &id014
+                        required: &id013
                         - name
                         type: object
                         description: Files from a ConfigMap.
@@ -410,13 +407,13 @@ spec:
                             description: The digest of its content.
                             pattern: ^[0-9a-f]{64}$
                             type: string
-                        required: &id015
+                        required: &id014
                         - name
                         - digest
                         type: object
                         description: A directory that `seatrial run` uploaded to the namespace's store.
                     type: object
-                    x-kubernetes-validations: &id018
+                    x-kubernetes-validations: &id017
                     - message: set exactly one of git, volume, inline, configMap, upload
                       rule: '(has(self.git) ? 1 : 0) + (has(self.volume) ? 1 : 0) + (has(self.inline) ? 1 : 0) + (has(self.configMap)
                         ? 1 : 0) + (has(self.upload) ? 1 : 0) == 1'
@@ -527,7 +524,7 @@ spec:
                             required: *id001
                             type: object
                             description: The Secret and key that hold it.
-                        required: &id016
+                        required: &id015
                         - secretKeyRef
                         type: object
                         description: 'The provider''s key. It stays in the runner: the sandbox gets a placeholder.'
@@ -536,6 +533,10 @@ spec:
                         pattern: ^https?://[^@\s]+$
                         type: string
                         description: The API's address, if not the provider's own. It may be a Service in the job's namespace.
+                      caBundle:
+                        maxLength: 30000
+                        type: string
+                        description: PEM certificates to trust for baseUrl, in place of the public ones.
                       protocol:
                         enum:
                         - anthropic
@@ -560,7 +561,7 @@ spec:
                             description: The same for output tokens.
                             minimum: 0
                             type: number
-                        required: &id017
+                        required: &id016
                         - input
                         - output
                         type: object
@@ -700,10 +701,9 @@ spec:
                                 type: string
                             required: *id012
                             type: object
-                            x-kubernetes-validations: *id013
                           maxItems: 256
                           type: array
-                      required: *id014
+                      required: *id013
                       type: object
                       description: Files from a ConfigMap.
                     upload:
@@ -717,7 +717,7 @@ spec:
                           description: The digest of its content.
                           pattern: ^[0-9a-f]{64}$
                           type: string
-                      required: *id015
+                      required: *id014
                       type: object
                       description: A directory that `seatrial run` uploaded to the namespace's store.
                     dataset:
@@ -795,7 +795,7 @@ spec:
                           required: *id001
                           type: object
                           description: The Secret and key that hold it.
-                      required: *id016
+                      required: *id015
                       type: object
                       description: 'The provider''s key. It stays in the runner: the sandbox gets a placeholder.'
                     baseUrl:
@@ -803,6 +803,10 @@ spec:
                       pattern: ^https?://[^@\s]+$
                       type: string
                       description: The API's address, if not the provider's own. It may be a Service in the job's namespace.
+                    caBundle:
+                      maxLength: 30000
+                      type: string
+                      description: PEM certificates to trust for baseUrl, in place of the public ones.
                     protocol:
                       enum:
                       - anthropic
@@ -827,7 +831,7 @@ spec:
                           description: The same for output tokens.
                           minimum: 0
                           type: number
-                      required: *id017
+                      required: *id016
                       type: object
                       description: What the model costs, where the built-in prices lack it or differ from yours.
                     name:
@@ -845,6 +849,11 @@ spec:
                       minLength: 1
                       type: string
                       description: The version to install. The default is the newest when the job is prepared.
+                    registry:
+                      maxLength: 1024
+                      pattern: ^https?://[^@\s]+$
+                      type: string
+                      description: The npm registry that claude-code or codex is fetched from. The default is the operator's.
                     command:
                       items:
                         type: string
@@ -1068,10 +1077,9 @@ spec:
                                     type: string
                                 required: *id012
                                 type: object
-                                x-kubernetes-validations: *id013
                               maxItems: 256
                               type: array
-                          required: *id014
+                          required: *id013
                           type: object
                           description: Files from a ConfigMap.
                         upload:
@@ -1085,11 +1093,11 @@ spec:
                               description: The digest of its content.
                               pattern: ^[0-9a-f]{64}$
                               type: string
-                          required: *id015
+                          required: *id014
                           type: object
                           description: A directory that `seatrial run` uploaded to the namespace's store.
                       type: object
-                      x-kubernetes-validations: *id018
+                      x-kubernetes-validations: *id017
                   required:
                   - name
                   type: object
@@ -1420,7 +1428,7 @@ spec:
                         high:
                           description: The upper end.
                           type: number
-                      required: &id019
+                      required: &id018
                       - low
                       - high
                       type: object
@@ -1453,7 +1461,7 @@ spec:
                               high:
                                 description: The upper end.
                                 type: number
-                            required: *id019
+                            required: *id018
                             type: object
                             description: A 95% interval for the mean that treats attempts of one task as correlated.
                           distribution:

@@ -48,6 +48,8 @@ builds:
   # The most builds that one job runs at once.
   parallelism: 4
   resources: {}
+  # For the container that builds, on nodes whose default seccomp or AppArmor profile forbids user namespaces.
+  securityContext: {}
 
 registries:
   # Registries that speak plain HTTP, as host:port.
@@ -58,12 +60,14 @@ registries:
 network:
   # Public address ranges that belong to the cluster, and are closed to trials as the private ones are.
   clusterRanges: []
+  # Private ranges outside the cluster that count as the internet.
+  openRanges: []
   clusterDomain: cluster.local
   # Services that trials may reach, such as
   # {namespace: mirrors, name: apt, podLabels: {app: apt}, ports: [80]}.
   openServices: []
   # The ports on which the gateway carries HTTP and TLS to allowed host names.
-  gatewayPorts: [80, 443]
+  gatewayPorts: [80, 443, 8000, 8080, 8443]
 
 gpus:
   resource: nvidia.com/gpu

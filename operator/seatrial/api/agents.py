@@ -35,6 +35,8 @@ class ModelAccess(Model):
     """The provider's key. It stays in the runner: the sandbox gets a placeholder."""
     base_url: Annotated[str, Field(pattern=r"^https?://[^@\s]+$", max_length=1024)] | None = None
     """The API's address, if not the provider's own. It may be a Service in the job's namespace."""
+    ca_bundle: Annotated[str, Field(max_length=30_000)] | None = None
+    """PEM certificates to trust for baseUrl, in place of the public ones."""
     protocol: Literal["anthropic", "openai"] | None = None
     """The API's protocol. The default follows from the agent and the model's name."""
     prices: Prices | None = None
@@ -65,6 +67,8 @@ class Agent(ModelAccess):
     """oracle, nop, claude-code, codex, or any Harbor agent's name or `module:Class`."""
     version: Name | None = None
     """The version to install. The default is the newest when the job is prepared."""
+    registry: Annotated[str, Field(pattern=r"^https?://[^@\s]+$", max_length=1024)] | None = None
+    """The npm registry that claude-code or codex is fetched from. The default is the operator's."""
     command: Annotated[list[str], Field(min_length=1, max_length=256)] | None = None
     """A program in the task's image, with its arguments. The instruction is on its standard input."""
     image: AgentImage | None = None

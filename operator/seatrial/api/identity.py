@@ -13,7 +13,7 @@ from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, RecordedRu
 
 # Editing these changes neither the trials that are wanted nor any score.
 _OPERATIONAL = {"parallelism", "retry", "budget", "gate", "pod", "retention", "suspend", "cancel"}
-_NO_BEARING_ON_SCORE = {"apiKey", "prices"}
+_NO_BEARING_ON_SCORE = {"apiKey", "prices", "registry", "caBundle"}
 
 
 def digest(value: Any) -> str:
@@ -104,7 +104,8 @@ def _cells(spec: EvalJobSpec, plan: JobPlan) -> Iterator[Cell]:
                 yield Cell(task, agent, run["variant"], run, identity, verifier_identity)
         else:
             for agent, inputs in agents:
-                yield Cell(task, agent, task["variant"], None, digest([task_identity, inputs])[:32], verifier_identity)
+                identity = digest([task_identity, inputs, agent.kind == "oracle" and _solution(task, spec)])[:32]
+                yield Cell(task, agent, task["variant"], None, identity, verifier_identity)
 
 
 def _agent_inputs(agent: Agent, plan: JobPlan) -> dict[str, Any]:
@@ -122,13 +123,19 @@ def _task_inputs(task: PlannedTask, spec: EvalJobSpec, plan: JobPlan) -> tuple[A
     if details is None:
         return [label, task["digest"], task["error"]], None
     verifiers = [step["verifier"] for step in details["steps"]]
-    steps = [_without(step, {"verifier"}) for step in details["steps"]]
-    rest = _without(details, {"steps", "verifier_files", "builds", "reward_strategy"})
+    steps = [_without(step, {"verifier", "solution"}) for step in details["steps"]]
+    rest = _without(details, {"steps", "verifier_files", "builds", "reward_strategy", "solution_files", "solution_env"})
     open_ended = any(step["agent"]["timeout_sec"] is None for step in details["steps"])
     for_agent = [label, rest, steps, _pins(details["environment"], plan), open_ended and spec.timeouts.trial_seconds]
     separate = [_pins(phase["environment"], plan) for phase in verifiers if phase and phase["environment"]]
     for_verifier = [verifiers, details["verifier_files"], details["reward_strategy"], separate]
     return [for_agent, _variables(for_agent, spec)], [for_verifier, _variables(for_verifier, spec)]
+
+
+def _solution(task: PlannedTask, spec: EvalJobSpec) -> Any:
+    """Only the oracle sees it, so mending a solution reruns no other agent."""
+    details = task["plan"]
+    return details and [details["solution_files"], details["solution_env"], _variables(details["solution_env"], spec)]
 
 
 def _pins(environment: Environment, plan: JobPlan) -> list[Any]:

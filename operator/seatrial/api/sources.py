@@ -45,8 +45,6 @@ class InlineSource(Model):
 
 
 class ConfigMapItem(Model):
-    model_config = rules(_STAYS_INSIDE)
-
     key: Name
     """A key of the ConfigMap."""
     path: SubPath

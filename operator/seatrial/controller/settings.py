@@ -17,6 +17,8 @@ class Builds(Model):
     push_secret: str = ""
     parallelism: int = 4
     resources: dict[str, Any] = {}
+    # For nodes whose default seccomp or AppArmor profile forbids user namespaces.
+    security_context: dict[str, Any] = {}
 
 
 class Store(Model):
@@ -37,9 +39,13 @@ class OpenService(Model):
 class Network(Model):
     # Ranges beyond the private ones that belong to the cluster, such as nodes with public addresses.
     cluster_ranges: list[str] = []
+    # Private ranges outside the cluster that count as the internet.
+    open_ranges: list[str] = []
+    # Found at start: the name servers that pods use, which a node-local cache puts outside any pod.
+    dns_addresses: list[str] = []
     cluster_domain: str = "cluster.local"
     open_services: list[OpenService] = []
-    gateway_ports: list[int] = [80, 443]
+    gateway_ports: list[int] = [80, 443, 8000, 8080, 8443]
 
 
 class Gpus(Model):

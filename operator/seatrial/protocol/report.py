@@ -54,7 +54,6 @@ class TrialReport(TypedDict):
 class TrialReply(TypedDict):
     stop_spending: NotRequired[str]  # why the job's budget allows no more model calls
     task_exit: NotRequired[str]  # the kubelet's reason for the task container's end, such as OOMKilled
-    verifier_error: NotRequired[Error]  # why the verifier pod that is wanted will never give a verdict
 
 
 class PrepareReport(TypedDict):

@@ -5,9 +5,14 @@ FORMAT_FILE = "format.json"
 TASKS = "tasks"  # by content digest
 UPLOADS = "uploads"  # by content digest; a directory appears whole or not at all
 AGENTS = "agents"
+SOURCES = "sources"  # snapshots that jobs are pinned to
+IMAGES = "images"  # image configurations by digest
+SCRATCH = "scratch"
 JOBS = "jobs"  # Harbor's jobs layout
 # In a job's directory: the trials that the job wants now. Edits can leave others beside them.
 TRIAL_INDEX = "trials.json"
+PINS = "pins.json"
+JOB_MANIFEST = "evaljob.json"
 
 
 def job_directory(name: str, uid: str) -> str:

@@ -1,0 +1,106 @@
+"""Builds the images that a job's plan lacks. Jobs in one namespace that want the same image share its pod."""
+
+import itertools
+import json
+from typing import cast
+
+from seatrial.api.trial import Error
+from seatrial.controller import namespaces
+from seatrial.controller.context import Context
+from seatrial.controller.job import admission, records
+from seatrial.controller.network import build_network
+from seatrial.controller.pod_state import Pod, Waiting
+from seatrial.controller.pods.build import build_pod
+from seatrial.controller.state import Experiment, JobState, NamespaceState, Run
+from seatrial.protocol.errors import INFRASTRUCTURE, TrialError
+from seatrial.protocol.report import BuildReport
+
+PREFIX = "build:"
+POD_PREFIX = "seatrial-build-"
+MOST_LOST_PODS = 3
+
+
+def list_missing(run: Run, experiment: Experiment) -> None:
+    unfinished = (name for name, trial in run.trials.items() if not trial.finished and not trial.withdrawn)
+    for name in itertools.chain(unfinished, experiment.backlog):
+        task = experiment.wanted[name].cell.task
+        for image in admission.needed_images(experiment.wanted[name]):
+            settled = image in experiment.images or image in experiment.build_errors or image in experiment.builds
+            if image.startswith(PREFIX) and task["plan"] and not settled:
+                key = image.removeprefix(PREFIX)
+                experiment.builds[image] = (task["plan"]["builds"][key], task["directory"])
+                if report := records.read(experiment.job, run, experiment.digest, key):
+                    _settle(experiment, image, report)
+
+
+async def reconcile(context: Context, run: Run, experiment: Experiment, *, may_start: bool) -> Waiting | None:
+    namespace, waiting = context.namespace(experiment.job.namespace), None
+    while window := list(itertools.islice(experiment.builds, context.settings.builds.parallelism)):
+        reports = {image: await _advance(context, experiment, image, may_start) for image in window}
+        for image, report in reports.items():
+            if report:
+                await records.write(context, experiment.job, run, experiment.digest, image.removeprefix(PREFIX), report)
+                _settle(experiment, image, report)
+                for trial in run.active:
+                    if trial.status.pod is None:
+                        context.queue.add(trial)
+            elif pod := namespace.pods.get(_pod_name(image)):
+                waiting = waiting or pod.waiting
+        await clean_up(context, namespace)
+        if not any(reports.values()):
+            break
+    return waiting
+
+
+async def clean_up(context: Context, namespace: NamespaceState) -> None:
+    for pod in [pod for pod in namespace.pods.values() if pod.role == "build"]:
+        if not any(_may_want(job, PREFIX + pod.name.removeprefix(POD_PREFIX)) for job in namespace.jobs.values()):
+            await namespaces.delete_pod(context, pod, at_once=pod.ended)
+
+
+def _may_want(job: JobState, image: str) -> bool:
+    if job.run and job.run.experiment and job.run.experiment.digest == job.digest and job.spec:
+        return image in job.run.experiment.builds and not job.spec.cancel
+    return not job.status.finished_at
+
+
+async def _advance(context: Context, experiment: Experiment, image: str, may_start: bool) -> BuildReport | None:
+    job, name = experiment.job, _pod_name(image)
+    pod = context.namespace(job.namespace).pods.get(name)
+    if pod is None:
+        if not may_start:
+            return None
+        build, directory = experiment.builds[image]
+        try:
+            manifest = build_pod(job, name, image.removeprefix(PREFIX), build, directory, context.settings)
+        except TrialError as error:
+            return {"error": {"type": error.kind, "message": error.message}}
+        await namespaces.create_pod(context, manifest, build_network(job, context.settings).policies)
+    elif report := _report(pod):
+        return report
+    elif pod.fault and not pod.deleting:
+        losses = experiment.build_losses[image] = experiment.build_losses.get(image, 0) + pod.started
+        if losses > MOST_LOST_PODS or pod.fault.type not in INFRASTRUCTURE:
+            return {"error": {"type": "SandboxBuildFailedError", "message": pod.fault.message}}
+        await namespaces.delete_pod(context, pod, at_once=True)
+    return None
+
+
+def _report(pod: Pod) -> BuildReport | None:
+    try:
+        return None if pod.deleting else cast(BuildReport, json.loads(pod.last_words))
+    except ValueError:
+        return None
+
+
+def _settle(experiment: Experiment, image: str, report: BuildReport) -> None:
+    del experiment.builds[image]
+    if "image" in report:
+        experiment.images[image] = report["image"]
+    else:
+        experiment.build_errors[image] = Error.model_validate(report["error"])
+    experiment.backlog.extend(experiment.awaiting_image.pop(image, []))
+
+
+def _pod_name(image: str) -> str:
+    return POD_PREFIX + image.removeprefix(PREFIX)

@@ -1,0 +1,151 @@
+"""Turns a job's trials into its status: counts, results, phase and conditions. No I/O."""
+
+from typing import NamedTuple
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.api.status import Condition, EvalJobStatus, JobPhase, SourceStatus, TrialCounts
+from seatrial.controller import clock
+from seatrial.controller.job import admission, gate
+from seatrial.controller.pod_state import Waiting
+from seatrial.controller.state import Experiment, JobState, Run
+from seatrial.controller.trial import rules
+from seatrial.results.statistics import Score, result_rows
+
+MOST_WARNINGS = 20
+LONGEST_MESSAGE = 3000
+# A finished job keeps these when its gate is judged again. Any other reason is a failure that no gate can undo.
+JUDGED = frozenset({"Completed", "GatePassed", "GateFailed", "WaitingForBaseline", "BaselineNotFound"})
+UNDECIDED = frozenset({"WaitingForBaseline", "BaselineNotFound"})
+
+
+class Standing(NamedTuple):
+    phase: JobPhase
+    reason: str
+    message: str
+
+
+def add_results(status: EvalJobStatus, run: Run, experiment: Experiment) -> None:
+    spec = experiment.job.spec
+    counts = {"Pending": 0, "Running": 0, "Verifying": 0, "Scored": 0, "Errored": 0, "Cancelled": 0}
+    scores = []
+    rows: dict[tuple[str, str | None, str | None], None] = {}
+    for name, wanted in experiment.wanted.items():
+        cell, trial = wanted.cell, run.trials.get(name)
+        row = (cell.agent.name, cell.agent.model, cell.variant)
+        rows[row] = None
+        # Only what is on record in a Trial is counted.
+        seen = (trial.written if trial.finished else trial.status) if trial else None
+        if seen is None or rules.wants_reopening(seen, spec):
+            counts["Cancelled" if spec.cancel and trial is None else "Pending"] += 1
+            continue
+        counts[seen.phase] += 1
+        if seen.phase in ("Scored", "Errored"):
+            task = f"{cell.task['dataset']}/{cell.task['name']}"
+            rewards = (seen.rewards or {}) if seen.phase == "Scored" else None
+            scores.append(Score(task, *row, rewards, seen.reason, seen.usage))
+    status.trials = TrialCounts(
+        total=len(experiment.wanted),
+        pending=counts["Pending"],
+        running=counts["Running"] + counts["Verifying"],
+        scored=counts["Scored"],
+        errored=counts["Errored"],
+        cancelled=counts["Cancelled"],
+    )
+    status.results = result_rows(scores, rows, keep=spec.gate.reward if spec.gate else None)
+    status.progress = f"{len(scores)}/{len(experiment.wanted)}"
+    means = [(row.mean, row.scored) for row in status.results if row.mean is not None]
+    covered = sum(scored for _, scored in means)
+    status.mean = f"{sum(mean * scored for mean, scored in means) / covered:.3f} (n={covered})" if covered else ""
+    status.usage = run.spending.usage()
+    status.sources = [SourceStatus.model_validate(source) for source in experiment.plan["sources"]]
+    warnings = {f"{task['name']}: {text}"[:500]: None for task in experiment.plan["tasks"] for text in task["warnings"]}
+    status.warnings = list(warnings)[:MOST_WARNINGS]
+
+
+def clear_results(status: EvalJobStatus) -> None:
+    """An edit's first status must not show the figures of what it replaces."""
+    status.trials, status.results, status.progress, status.mean = TrialCounts(), [], "", ""
+
+
+def under_way(status: EvalJobStatus, run: Run, experiment: Experiment, waiting: Waiting | None) -> Standing:
+    counts = status.trials
+    done = f"{counts.scored + counts.errored} of {counts.total} trials have finished."
+    if experiment.job.spec.suspend:
+        return Standing("Suspended", "Suspended", f"{done} No more will start.")
+    phase: JobPhase = "Running" if run.trials else "Preparing"
+    held = [trial.status for trial in run.active if trial.status.reason and not trial.finished]
+    if held:
+        first = min(held, key=lambda each: (each.reason, each.message or ""))
+        waiting = Waiting(first.reason or "", f"{len(held)} waiting: {first.message}")
+    if stop := _stop(run, experiment):
+        return Standing(phase, stop.reason, f"{done} {stop.message}")
+    if waiting:
+        return Standing(phase, waiting.reason, f"{done} {waiting.message}")
+    if experiment.builds:
+        return Standing(phase, "Building", f"{done} Images left to build: {len(experiment.builds)}.")
+    return Standing("Running", "Running", done)
+
+
+def failure(status: EvalJobStatus, run: Run, experiment: Experiment) -> Standing | None:
+    """Why a job with no trial left to run has failed, whatever its gate says."""
+    counts = status.trials
+    if counts.cancelled:
+        return Standing("Failed", "Cancelled", f"{counts.cancelled} of {counts.total} trials were cancelled.")
+    if counts.errored and (stop := _stop(run, experiment)):
+        return Standing("Failed", *stop)
+    if not counts.scored:
+        errors = (trial.status.error for trial in run.trials.values())
+        cause = next((f" One cause, {error.type}: {error.message}" for error in errors if error), "")
+        return Standing("Failed", "NothingScored", f"All {counts.total} trials errored.{cause}")
+    return None
+
+
+def judge(status: EvalJobStatus, spec: EvalJobSpec, baseline: JobState | None) -> Standing:
+    counts = status.trials
+    done = f"{counts.scored} of {counts.total} trials scored, and {counts.errored} errored."
+    if spec.gate is None:
+        return Standing("Completed", "Completed", done)
+    if spec.gate.baseline:
+        name = spec.gate.baseline.job
+        if baseline is None:
+            return Standing("Failed", "BaselineNotFound", f"The gate's baseline, the EvalJob {name}, does not exist.")
+        if not baseline.status.finished_at or baseline.status.experiment != baseline.digest:
+            return Standing("Running", "WaitingForBaseline", f"{done} The gate waits for {name} to finish.")
+    if failures := gate.failures(spec.gate, status.results, baseline.status.results if baseline else []):
+        return Standing("Failed", "GateFailed", f"The gate failed. {'; '.join(failures)}.")
+    return Standing("Completed", "GatePassed", f"{done} The gate passed.")
+
+
+def current_standing(status: EvalJobStatus) -> Standing:
+    return Standing(status.phase, status.conditions[0].reason if status.conditions else "", status.message)
+
+
+def set_standing(status: EvalJobStatus, standing: Standing, generation: int, now: float) -> None:
+    phase, reason, message = standing
+    holds = {
+        "Ready": phase == "Completed",
+        "Reconciling": phase not in ("Completed", "Failed"),
+        "Stalled": phase == "Failed",
+        "Complete": status.finished_at is not None,
+    }
+    since = {(each.type, each.status): each.last_transition_time for each in status.conditions}
+    status.observed_generation, status.phase, status.message = generation, phase, message[:LONGEST_MESSAGE]
+    status.conditions = [
+        Condition(
+            type=kind,
+            status="True" if value else "False",
+            reason=reason,
+            message=status.message if value or kind == "Ready" else "",
+            observed_generation=generation,
+            last_transition_time=since.get((kind, str(value))) or clock.stamp(now),  # type: ignore[arg-type]
+        )
+        for kind, value in holds.items()
+    ]
+
+
+def _stop(run: Run, experiment: Experiment) -> Waiting | None:
+    for agent, error in admission.stopped_agents(run).items():
+        return Waiting(error.type, f"The remaining trials of {agent} were stopped: {error.message}")
+    if exhausted := run.spending.exhausts(experiment.job.spec.budget.job):
+        return Waiting("BudgetExceeded", exhausted)
+    return None

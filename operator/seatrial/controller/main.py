@@ -1,0 +1,139 @@
+"""Starts the operator: settings, servers, the lease, and then the watches and workers."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import prometheus_client
+from aiohttp import web
+from pythonjsonlogger.json import JsonFormatter
+
+from seatrial.controller import metrics, namespaces, reports
+from seatrial.controller.cluster import addresses, watches
+from seatrial.controller.cluster.api import REQUEST_ERRORS, Api
+from seatrial.controller.cluster.lease import Lease
+from seatrial.controller.context import Context
+from seatrial.controller.job import reconcile as jobs
+from seatrial.controller.pods.common import REPORT_PORT
+from seatrial.controller.settings import Settings
+from seatrial.controller.state import JobState, NamespaceState, TrialState
+from seatrial.controller.trial import reconcile as trials
+from seatrial.controller.work_queue import Work
+
+METRICS_PORT = 8081
+WORKERS = 32
+ADDRESS_REFRESH_SEC = 120
+
+log = logging.getLogger(__name__)
+
+
+def run() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter("%(levelname)s %(name)s %(message)s", timestamp=True))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("seatrial").setLevel(logging.INFO)
+    directory = Path(os.environ.get("SEATRIAL_SETTINGS", "/etc/seatrial"))
+    settings = Settings.read(directory / "settings.json")
+    settings.signing_key = (directory / "key").read_bytes()
+    sys.exit(asyncio.run(_serve(settings)))
+
+
+async def _serve(settings: Settings) -> int:
+    api = await Api.connect()
+    settings.operator_host = await addresses.service_address(api, settings.namespace, "seatrial-operator")
+    settings.gateway_host = await addresses.service_address(api, settings.namespace, "seatrial-gateway")
+    settings.network.dns_addresses = addresses.name_servers()
+    context = Context(api, settings)
+    address = os.environ.get("POD_IP", "127.0.0.1")
+    lease = Lease(api, settings.namespace, os.environ.get("POD_NAME", socket.gethostname()), address)
+    ready, stop = asyncio.Event(), asyncio.Event()
+    await _listen(reports.application(context, lease, ready), address, REPORT_PORT)
+    await _listen(_monitoring(context, lease), address, METRICS_PORT)
+    leading = asyncio.create_task(_lead(context, lease, ready, stop))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, leading.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await leading
+    held = lease.held
+    await lease.release()
+    await api.session.close()
+    return 0 if held or not ready.is_set() else 1
+
+
+async def _lead(context: Context, lease: Lease, ready: asyncio.Event, stop: asyncio.Event) -> None:
+    await lease.acquire()
+    log.info("holding the lease")
+    watched, stated = context.settings.watch_namespaces, list(context.settings.network.cluster_ranges)
+    tasks = [asyncio.create_task(lease.keep())]
+    try:
+        await _find_cluster_ranges(context, stated)
+        for feed in context.feeds:
+            for namespace in watched or [""]:
+                await feed.load(context.api, namespace)
+        ready.set()
+        background = [
+            watches.resync_forever(context.api, context.feeds, watched),
+            _refresh_cluster_ranges(context, stated),
+            *(context.queue.serve(lambda work: _reconcile(context, work)) for _ in range(WORKERS)),
+        ]
+        tasks += map(asyncio.create_task, background)
+        # Last, since kopf ends every task that was made after it started.
+        watching = asyncio.create_task(watches.watch_forever(context.feeds, watched, stop))
+        done, _ = await asyncio.wait([*tasks, watching], return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+        log.info("stopping" if lease.held else "stopping, as the lease could not be renewed")
+    finally:
+        stop.set()
+        for task in tasks:
+            task.cancel()
+
+
+async def _reconcile(context: Context, work: Work) -> None:
+    match work:
+        case TrialState():
+            await trials.reconcile(context, work)
+        case JobState():
+            await jobs.reconcile(context, work)
+        case NamespaceState():
+            await namespaces.reconcile(context, work)
+
+
+async def _find_cluster_ranges(context: Context, stated: list[str]) -> None:
+    context.settings.network.cluster_ranges = stated + await addresses.public_cluster_ranges(context.api)
+
+
+async def _refresh_cluster_ranges(context: Context, stated: list[str]) -> None:
+    while True:
+        await asyncio.sleep(ADDRESS_REFRESH_SEC)
+        with contextlib.suppress(*REQUEST_ERRORS):
+            await _find_cluster_ranges(context, stated)
+
+
+def _monitoring(context: Context, lease: Lease) -> web.Application:
+    metrics.LEADER.set_function(lambda: lease.held)
+    metrics.QUEUE_DEPTH.set_function(lambda: len(context.queue))
+    metrics.ACTIVE_JOBS.set_function(lambda: len(context.running))
+    metrics.ACTIVE_TRIALS.set_function(lambda: sum(len(job.run.active) for job in context.running if job.run))
+
+    async def health(_: web.Request) -> web.Response:
+        stalled = [feed.resource.plural for feed in context.feeds if feed.stalled]
+        return web.Response(status=500, text=f"stalled watches: {stalled}") if stalled else web.Response(text="ok")
+
+    async def figures(_: web.Request) -> web.Response:
+        headers = {"Content-Type": prometheus_client.CONTENT_TYPE_LATEST}
+        return web.Response(body=prometheus_client.generate_latest(), headers=headers)
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", health), web.get("/metrics", figures)])
+    return app
+
+
+async def _listen(app: web.Application, address: str, port: int) -> None:
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, address, port, backlog=4096).start()

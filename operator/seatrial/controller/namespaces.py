@@ -1,0 +1,122 @@
+"""What the jobs of one namespace share: the store, and the network policies that their pods start under."""
+
+from seatrial.controller.cluster.api import CLAIMS, CONFIGMAPS, PODS, POLICIES, ApiError
+from seatrial.controller.context import Context
+from seatrial.controller.pod_state import Pod, Waiting, refusal
+from seatrial.controller.pods.common import Manifest, follow_store, managed_labels
+from seatrial.controller.pods.store import store_pod
+from seatrial.controller.state import Blocked, NamespaceState
+from seatrial.protocol import names
+
+
+async def reconcile(context: Context, namespace: NamespaceState) -> None:
+    await _serve_store(context, namespace)
+    for pod in list(context.trial_pods_in(namespace.name)):
+        job = namespace.jobs.get(pod.job)
+        if job and job.run is None and job.status.finished_at and job.status.observed_generation == job.generation:
+            await delete_pod(context, pod, at_once=True)
+    async with namespace.policy_lock:
+        # Policies are not the job's children: the garbage collector could remove one while its pods still run.
+        in_use = namespace.jobs or any(context.trial_pods_in(namespace.name))
+        if in_use or any(pod.role == "build" for pod in namespace.pods.values()):
+            for policy in list(namespace.needed_policies.values()):
+                await _restore_policy(context, namespace, policy)
+            return
+        namespace.needed_policies.clear()
+        for policy in list(namespace.policies.values()):
+            if any(owner["name"] == names.STORE_NAME for owner in policy["metadata"].get("ownerReferences", [])):
+                await _delete_policy(context, policy)
+    if not (namespace.jobs or namespace.pods or namespace.policies or namespace.store_request_uid or namespace.queued):
+        context.namespaces.pop(namespace.name, None)
+
+
+async def ensure_store(context: Context, namespace: NamespaceState) -> Manifest:
+    """The claim has no owner, as it outlives jobs."""
+    wish = context.settings.store
+    spec = {"accessModes": [wish.access_mode], "resources": {"requests": {"storage": wish.size}}}
+    manifest = {
+        "metadata": {"name": names.STORE_NAME, "namespace": namespace.name, "labels": managed_labels("store")},
+        "spec": spec | {"storageClassName": wish.storage_class_name},
+    }
+    try:
+        found = await context.api.get(CLAIMS, namespace.name, names.STORE_NAME)
+        namespace.claim = found or await context.api.ensure(CLAIMS, manifest)
+    except ApiError as error:
+        if error.status not in (403, 422):
+            raise
+        raise Blocked(Waiting("StoreRefused", error.message)) from error
+    return namespace.claim
+
+
+def store_is_shared(claim: Manifest) -> bool:
+    return "ReadWriteMany" in claim["spec"]["accessModes"]
+
+
+async def create_pod(context: Context, manifest: Manifest, policies: list[Manifest] | None = None) -> None:
+    """Raises Blocked if the API server will not have the pod now."""
+    namespace = context.namespace(manifest["metadata"]["namespace"])
+    claim = namespace.claim or await ensure_store(context, namespace)
+    if not store_is_shared(claim):
+        follow_store(manifest)
+    try:
+        for policy in policies or []:
+            await _require_policy(context, namespace, policy)
+        created = await context.api.ensure(PODS, manifest)
+    except ApiError as error:
+        if error.status == 403:
+            raise Blocked(refusal(error.message)) from error
+        if error.status in (400, 422):
+            raise Blocked(Waiting("PodInvalid", error.message)) from error
+        raise
+    context.pod_feed.observe(created)
+    owners = [owner["uid"] for owner in created["metadata"].get("ownerReferences", [])]
+    shared = manifest["metadata"]["labels"][names.ROLE_LABEL] == "build"
+    if not shared and manifest["metadata"]["ownerReferences"][0]["uid"] not in owners:
+        raise Blocked(Waiting("NameTaken", f"An earlier pod {created['metadata']['name']} has yet to be removed."))
+
+
+async def delete_pod(context: Context, pod: Pod, *, at_once: bool = False) -> None:
+    """`at_once` is for a pod that has nothing left to store: its name and its room are free immediately."""
+    if not (pod.deleting or pod.gone):
+        options = {"gracePeriodSeconds": 0} if at_once else {}
+        await context.api.delete(PODS, pod.namespace, pod.name, pod.uid, **options)
+        pod.deleting = True
+
+
+async def _serve_store(context: Context, namespace: NamespaceState) -> None:
+    server = namespace.pods.get(names.STORE_NAME)
+    if server and (server.ended or server.deleting):
+        await delete_pod(context, server, at_once=True)
+    elif request := namespace.store_request_uid:
+        if server is None:
+            claim = await ensure_store(context, namespace)
+            await create_pod(context, store_pod(namespace.name, claim["metadata"]["uid"], context.settings))
+        await context.api.delete(CONFIGMAPS, namespace.name, names.STORE_NAME, request)
+        if namespace.store_request_uid == request:
+            namespace.store_request_uid = None
+
+
+async def _require_policy(context: Context, namespace: NamespaceState, policy: Manifest) -> None:
+    assert namespace.claim
+    owner = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "name": names.STORE_NAME}
+    owners = [owner | {"uid": namespace.claim["metadata"]["uid"]}]
+    policy = policy | {"metadata": policy["metadata"] | {"namespace": namespace.name, "ownerReferences": owners}}
+    async with namespace.policy_lock:
+        await _restore_policy(context, namespace, policy)
+        namespace.needed_policies[policy["metadata"]["name"]] = policy
+
+
+async def _restore_policy(context: Context, namespace: NamespaceState, policy: Manifest) -> None:
+    name = policy["metadata"]["name"]
+    if name not in namespace.policies:
+        context.policy_feed.observe(await context.api.ensure(POLICIES, policy))
+    # Ours never change, so a later generation is someone's edit.
+    if (found := namespace.policies.get(name)) and found["metadata"]["generation"] > 1:
+        await _delete_policy(context, found)
+        context.policy_feed.observe(await context.api.ensure(POLICIES, policy))
+
+
+async def _delete_policy(context: Context, policy: Manifest) -> None:
+    metadata = policy["metadata"]
+    await context.api.delete(POLICIES, metadata["namespace"], metadata["name"], metadata["uid"])
+    context.policy_feed.forget(policy)

@@ -1,0 +1,133 @@
+"""What a pod's status means to us. Every pod failure gets its name here."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seatrial.api.trial import Error
+from seatrial.controller.pods.common import Manifest
+from seatrial.protocol import names
+
+# The kubelet evicts for a pod's own disk limits with the same reason as for a node under pressure.
+_OWN_DISK_LIMIT = re.compile(r"exceeds the total limit|exceeded its local ephemeral storage|Usage of EmptyDir volume")
+_ORDINARY_WAITS = {"ContainerCreating", "PodInitializing"}
+_HOPELESS_WAITS = {"InvalidImageName", "ErrImageNeverPull"}
+_FAILED_STARTS = {"StartError", "ContainerCannotRun"}
+NO_ROOM = frozenset({"QuotaExceeded", "Unschedulable", "Queued"})
+
+
+class Waiting(NamedTuple):
+    reason: str
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    owner_uid: str = ""
+    role: str = ""
+    job: str = ""
+    trial: str = ""
+    scheduled: bool = False
+    started: bool = False  # some container has run
+    ended: bool = False  # our container has exited, or never will run
+    succeeded: bool = False
+    deleting: bool = False
+    gone: bool = False
+    waiting: Waiting | None = None
+    fault: Error | None = None  # what it means if no last report comes
+    last_words: str = ""  # our container's termination message
+    task_exit: str | None = None
+
+
+def read_pod(body: Manifest) -> Pod:
+    metadata, status = body["metadata"], body.get("status", {})
+    labels = metadata.get("labels", {})
+    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    states = {each["name"]: each.get("state", {}) for each in containers}
+    conditions = {each["type"]: each for each in status.get("conditions", [])}
+    ours = states.get(names.RUNNER_CONTAINER, {}).get("terminated")
+    task = states.get(names.container_name(0, names.MAIN_SERVICE), {}).get("terminated")
+    deleting = "deletionTimestamp" in metadata
+    return Pod(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        owner_uid=next((owner["uid"] for owner in metadata.get("ownerReferences", [])), ""),
+        role=labels.get(names.ROLE_LABEL, ""),
+        job=labels.get(names.JOB_LABEL, ""),
+        trial=labels.get(names.TRIAL_LABEL, ""),
+        scheduled=bool(body.get("spec", {}).get("nodeName")),
+        started=any(each.get("containerID") for each in containers),
+        ended=ours is not None or status.get("phase") in ("Succeeded", "Failed"),
+        succeeded=ours is not None and ours["exitCode"] == 0,
+        deleting=deleting,
+        waiting=_waiting(states, conditions),
+        fault=_fault(status, states, conditions, deleting),
+        last_words=(ours or {}).get("message", ""),
+        task_exit=task and task.get("reason", "Error"),
+    )
+
+
+def lost(cause: str = "The pod was deleted.") -> Error:
+    return Error(type="PodLostError", message=cause)
+
+
+def refusal(message: str) -> Waiting:
+    """What it means that the API server would not create a pod."""
+    return Waiting("QuotaExceeded" if "exceeded quota" in message else "PodRefused", message)
+
+
+def _waiting(states: dict[str, Manifest], conditions: dict[str, Manifest]) -> Waiting | None:
+    scheduling = conditions.get("PodScheduled", {})
+    if scheduling.get("reason") == "SchedulingGated":
+        return Waiting("Queued", "The pod waits for its queue to admit it.")
+    if scheduling.get("status") == "False":
+        return Waiting("Unschedulable", scheduling.get("message", ""))
+    for state in states.values():
+        waiting = state.get("waiting", {})
+        if waiting.get("reason") and waiting["reason"] not in _ORDINARY_WAITS:
+            reason = "ErrImagePull" if waiting["reason"] == "ImagePullBackOff" else waiting["reason"]
+            return Waiting(reason, waiting.get("message", ""))
+    return None
+
+
+def _fault(
+    status: Manifest, states: dict[str, Manifest], conditions: dict[str, Manifest], deleting: bool
+) -> Error | None:
+    reason, message = status.get("reason"), status.get("message", "")
+    if reason == "Evicted":
+        return Error(
+            type="DiskLimitExceededError" if _OWN_DISK_LIMIT.search(message) else "PodEvictedError", message=message
+        )
+    if reason == "DeadlineExceeded":
+        return Error(type="TrialTimeoutError", message="The pod reached its deadline.")
+    disruption = conditions.get("DisruptionTarget", {})
+    if disruption.get("status") == "True" and (deleting or status.get("phase") == "Failed"):
+        node_lost = disruption.get("reason") in ("DeletionByTaintManager", "DeletionByPodGC")
+        cause = disruption.get("message") or disruption.get("reason", "")
+        return lost(cause) if node_lost else Error(type="PodEvictedError", message=cause)
+    if deleting:
+        return lost()
+    if unstartable := _unstartable(states):
+        return unstartable
+    ours = states.get(names.RUNNER_CONTAINER, {}).get("terminated")
+    if ours and not reason:
+        words = f": {ours['message'][-1000:]}" if ours.get("message") else "."
+        cause = f"Our container ended ({ours.get('reason')}, status {ours['exitCode']}) with no report{words}"
+        return Error(type="RunnerCrashedError", message=cause)
+    if status.get("phase") == "Failed":
+        return lost(message or reason or "The pod failed.")
+    return None
+
+
+def _unstartable(states: dict[str, Manifest]) -> Error | None:
+    for name, state in states.items():
+        waiting, ended = state.get("waiting", {}), state.get("terminated", {})
+        if waiting.get("reason") in _HOPELESS_WAITS:
+            return Error(type="ImagePullError", message=waiting.get("message", ""))
+        if ended.get("reason") in _FAILED_STARTS and name != names.RUNNER_CONTAINER:
+            return Error(type="EnvironmentStartError", message=f"Container {name}: {ended.get('message', '')}")
+    return None

@@ -1,0 +1,1 @@
+"""Reconciling a Trial: its pods, its retries and its status."""

@@ -1,0 +1,205 @@
+"""Carries out what the rules decide for one trial."""
+
+import logging
+import time
+
+from seatrial.api.identity import WantedTrial
+from seatrial.api.trial import Error, Identity, TrialAgent, TrialSpec, TrialStatus, TrialTask
+from seatrial.controller import clock, metrics, namespaces
+from seatrial.controller.cluster.api import TRIALS
+from seatrial.controller.context import Context
+from seatrial.controller.job import admission
+from seatrial.controller.network import widening_policy
+from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.order import Launch
+from seatrial.controller.pods.trial import trial_pod, trial_policies
+from seatrial.controller.state import Blocked, Experiment, TrialState
+from seatrial.controller.trial import rules
+from seatrial.controller.work_queue import backoff
+from seatrial.protocol import names
+from seatrial.protocol.errors import TrialError
+
+# Progress may wait this long to be written, so that a short trial costs one write. Ends and retries never wait.
+PROGRESS_DELAY_SEC = 2.0
+
+log = logging.getLogger(__name__)
+
+
+async def reconcile(context: Context, trial: TrialState) -> None:
+    if trial.job.run is not trial.run or trial.run.trials.get(trial.name) is not trial:
+        return
+    if trial.withdrawn:
+        await _remove(context, trial)
+    elif trial.uid or await _create_trial(context, trial):
+        await _advance(context, trial)
+
+
+async def _advance(context: Context, trial: TrialState) -> None:
+    assert trial.uid and trial.job.spec
+    listeners = list(trial.listeners)
+    pods = dict(context.trial_pods.get(trial.uid, {}))
+    gone = [pod for pod in pods.values() if pod.gone]
+    decision = rules.decide(trial.name, trial.status, pods, trial.reports, trial.job.spec, time.time())
+    _set_status(context, trial, decision.status)
+    urgent = listeners or decision.delete or gone or trial.finished or _retried(trial)
+    if not await _write_status(context, trial, at_once=bool(urgent)):
+        return
+    for listener in listeners:
+        trial.listeners.remove(listener)
+        if not listener.done():
+            listener.set_result(None)
+    for pod in gone:
+        context.drop_pod(pod)
+        trial.reports.pop(pod.name, None)
+    for pod in decision.delete:
+        report = trial.reports.get(pod.name)
+        has_stored_all = pod.ended or (report is not None and report["stage"] in rules.LAST_STAGES)
+        await namespaces.delete_pod(context, pod, at_once=has_stored_all)
+    if decision.create:
+        await _launch(context, trial, decision.create)
+    if decision.wake_after:
+        context.queue.add_after(trial, decision.wake_after)
+    if trial.finished and trial in trial.run.active:
+        _note_end(trial)
+        admission.release(context, trial)
+
+
+def _retried(trial: TrialState) -> bool:
+    return len(trial.status.retries) != (len(trial.written.retries) if trial.written else 0)
+
+
+def _set_status(context: Context, trial: TrialState, status: TrialStatus) -> None:
+    before, run = trial.status, trial.run
+    if status == before:
+        return
+    trial.status = status
+    run.spending.count(before, -1)
+    run.spending.count(status)
+    for record in status.retries[len(before.retries) :]:
+        metrics.TRIAL_RETRIES.labels(record.error.type).inc()
+    was_blocked = trial in run.blocked
+    (run.blocked.add if trial.lacks_room else run.blocked.discard)(trial)
+    if was_blocked != trial.lacks_room:
+        context.queue.add(trial.job, first=True)
+    elif (status.phase, status.reason) != (before.phase, before.reason):
+        context.queue.add_after(trial.job, 1)
+
+
+async def _write_status(context: Context, trial: TrialState, *, at_once: bool) -> bool:
+    """Returns False if the Trial turns out to be gone."""
+    assert trial.uid
+    status, now = trial.status, time.monotonic()
+    if status is trial.written or status == (trial.written or TrialStatus()):
+        return True
+    trial.write_by = trial.write_by or now + PROGRESS_DELAY_SEC
+    if not at_once and now < trial.write_by:
+        context.queue.add_after(trial, trial.write_by - now)
+        return True
+    stated = {"phase": status.phase} | status.stated()
+    if not await context.api.write_status(TRIALS, trial.job.namespace.name, trial.name, trial.uid, stated):
+        await _remove(context, trial)
+        return False
+    trial.written, trial.write_by = status, None
+    return True
+
+
+async def _create_trial(context: Context, trial: TrialState) -> bool:
+    experiment = trial.run.experiment
+    assert experiment
+    manifest = _trial_manifest(experiment.job, trial.name, experiment.wanted[trial.name])
+    found = await context.api.ensure(TRIALS, manifest)
+    metadata = found["metadata"]
+    if all(owner["uid"] != trial.job.uid for owner in metadata.get("ownerReferences", [])):
+        # It belongs to a deleted job of the same name, and the garbage collector has not reached it yet.
+        await context.api.delete(TRIALS, metadata["namespace"], trial.name, metadata["uid"])
+        context.queue.add_after(trial, 0.2)
+        return False
+    trial.uid = metadata["uid"]
+    return True
+
+
+def _trial_manifest(job: Job, name: str, wanted: WantedTrial) -> Manifest:
+    cell = wanted.cell
+    spec = TrialSpec(
+        task=TrialTask(name=cell.task["name"], dataset=cell.task["dataset"], digest=cell.task["digest"] or None),
+        agent=TrialAgent(name=cell.agent.name, model=cell.agent.model),
+        variant=cell.variant,
+        attempt=wanted.attempt,
+        identity=Identity(agent=cell.agent_identity, verifier=cell.verifier_identity),
+        directory=f"{job.directory}/{wanted.directory_name()}",
+    )
+    labels = {names.MANAGED_LABEL: names.MANAGED_VALUE, names.JOB_LABEL: job.name}
+    metadata = {"name": name, "namespace": job.namespace, "labels": labels, "ownerReferences": [job.owner]}
+    return {"apiVersion": names.API_VERSION, "kind": "Trial", "metadata": metadata, "spec": spec.manifest()}
+
+
+async def _launch(context: Context, trial: TrialState, role: rules.Role) -> None:
+    experiment, now = trial.run.experiment, time.monotonic()
+    if experiment is None or trial.name not in experiment.wanted or admission.holds_back(trial, role):
+        return
+    if now < trial.not_before:
+        context.queue.add_after(trial, trial.not_before - now)
+        return
+    status = trial.status.model_copy()
+    try:
+        await _create_pod(context, trial, experiment, role)
+    except TrialError as error:
+        rules.finish(status, "Errored", Error(type=error.kind, message=error.message), experiment.job.spec, time.time())
+    except Blocked as blocked:
+        status.reason, status.message = blocked.waiting
+        if blocked.waiting.reason == "PodInvalid":
+            error_found = Error(type="InvalidPodError", message=blocked.waiting.message)
+            rules.finish(status, "Errored", error_found, experiment.job.spec, time.time())
+    # Also after a success, as the kubelet may turn the pod away each time.
+    trial.refusals += 1
+    trial.not_before = now + backoff(trial.refusals) if trial.refusals > 1 or status.reason else 0
+    _set_status(context, trial, status)
+    context.queue.add(trial)
+
+
+async def _create_pod(context: Context, trial: TrialState, experiment: Experiment, role: rules.Role) -> None:
+    assert trial.uid
+    status, wanted = trial.status, experiment.wanted[trial.name]
+    if role == "agent" and (error := admission.obstacle(trial.run, experiment, wanted)):
+        raise TrialError(error.type, error.message)
+    launch = Launch(
+        job=experiment.job,
+        plan=experiment.plan,
+        trial=wanted,
+        trial_name=trial.name,
+        trial_uid=trial.uid,
+        pod_name=rules.pod_name(trial.name, status, role),
+        role=role,
+        step=status.verifier_step or 0,
+        run=status.run,
+        first_wanted_run=status.first_wanted_run,
+        images=experiment.images,
+    )
+    manifest = trial_pod(launch, context.settings)
+    if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):
+        raise TrialError(
+            "NetworkPolicyError",
+            f"The NetworkPolicy {widening} selects trial pods, and widens what they may reach or accept. "
+            f"Make its podSelector leave out pods with the label {names.NETWORK_LABEL}.",
+        )
+    await namespaces.create_pod(context, manifest, trial_policies(launch, context.settings))
+
+
+async def _remove(context: Context, trial: TrialState) -> None:
+    """The trial is no longer wanted, or someone deleted its Trial. Its files stay in the store."""
+    if trial.uid:
+        await context.api.delete(TRIALS, trial.job.namespace.name, trial.name, trial.uid)
+        for pod in list(context.trial_pods.get(trial.uid, {}).values()):
+            await namespaces.delete_pod(context, pod)
+            if pod.gone:
+                context.drop_pod(pod)
+    admission.forget(context, trial)
+
+
+def _note_end(trial: TrialState) -> None:
+    status = trial.status
+    metrics.TRIALS_FINISHED.labels(status.phase, status.reason or "").inc()
+    if status.started_at:
+        metrics.TRIAL_SECONDS.observe(time.time() - clock.seconds(status.started_at))
+    if status.phase == "Errored":
+        log.info("trial errored", extra={"job": trial.lane, "trial": trial.name, "error": status.reason})

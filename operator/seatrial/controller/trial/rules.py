@@ -1,0 +1,252 @@
+"""Decides a trial's next status from its pods and their reports. No I/O."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, cast
+
+from seatrial.api.evaljob import EvalJobSpec, Retry
+from seatrial.api.trial import FINISHED, Error, RetryRecord, TrialStatus
+from seatrial.controller import clock
+from seatrial.controller.pod_state import Pod, lost
+from seatrial.protocol import errors
+from seatrial.protocol.report import Outcome, TrialReport
+from seatrial.results.statistics import main_reward
+
+Role = Literal["agent", "verifier"]
+LAST_STAGES = frozenset({"done", "handed-over", "graded"})
+LONGEST_MESSAGE = 4000
+
+
+@dataclass(slots=True)
+class Decision:
+    status: TrialStatus
+    create: Role | None = None
+    delete: list[Pod] = field(default_factory=list)
+    wake_after: float | None = None
+
+
+def pod_name(trial: str, status: TrialStatus, role: Role) -> str:
+    if role == "agent":
+        return f"{trial}-a{status.run}"
+    return f"{trial}-v{status.run}-{status.verifier_step}-{len(status.retries)}"
+
+
+def decide(
+    name: str,
+    before: TrialStatus,
+    pods: Mapping[str, Pod],
+    reports: Mapping[str, TrialReport],
+    spec: EvalJobSpec,
+    now: float,
+) -> Decision:
+    turn = _Turn(name, before.model_copy(), pods, reports, spec, now)
+    status = turn.status
+    if status.phase not in FINISHED and not status.handed_over:
+        turn.follow("agent")
+    if status.phase not in FINISHED and status.verifier_step is not None:
+        turn.follow("verifier")
+    if status.phase not in FINISHED and spec.cancel:
+        finish(status, "Cancelled", Error(type="CancelledError", message="The job was cancelled."), spec, now)
+    return turn.decision()
+
+
+def finish(
+    status: TrialStatus,
+    phase: Literal["Scored", "Errored", "Cancelled"],
+    error: Error | None,
+    spec: EvalJobSpec,
+    now: float,
+) -> None:
+    reward = main_reward(status.rewards) if status.rewards else None
+    status.phase, status.finished_at, status.retry_errored = phase, clock.stamp(now), spec.retry_errored or None
+    status.error = error and _shortened(error)
+    status.reason, status.message = error.type if error else None, None
+    status.reward = None if reward is None else f"{reward:.4g}"
+    status.verifier_step = None
+
+
+def wants_reopening(status: TrialStatus, spec: EvalJobSpec) -> bool:
+    if spec.cancel:
+        return False
+    asked = spec.retry_errored not in ("", status.retry_errored)
+    return status.phase == "Cancelled" or (status.phase == "Errored" and asked)
+
+
+def reopened(name: str, status: TrialStatus, now: float) -> TrialStatus:
+    """A finished trial's fresh start, with its end kept on record."""
+    assert status.error
+    record = _record(pod_name(name, status, "agent"), "agent", status.error, status, now)
+    record.requested = True
+    return _next_run(status, record, stored_result_stands=status.phase == "Cancelled")
+
+
+@dataclass(slots=True)
+class _Turn:
+    name: str
+    status: TrialStatus
+    pods: Mapping[str, Pod]
+    reports: Mapping[str, TrialReport]
+    spec: EvalJobSpec
+    now: float
+    unwanted: str | None = None
+
+    def follow(self, role: Role) -> None:
+        name = pod_name(self.name, self.status, role)
+        pod = self.pods.get(name)
+        report = _last_words(pod) or self.reports.get(name)
+        if pod and not pod.gone:
+            self._note_pod(role, name)
+        if report:
+            self._take(report, role)
+        if report and report["stage"] in LAST_STAGES:
+            return
+        if pod is None or pod.gone or pod.fault:
+            self._lose(role, pod, heard_from=report is not None)
+        elif role == "verifier" or self.status.verifier_step is None:
+            self.status.reason, self.status.message = pod.waiting or (None, None)
+
+    def decision(self) -> Decision:
+        status = self.status
+        roles: list[Role] = []
+        if status.phase not in FINISHED:
+            roles += [] if status.handed_over else ["agent"]
+            roles += [] if status.verifier_step is None else ["verifier"]
+        wanted = {pod_name(self.name, status, role): role for role in roles}
+        present = [pod for pod in self.pods.values() if not pod.gone]
+        spare = [pod for pod in present if pod.name not in wanted or pod.name == self.unwanted]
+        decision = Decision(status, delete=[pod for pod in spare if not pod.deleting])
+        for name in wanted.keys() - {pod.name for pod in present}:
+            if (pause := self._retry_pause()) > 0:
+                decision.wake_after = pause
+            else:
+                decision.create = wanted[name]
+        return decision
+
+    def _note_pod(self, role: Role, name: str | None) -> None:
+        if role == "agent":
+            self.status.pod = name
+        else:
+            self.status.verifier_pod = name
+        self.status.started_at = self.status.started_at or clock.stamp(self.now)
+
+    def _take(self, report: TrialReport, role: Role) -> None:
+        status, stage, step = self.status, report["stage"], report["step"]
+        if "usage" in report and (role == "verifier" or status.verifier_step is None or stage == "done"):
+            status.usage = TrialStatus.model_validate({"usage": report["usage"]}).usage
+        if stage == "done":
+            self._conclude(report["outcome"], role)
+        elif stage == "graded":
+            self._step_is_graded(step)
+        elif role == "agent":
+            # The agent pod reads verdicts from the store, so it can move on before we hear of one.
+            self._step_is_graded(step - 1)
+            if stage in ("waiting", "handed-over") and step >= status.graded_steps:
+                status.verifier_step, status.handed_over = step, stage == "handed-over"
+            grading = stage == "verifying" or status.verifier_step is not None
+            status.phase = "Verifying" if grading else "Running"
+
+    def _step_is_graded(self, step: int) -> None:
+        status = self.status
+        status.graded_steps = max(status.graded_steps, step + 1)
+        if status.verifier_step is not None and status.verifier_step < status.graded_steps:
+            status.verifier_step = status.verifier_pod = None
+            status.phase = "Running"
+
+    def _conclude(self, outcome: Outcome, role: Role) -> None:
+        status, found = self.status, TrialStatus.model_validate(outcome)
+        if found.rewards is None and found.error and found.error.type in errors.INFRASTRUCTURE:
+            self._fail(role, found.error)
+            return
+        if found.rewards is None and found.error and _may_retry(found.error, status, self.spec.retry):
+            record = _record(pod_name(self.name, status, role), "agent", found.error, status, self.now)
+            self._replace(_next_run(status, record, stored_result_stands=False))
+            return
+        status.rewards, status.steps, status.seconds = found.rewards, found.steps, found.seconds
+        status.agent_version, status.refused_hosts = found.agent_version, found.refused_hosts
+        finish(status, "Errored" if found.rewards is None else "Scored", found.error, self.spec, self.now)
+
+    def _lose(self, role: Role, pod: Pod | None, *, heard_from: bool) -> None:
+        status = self.status
+        if (status.pod if role == "agent" else status.verifier_pod) is None:
+            return
+        error = (pod and pod.fault) or lost()
+        if pod and not pod.started and not heard_from and error.type in errors.INFRASTRUCTURE:
+            # Nothing ran, so this was only a wait. If something did, the next runner finds its mark in the store.
+            self._note_pod(role, None)
+            self.unwanted = pod.name
+        else:
+            self._fail(role, error)
+
+    def _fail(self, role: Role, error: Error) -> None:
+        """The pod ended, and stored no result."""
+        status = self.status
+        if role == "agent" and error.type in errors.FORFEITS:
+            status.rewards = {"reward": 0.0}
+            finish(status, "Scored", error, self.spec, self.now)
+        elif not _may_retry(error, status, self.spec.retry):
+            finish(status, "Errored", error, self.spec, self.now)
+        else:
+            record = _record(pod_name(self.name, status, role), role, error, status, self.now)
+            if role == "agent":
+                self._replace(_next_run(status, record, stored_result_stands=True))
+            else:
+                status.retries, status.verifier_pod = [*status.retries, record], None
+
+    def _replace(self, fresh: TrialStatus) -> None:
+        for name in TrialStatus.model_fields:
+            setattr(self.status, name, getattr(fresh, name))
+
+    def _retry_pause(self) -> float:
+        """A provider that refused a moment ago needs time. A lost pod does not."""
+        spent = [record for record in _current_retries(self.status) if record.error.type not in errors.INFRASTRUCTURE]
+        if not spent:
+            return 0
+        return clock.seconds(spent[-1].time) + min(2.0 ** len(spent), 60) - self.now
+
+
+def _last_words(pod: Pod | None) -> TrialReport | None:
+    """The report in a termination message. The kubelet may have cut it short, or put something else there."""
+    if pod is None or not pod.last_words.startswith("{"):
+        return None
+    try:
+        report = json.loads(pod.last_words)
+    except ValueError:
+        return None
+    return cast(TrialReport, report) if report.get("stage") in LAST_STAGES else None
+
+
+def _may_retry(error: Error, status: TrialStatus, retry: Retry) -> bool:
+    earlier = _current_retries(status)
+    lost_pods = sum(record.error.type in errors.INFRASTRUCTURE for record in earlier)
+    if error.type in errors.INFRASTRUCTURE:
+        return lost_pods < retry.infrastructure
+    excluded = errors.NOT_RETRIED if retry.exclude is None else retry.exclude
+    included = not retry.include or error.type in retry.include
+    return included and error.type not in excluded and len(earlier) - lost_pods < retry.max_retries
+
+
+def _current_retries(status: TrialStatus) -> list[RetryRecord]:
+    requested = [position for position, record in enumerate(status.retries) if record.requested]
+    return status.retries[max(requested, default=-1) + 1 :]
+
+
+def _record(pod: str, role: Role, error: Error, status: TrialStatus, now: float) -> RetryRecord:
+    usage = status.usage if role == "agent" else None
+    return RetryRecord(pod=pod, role=role, error=_shortened(error, 500), time=clock.stamp(now), usage=usage)
+
+
+def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands: bool) -> TrialStatus:
+    return TrialStatus(
+        run=status.run + 1,
+        first_wanted_run=status.first_wanted_run if stored_result_stands else status.run + 1,
+        retries=[*status.retries, record],
+        started_at=status.started_at,
+    )
+
+
+def _shortened(error: Error, length: int = LONGEST_MESSAGE) -> Error:
+    """Both ends are kept: the cause comes first, and the last lines of output last."""
+    if len(error.message) <= length:
+        return error
+    return Error(type=error.type, message=f"{error.message[: length // 4]} … {error.message[-(length * 3 // 4) :]}")
