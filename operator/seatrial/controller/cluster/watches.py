@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ class Feed:
     _known: dict[str, tuple[str, str, int]] = field(default_factory=dict)
     _deleted: dict[str, float] = field(default_factory=dict)
     _behind_since: float | None = None
-    _last_event: float = 0.0
+    _last_event: float = -math.inf
 
     @property
     def stalled(self) -> bool:
@@ -72,8 +73,6 @@ class Feed:
         if behind and self._last_event < started - RESYNC_SEC:
             self._behind_since = self._behind_since or started
             await self.load(api, namespace)
-        elif self._behind_since and not behind:
-            self._behind_since = None
 
     def _is_news(self, metadata: Manifest) -> bool:
         known = self._known.get(metadata["uid"])

@@ -1,0 +1,173 @@
+import json
+import random
+
+import pytest
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.api.trial import FINISHED, Error, TrialStatus
+from seatrial.controller.pod_state import Pod, Waiting
+from seatrial.controller.trial import rules
+
+NOW = 1_800_000_000
+
+
+def spec(**fields):
+    return EvalJobSpec.model_validate({"tasks": [{"dataset": "hello-world"}], **fields})
+
+
+def pod(name, **fields):
+    return Pod(**{"namespace": "n", "name": name, "uid": name, "started": True, **fields})
+
+
+def done(rewards=None, error=None):
+    outcome = {"rewards": rewards, "error": error and {"type": error, "message": "why"}, "steps": []}
+    return {"stage": "done", "step": 0, "outcome": outcome | {"agent_version": "1", "refused_hosts": [], "seconds": {}}}
+
+
+def decide(*pods, status=None, reports=None, now=NOW, **job):
+    return rules.decide(
+        "t", status or TrialStatus(), {each.name: each for each in pods}, reports or {}, spec(**job), now
+    )
+
+
+def test_a_new_trial_asks_for_an_agent_pod():
+    assert decide().create == "agent"
+
+
+def test_a_result_scores_the_trial_and_frees_its_pod():
+    decision = decide(pod("t-a1"), reports={"t-a1": done({"reward": 0.5})})
+    assert (decision.status.phase, decision.status.reward, decision.create) == ("Scored", "0.5", None)
+    assert [each.name for each in decision.delete] == ["t-a1"]
+
+
+def test_a_termination_message_stands_in_for_a_report_even_when_the_pod_is_gone():
+    ended = pod("t-a1", gone=True, fault=Error(type="PodLostError"), last_words=json.dumps(done({"reward": 1})))
+    assert decide(ended, status=TrialStatus(pod="t-a1")).status.rewards == {"reward": 1}
+
+
+def test_a_termination_message_that_was_cut_short_is_no_result():
+    ended = pod("t-a1", fault=Error(type="RunnerCrashedError"), last_words=json.dumps(done({"reward": 1}))[:-9])
+    status = decide(ended).status
+    assert (status.rewards, status.retries[0].error.type) == (None, "RunnerCrashedError")
+
+
+def test_a_graded_timeout_is_scored_and_never_retried():
+    status = decide(
+        pod("t-a1"), reports={"t-a1": done({"reward": 0}, "AgentTimeoutError")}, retry={"maxRetries": 5, "exclude": []}
+    ).status
+    assert (status.phase, status.error.type, status.retries) == ("Scored", "AgentTimeoutError", [])
+
+
+def test_a_lost_pod_is_retried_on_record_and_a_stored_result_still_stands():
+    decision = decide(status=TrialStatus(pod="t-a1", phase="Running"))
+    assert (decision.create, decision.status.run, decision.status.first_wanted_run) == ("agent", 2, 1)
+    assert [(each.pod, each.error.type) for each in decision.status.retries] == [("t-a1", "PodLostError")]
+
+
+def test_a_retried_error_waits_and_discards_the_stored_result():
+    decision = decide(pod("t-a1"), reports={"t-a1": done(error="ApiRateLimitError")}, retry={"maxRetries": 1})
+    assert (decision.create, decision.status.first_wanted_run, decision.wake_after) == (None, 2, 2)
+    assert decide(status=decision.status, now=NOW + 2, retry={"maxRetries": 1}).create == "agent"
+
+
+@pytest.mark.parametrize(
+    ("retry", "error", "phase"),
+    [
+        ({}, "ApiRateLimitError", "Errored"),
+        ({"maxRetries": 1}, "RewardFileNotFoundError", "Errored"),
+        ({"maxRetries": 1, "exclude": []}, "RewardFileNotFoundError", "Pending"),
+        ({"maxRetries": 1, "include": ["HealthcheckError"]}, "ApiRateLimitError", "Errored"),
+        ({}, "GatewayUnreachableError", "Pending"),
+        ({"infrastructure": 0}, "GatewayUnreachableError", "Errored"),
+    ],
+)
+def test_which_errors_are_retried(retry, error, phase):
+    assert decide(pod("t-a1"), reports={"t-a1": done(error=error)}, retry=retry).status.phase == phase
+
+
+def test_an_agent_that_fills_its_disk_scores_zero():
+    status = decide(pod("t-a1", fault=Error(type="DiskLimitExceededError"))).status
+    assert (status.phase, status.rewards, status.retries) == ("Scored", {"reward": 0}, [])
+
+
+def test_a_pod_that_never_ran_spends_no_retry():
+    decision = decide(pod("t-a1", started=False, fault=Error(type="PodLostError")), retry={"infrastructure": 0})
+    assert (decision.status.phase, decision.status.retries, len(decision.delete)) == ("Pending", [], 1)
+    assert decide(status=decision.status, retry={"infrastructure": 0}).create == "agent"
+
+
+def test_waiting_shows_its_cause():
+    status = decide(pod("t-a1", started=False, waiting=Waiting("Unschedulable", "no room"))).status
+    assert (status.phase, status.reason, status.message) == ("Pending", "Unschedulable", "no room")
+
+
+def test_a_lost_verifier_repeats_only_the_verification():
+    handed = decide(pod("t-a1"), reports={"t-a1": {"stage": "handed-over", "step": 0}})
+    assert (handed.create, handed.status.phase) == ("verifier", "Verifying")
+    again = decide(pod("t-v1-0-0", fault=Error(type="PodEvictedError")), status=handed.status)
+    assert (again.create, again.status.run, again.status.retries[0].role) == ("verifier", 1, "verifier")
+
+
+def test_a_repeated_wish_for_a_verifier_that_has_graded_is_ignored():
+    reports = {"t-a1": {"stage": "waiting", "step": 0}, "t-v1-0-0": {"stage": "graded", "step": 0}}
+    graded = decide(pod("t-a1"), pod("t-v1-0-0"), reports=reports)
+    assert [each.name for each in graded.delete] == ["t-v1-0-0"]
+    assert decide(pod("t-a1"), status=graded.status, reports=reports).create is None
+
+
+def test_cancelling_keeps_a_result_that_has_arrived():
+    assert decide(pod("t-a1"), cancel=True).status.phase == "Cancelled"
+    assert decide(pod("t-a1"), reports={"t-a1": done({"reward": 1})}, cancel=True).status.phase == "Scored"
+
+
+def test_asking_for_a_retry_starts_the_budgets_afresh():
+    errored = decide(status=TrialStatus(pod="t-a1"), retry={"infrastructure": 0}).status
+    assert not rules.wants_reopening(errored, spec())
+    assert rules.wants_reopening(errored, spec(retryErrored="1"))
+    fresh = rules.reopened("t", errored, NOW).model_copy(update={"pod": "t-a2"})
+    assert decide(status=fresh, retry={"infrastructure": 1}).status.run == 3
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_any_history_of_faults_ends_with_every_agent_run_on_record(seed):
+    """Pods advance, fail and vanish at random, and the operator forgets its reports."""
+    chance = random.Random(seed)
+    steps, job = chance.randint(1, 3), spec()
+    status, pods, reports, truth, graded, agent_runs = TrialStatus(), {}, {}, {}, set(), set()
+    for _ in range(600):
+        decision = rules.decide("t", status, pods, reports, job, NOW)
+        assert rules.decide("t", status, pods, reports, job, NOW) == decision
+        status = decision.status
+        pods = {name: each for name, each in pods.items() if not each.gone and each not in decision.delete}
+        if status.phase in FINISHED:
+            break
+        if decision.create:
+            name = rules.pod_name("t", status, decision.create)
+            assert name not in truth, "a pod's name was used twice"
+            pods[name], truth[name] = (
+                pod(name, role=decision.create),
+                {"stage": "running", "step": status.verifier_step or 0},
+            )
+            agent_runs |= {name} if decision.create == "agent" else set()
+            continue
+        assert sum(each.role == "agent" for each in pods.values()) <= 1
+        victim, roll = chance.choice(list(pods.values())), chance.random()
+        step = truth[victim.name]["step"]
+        if roll < 0.08:
+            victim.gone = True
+        elif roll < 0.12:
+            victim.fault = Error(type="PodEvictedError")
+        elif roll < 0.2:
+            reports = {}
+        elif victim.role == "verifier":
+            graded.add((status.run, step))
+            reports[victim.name] = done({"reward": 1}) if step == steps - 1 else {"stage": "graded", "step": step}
+        else:
+            step += (status.run, step) in graded
+            stage = "handed-over" if step == steps - 1 else "waiting"
+            reports[victim.name] = truth[victim.name] = {"stage": stage, "step": step}
+    assert status.phase in FINISHED
+    assert not pods
+    assert len(agent_runs) == 1 + sum(record.role == "agent" for record in status.retries)
+    assert len(status.retries) <= job.retry.infrastructure
+    assert status.rewards == ({"reward": 1} if status.phase == "Scored" else None)
