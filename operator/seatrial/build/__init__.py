@@ -1,0 +1,1 @@
+"""The build pod. One container runs the Dockerfile, and the other holds the credentials."""

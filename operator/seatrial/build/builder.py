@@ -1,0 +1,44 @@
+"""The build container: `python -m seatrial.build.builder`. It holds nothing that a RUN step may not have."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from seatrial.build.order import SOCKET, STORAGE, Recipe
+
+
+def main() -> None:
+    with _connect() as runner:
+        recipe: Recipe | None = json.loads(runner.makefile("rb").readline() or "null")
+        if recipe:
+            _follow(recipe, runner)
+        runner.shutdown(socket.SHUT_RDWR)  # a process that a step left behind may hold the socket too
+
+
+def _connect() -> socket.socket:
+    runner = socket.socket(socket.AF_UNIX)
+    while runner.connect_ex(SOCKET):
+        time.sleep(0.02)
+    return runner
+
+
+def _follow(recipe: Recipe, log: socket.socket) -> None:
+    home = Path(STORAGE, "recipe")
+    (home / "aliases").mkdir(parents=True)
+    for name, text in recipe["files"].items():
+        (home / name).write_text(text)
+    env = os.environ | {"TMPDIR": str(home), "CONTAINERS_REGISTRIES_CONF": str(home / "registries.conf")}
+    deadline = time.monotonic() + recipe["timeout_sec"] + 1  # the runner's comes first, and is the one reported
+    for program, *arguments in recipe["commands"]:
+        # With no aliases, every short name means Docker Hub.
+        command = [program, f"--registries-conf-dir={home / 'aliases'}", *arguments]
+        left = deadline - time.monotonic()
+        if subprocess.call(command, cwd=home, env=env, stdout=log.fileno(), stderr=subprocess.STDOUT, timeout=left):
+            return
+
+
+if __name__ == "__main__":
+    main()

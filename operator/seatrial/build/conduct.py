@@ -1,0 +1,77 @@
+"""Runs one build from the container that holds the credentials."""
+
+import asyncio
+import json
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+from aiohttp import web as server
+
+from seatrial.build.broker import Broker
+from seatrial.build.order import BuildOrder, Recipe
+from seatrial.build.recipe import make_recipe
+from seatrial.images.names import Image
+from seatrial.images.registry import Repository
+from seatrial.protocol.errors import TrialError
+
+_TAIL_BYTES = 16_384
+_TAIL_LINES = 25
+_NO_NAMESPACES = ("unshare(CLONE_NEWUSER)", "remount /, flags", "uid_map")
+
+
+async def run_build(
+    order: BuildOrder, task: Path, bases: dict[Image, list[Repository]], own: Repository, builder: socket.socket
+) -> tuple[str, bytes]:
+    """Returns the built image's media type and manifest. Its layers are in `own` by then."""
+    with tempfile.TemporaryDirectory() as spool:
+        broker = Broker(own, list(bases.values()), Path(spool))
+        runner = server.AppRunner(broker.application(), access_log=None, shutdown_timeout=0.1)
+        await runner.setup()
+        await server.TCPSite(runner, "127.0.0.1", 0).start()
+        recipe = make_recipe(order, task, list(bases), "{}:{}".format(*runner.addresses[0]))
+        tail = bytearray()
+        try:
+            async with asyncio.timeout(recipe["timeout_sec"]):
+                await _relay(recipe, builder, tail)
+        except TimeoutError:
+            limit = (
+                f"{recipe['timeout_sec']:g} s: raise environment.build_timeout_sec or timeouts.environmentMultiplier"
+            )
+            raise TrialError(
+                "EnvironmentStartTimeoutError", f"the build took over {limit}\n{_last_lines(tail)}"
+            ) from None
+        finally:
+            await runner.cleanup()
+    if broker.result is None:
+        raise TrialError("SandboxBuildFailedError", _why_failed(order, _last_lines(tail), broker.fault))
+    return broker.result
+
+
+async def _relay(recipe: Recipe, builder: socket.socket, tail: bytearray) -> None:
+    reader, writer = await asyncio.open_unix_connection(sock=builder)
+    writer.write(json.dumps(recipe).encode() + b"\n")
+    while chunk := await reader.read(_TAIL_BYTES):
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+        tail += chunk
+        del tail[:-_TAIL_BYTES]
+    writer.close()
+
+
+def _last_lines(tail: bytearray) -> str:
+    noise = ("Copying blob", "Copying config", "Getting image source", "Writing manifest", "--> ")
+    lines = [line for line in tail.decode(errors="replace").splitlines() if line.strip() and not line.startswith(noise)]
+    return "\n".join(lines[-_TAIL_LINES:])
+
+
+def _why_failed(order: BuildOrder, lines: str, fault: str | None) -> str:
+    cause = ""
+    if any(sign in lines for sign in _NO_NAMESPACES):
+        cause = ". The node forbids the user namespace that Buildah needs: see the chart's builds.securityContext"
+    elif fault:
+        cause = f". A registry failed: {fault}"
+    elif "Error" not in lines:
+        cause = ". Buildah was killed, perhaps for lack of memory: see the chart's builds.resources"
+    return f"{order['build']['dockerfile']} did not build{cause}\n{lines}"

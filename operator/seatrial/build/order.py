@@ -1,0 +1,35 @@
+"""What a build pod is told, and what its two containers say to each other."""
+
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from seatrial.images.registry import RegistrySettings
+    from seatrial.protocol.plan import Build
+
+BUILD_CONTAINER = "build"
+# In the runner.
+TASK = "/store/task"
+# In the build container.
+CONTEXT = "/context"
+STORAGE = "/var/lib/containers"
+# An abstract socket, which the pod's containers share. The runner accepts one connection, before any step has run.
+SOCKET = "\0seatrial-build"
+
+
+class BuildOrder(TypedDict):
+    namespace: str
+    key: str
+    build: "Build"
+    use_cache: bool
+    registry: str
+    registries: "RegistrySettings"
+    push_secret: str
+    pull_secrets: list[str]
+
+
+class Recipe(TypedDict):
+    """The runner sends this as one line of JSON, or `null` if there is nothing to build. It gets the log back."""
+
+    files: dict[str, str]  # to write in the working directory
+    commands: list[list[str]]  # to run until one fails
+    timeout_sec: float

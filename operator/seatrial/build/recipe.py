@@ -1,0 +1,61 @@
+"""How Buildah is run, so that it builds as Docker does and reaches registries through the broker."""
+
+import json
+from pathlib import Path
+
+from seatrial.build import broker
+from seatrial.build.order import CONTEXT, BuildOrder, Recipe
+from seatrial.images.names import Image
+from seatrial.protocol.plan import Build
+from seatrial.tasks.scan import decode
+
+_LOCAL_NAME = "localhost/seatrial-result"
+
+
+def read_dockerfile(task: Path, build: Build) -> str:
+    return decode(build["dockerfile"], (task / build["dockerfile"]).read_bytes())
+
+
+def make_recipe(order: BuildOrder, task: Path, bases: list[Image], address: str) -> Recipe:
+    build = order["build"]
+    options = [
+        "--isolation=chroot",
+        "--format=docker",  # the OCI format has no SHELL or HEALTHCHECK
+        "--file=Dockerfile",
+        "--ignorefile=dockerignore",
+        f"--tag={_LOCAL_NAME}",
+        "--identity-label=false",
+        "--layers",
+        *(f"--build-arg={name}={value}" for name, value in build["args"].items()),
+        *([f"--target={build['target']}"] if build["target"] else []),
+    ]
+    cache = f"{address}/{broker.CACHE}"
+    options += [f"--cache-from={cache}", f"--cache-to={cache}"] if order["use_cache"] else ["--no-cache"]
+    return {
+        "files": {
+            "Dockerfile": read_dockerfile(task, build),
+            "dockerignore": _ignore_rules(task, build),
+            "registries.conf": _registries(bases, address),
+        },
+        "commands": [
+            ["buildah", "build", *options, CONTEXT],
+            ["buildah", "push", "--quiet", _LOCAL_NAME, f"docker://{address}/{broker.RESULT}"],
+        ],
+        "timeout_sec": build["timeout_sec"],
+    }
+
+
+def _ignore_rules(task: Path, build: Build) -> str:
+    for name in (f"{build['dockerfile']}.dockerignore", f"{build['context']}/.dockerignore"):
+        if (task / name).is_file():
+            return decode(name, (task / name).read_bytes())
+    return ""
+
+
+def _registries(bases: list[Image], address: str) -> str:
+    locations = {image.repository: f"{address}/{broker.BASE}{number}" for number, image in enumerate(bases)}
+    tables = (
+        f"[[registry]]\nprefix = {json.dumps(prefix)}\nlocation = {json.dumps(location)}\ninsecure = true\n"
+        for prefix, location in {**locations, address: address}.items()
+    )
+    return 'unqualified-search-registries = ["docker.io"]\n' + "".join(tables)

@@ -1,0 +1,56 @@
+"""The pod that builds one image. A RUN step can read all of its container, so another holds the credentials."""
+
+import posixpath
+
+from seatrial.build import order
+from seatrial.controller.network import build_network
+from seatrial.controller.pods import common
+from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.prepare import mounted, pull_secrets, registry_settings
+from seatrial.controller.settings import Settings
+from seatrial.protocol import mounts
+from seatrial.protocol.plan import Build
+
+# For pulling our own image, and for a registry that is slow to answer before and after the build.
+_GRACE_SEC = 900
+
+
+def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, settings: Settings) -> Manifest:
+    told: order.BuildOrder = {
+        "namespace": job.namespace,
+        "key": key,
+        "build": build,
+        "use_cache": not job.spec.force_build,
+        "registry": settings.builds.registry,
+        "registries": registry_settings(settings),
+        "push_secret": settings.builds.push_secret,
+        "pull_secrets": pull_secrets(job),
+    }
+    secrets, secret_mounts = mounted(secrets=[told["push_secret"], *told["pull_secrets"]])
+    runner = common.own_container(
+        settings,
+        "seatrial.build",
+        env=[common.json_variable(mounts.ORDER_VARIABLE, told)],
+        volumeMounts=[_from_store(task_directory, order.TASK), *secret_mounts],
+    )
+    context = posixpath.normpath(f"{task_directory}/{build['context']}")
+    builder = common.own_container(
+        settings,
+        "seatrial.build.builder",
+        name=order.BUILD_CONTAINER,
+        resources=settings.builds.resources,
+        # The runtime's default capabilities: steps change owners and users, as they do under Docker.
+        securityContext={"runAsUser": 0, "runAsGroup": 0, "capabilities": {"drop": ["NET_RAW"]}}
+        | settings.builds.security_context,
+        volumeMounts=[_from_store(context, order.CONTEXT), {"name": "layers", "mountPath": order.STORAGE}],
+    )
+    network = build_network(job, settings)
+    volumes = [common.STORE_VOLUME, {"name": "layers", "emptyDir": {}}, *secrets]
+    deadline = build["timeout_sec"] + _GRACE_SEC
+    pod = common.job_pod(job, name, "build", deadline, containers=[runner, builder], volumes=volumes, **network.spec)
+    pod["metadata"]["labels"] |= network.labels
+    return pod
+
+
+def _from_store(path: str, target: str) -> Manifest:
+    return {"name": common.STORE_VOLUME["name"], "subPath": path, "mountPath": target, "readOnly": True}

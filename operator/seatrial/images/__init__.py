@@ -1,0 +1,1 @@
+"""Reading images from registries. Standard library only."""

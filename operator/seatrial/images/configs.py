@@ -1,0 +1,77 @@
+"""What an image runs, as whom and where, and the digest that pins it."""
+
+import hashlib
+import json
+import os
+from typing import Any, Protocol
+
+from seatrial.images import web
+from seatrial.images.names import Image, ImageError
+from seatrial.images.registry import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, Repository, first_with
+from seatrial.protocol.plan import ImageConfig
+
+_MACHINE = os.uname().machine
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(_MACHINE, _MACHINE)
+
+
+class Cache(Protocol):
+    """Configs by digest. With one, a known image costs a single HEAD request, which no rate limit counts."""
+
+    def image(self, digest: str) -> ImageConfig | None: ...
+
+    def keep_image(self, digest: str, config: ImageConfig) -> None: ...
+
+
+def read_config(image: Image, sources: list[Repository], cache: Cache | None = None) -> ImageConfig:
+    """Raises ImageError, or UnreachableError for a passing fault."""
+    source, head = first_with(sources, "HEAD", f"manifests/{image.version}")
+    head.close()
+    digest = image.digest or head.headers.get("Docker-Content-Digest", "")
+    config = cache.image(digest) if cache else None
+    if config is None:
+        try:
+            digest, config = _fetch(image, source)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ImageError(f"{source.name} gave no Docker or OCI image: {error!r}") from None
+        if cache:
+            cache.keep_image(digest, config)
+    return {**config, "reference": str(image._replace(digest=digest))}
+
+
+def _fetch(image: Image, source: Repository) -> tuple[str, ImageConfig]:
+    # An index is pinned whole, so that each node takes its own platform.
+    digest, manifest = _document(source, "manifests", image.version)
+    if "manifests" in manifest:
+        _, manifest = _document(source, "manifests", _own_platform(manifest["manifests"]))
+    _, whole = _document(source, "blobs", manifest["config"]["digest"])
+    if whole.get("os", "linux") != "linux":
+        raise ImageError(f"it is an image for {whole['os']}, and only Linux images run")
+    config = whole.get("config") or {}
+    exposed = (port.partition("/") for port in config.get("ExposedPorts") or {})
+    return digest, {
+        "reference": "",
+        "entrypoint": [str(word) for word in config.get("Entrypoint") or []],
+        "command": [str(word) for word in config.get("Cmd") or []],
+        "user": str(config.get("User") or ""),
+        "workdir": str(config.get("WorkingDir") or ""),
+        "ports": sorted({int(port) for port, _, protocol in exposed if port.isdigit() and protocol in ("", "tcp")}),
+    }
+
+
+def _own_platform(entries: list[dict[str, Any]]) -> str:
+    offered: dict[str, str] = {}
+    for entry in entries:
+        platform = entry.get("platform") or {"os": "linux", "architecture": ARCHITECTURE}
+        offered.setdefault(f"{platform['os']}/{platform['architecture']}", str(entry["digest"]))
+    if (wanted := f"linux/{ARCHITECTURE}") not in offered:
+        names = ", ".join(name for name in offered if name != "unknown/unknown")
+        raise ImageError(f"it is made for {names}, not for {wanted}: choose other nodes with spec.pod.nodeSelector")
+    return offered[wanted]
+
+
+def _document(source: Repository, kind: str, version: str) -> tuple[str, Any]:
+    content = web.read(source.require("GET", f"{kind}/{version}", MANIFEST_TYPES), MAX_DOCUMENT_BYTES)
+    digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    if version.startswith("sha256:") and digest != version:
+        raise ImageError(f"what {source.name} gave as {version} has another digest")
+    return digest, json.loads(content)

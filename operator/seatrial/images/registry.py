@@ -1,0 +1,184 @@
+"""The distribution API: mirrors, and basic and token authentication."""
+
+import json
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+from http.client import HTTPException
+from typing import IO, TypedDict
+from urllib.parse import urlencode, urljoin, urlsplit
+
+from seatrial.images import web
+from seatrial.images.credentials import Credentials
+from seatrial.images.names import DOCKER_HUB, Image, ImageError, canonical_host
+
+MAX_DOCUMENT_BYTES = 16 * 2**20
+MANIFEST_TYPES = {
+    "Accept": "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json, "
+    "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
+}
+
+
+class NotFoundError(ImageError):
+    pass
+
+
+class RegistrySettings(TypedDict):
+    insecure: list[str]
+    mirrors: dict[str, str]
+
+
+class Repository:
+    """One repository on one server."""
+
+    def __init__(self, host: str, path: str, credentials: Credentials, insecure: bool, push: bool = False) -> None:
+        self.name = f"{host}/{path}"
+        self._host = "registry-1.docker.io" if host == DOCKER_HUB else host
+        self._path = path
+        self._logins = credentials.matching(host, path)
+        self._insecure = insecure
+        self._scheme = "http" if insecure else "https"
+        self._scope = f"repository:{path}:{'pull,push' if push else 'pull'}"
+        self._authorization: str | None = None
+
+    def request(
+        self, method: str, target: str, headers: dict[str, str] | None = None, body: bytes | IO[bytes] | None = None
+    ) -> web.Response:
+        """`target` is relative to the repository, or is a location that the server gave."""
+        response = self._send(method, target, headers, body, self._authorization)
+        if response.status != 401:
+            return response
+        for authorization in self._answers(response.headers.get("WWW-Authenticate", "")):
+            response.close()
+            response = self._send(method, target, headers, body, authorization)
+            if response.status not in (401, 403):
+                self._authorization = authorization
+                break
+        return response
+
+    def require(
+        self, method: str, target: str, headers: dict[str, str] | None = None, body: bytes | IO[bytes] | None = None
+    ) -> web.Response:
+        response = self.request(method, target, headers, body)
+        if response.status in (200, 201, 202):
+            return response
+        response.close()
+        if method not in ("GET", "HEAD"):
+            raise ImageError(f"{self.name} refused a push with {response.status} {response.reason}")
+        if response.status == 404:
+            raise NotFoundError(f"{self.name} has no {target.rpartition('/')[2]}")
+        if response.status in (401, 403):
+            why = "it refused each password for it" if self._logins else "no Secret has a password for it"
+            raise ImageError(f"{self.name} does not exist or is private, and {why}")
+        raise ImageError(f"{self.name} answered {response.status} {response.reason}")
+
+    def _send(
+        self,
+        method: str,
+        target: str,
+        headers: dict[str, str] | None,
+        body: bytes | IO[bytes] | None,
+        authorization: str | None,
+    ) -> web.Response:
+        if body is not None and not isinstance(body, bytes):
+            body.seek(0)
+        url = urljoin(f"{self._scheme}://{self._host}/v2/{self._path}/", target)
+        plain = url.startswith("http://") and self._scheme == "http" and method in ("GET", "HEAD")
+        try:
+            response = web.request(
+                url,
+                method,
+                headers=headers,
+                authorization=authorization,
+                body=body,
+                verify=not self._insecure,
+                timeout=30 if body is None else 600,
+            )
+        except web.UnreachableError as error:
+            # An insecure registry may speak TLS, with a certificate that nobody vouches for.
+            refused = isinstance(error.cause, ConnectionRefusedError) and urlsplit(url).port is None
+            if plain and (refused or isinstance(error.cause, ConnectionResetError | HTTPException)):
+                return self._over_tls(method, target, headers, authorization)
+            _raise_if_lasting(error)
+            raise
+        if plain and response.status == 400:
+            response.close()
+            return self._over_tls(method, target, headers, authorization)
+        return response
+
+    def _over_tls(
+        self, method: str, target: str, headers: dict[str, str] | None, authorization: str | None
+    ) -> web.Response:
+        url = urljoin(f"https://{self._host}/v2/{self._path}/", target)
+        response = web.request(url, method, headers=headers, authorization=authorization, verify=False)
+        self._scheme = "https"
+        return response
+
+    def _answers(self, challenge: str) -> Iterator[str]:
+        scheme, _, rest = challenge.partition(" ")
+        basic = [f"Basic {login}" for login in self._logins]
+        if scheme.lower() != "bearer":
+            yield from basic
+            return
+        fields = {key.lower(): value for key, value in re.findall(r'(\w+)="([^"]*)"', rest)}
+        realm = fields.get("realm", "")
+        if not realm.startswith(("https://", "http://") if self._insecure else "https://"):
+            raise ImageError(f"{self.name} asks for a token from an address that is not https")
+        query = urlencode({"service": fields.get("service", ""), "scope": self._scope})
+        for login in (*basic, None):
+            url = f"{realm}{'&' if '?' in realm else '?'}{query}"
+            with web.request(url, authorization=login, verify=not self._insecure) as response:
+                if response.status == 200:
+                    yield f"Bearer {_token(response, self.name)}"
+
+
+def _token(response: web.Response, repository: str) -> str:
+    try:
+        grant = json.loads(web.read(response, MAX_DOCUMENT_BYTES))
+        return str(grant.get("token") or grant["access_token"]).strip()
+    except (ValueError, KeyError, AttributeError):
+        raise ImageError(f"the token service of {repository} gave no token") from None
+
+
+def _raise_if_lasting(error: web.UnreachableError) -> None:
+    cause = error.cause
+    if isinstance(cause, socket.gaierror) and cause.errno == socket.EAI_NONAME:
+        raise ImageError(str(error))
+    if isinstance(cause, ssl.SSLCertVerificationError) or getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER":
+        raise ImageError(f"{error}. If it has no trusted certificate, list it in the chart's registries.insecure")
+
+
+class Registries:
+    def __init__(self, settings: RegistrySettings, credentials: Credentials) -> None:
+        self._insecure = {host.lower() for host in settings["insecure"]}
+        self._mirrors = {canonical_host(host): mirror for host, mirror in settings["mirrors"].items()}
+        self._credentials = credentials
+        self._known: dict[tuple[str, str, bool], Repository] = {}
+
+    def own(self, image: Image) -> Repository:
+        """A repository that we write to. A mirror of it could be stale."""
+        return self._repository(image.host, image.path, image.host in self._insecure, push=True)
+
+    def sources(self, image: Image) -> list[Repository]:
+        """Where to read the image: its mirror, and then its own registry."""
+        origin = self._repository(image.host, image.path, image.host in self._insecure)
+        if not (mirror := self._mirrors.get(image.host)):
+            return [origin]
+        host, _, prefix = mirror.split("://")[-1].strip("/").partition("/")
+        insecure = host in self._insecure or mirror.startswith("http://")
+        return [self._repository(host, f"{prefix}/{image.path}".lstrip("/"), insecure), origin]
+
+    def _repository(self, host: str, path: str, insecure: bool, push: bool = False) -> Repository:
+        return self._known.setdefault((host, path, push), Repository(host, path, self._credentials, insecure, push))
+
+
+def first_with(sources: list[Repository], method: str, target: str) -> tuple[Repository, web.Response]:
+    """The first source that has `target`. A fault counts as passing only if the preferred source has it."""
+    faults: list[Exception] = []
+    for source in sources:
+        try:
+            return source, source.require(method, target, MANIFEST_TYPES)
+        except (ImageError, web.UnreachableError) as error:
+            faults.append(error)
+    raise type(faults[0])("; ".join(map(str, faults)))

@@ -1,0 +1,24 @@
+"""What the stages of one preparation share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.prepare.order import PrepareOrder
+from seatrial.prepare.pins import Pins
+from seatrial.prepare.progress import Progress
+from seatrial.prepare.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    namespace: str
+    name: str
+    uid: str
+    spec: EvalJobSpec
+    order: PrepareOrder
+    mounts: Path  # holds the claims, ConfigMaps and Secrets that the job names
+    store: Store
+    pins: Pins
+    progress: Progress
+    workspace: Path  # in the store, and gone after this preparation

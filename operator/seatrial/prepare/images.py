@@ -1,0 +1,106 @@
+"""Pins the images that a job's tasks and agents name, and finds the builds that are already done."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from seatrial.images.configs import read_config
+from seatrial.images.credentials import Credentials
+from seatrial.images.names import NO_REGISTRY, ImageError, built_image, parse_image
+from seatrial.images.registry import Registries
+from seatrial.images.web import UnreachableError
+from seatrial.prepare import order
+from seatrial.prepare.context import Context
+from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.protocol.plan import Error, ImageConfig, PlannedTask, TaskPlan
+
+T = TypeVar("T")
+BUILT = "build:"
+_LOOKUPS_AT_ONCE = 16
+# One task's dead registry must not hold up the job's other tasks for good.
+_PATIENCE_SEC = 300
+
+
+def pin_images(context: Context, tasks: list[PlannedTask]) -> dict[str, ImageConfig]:
+    """A task whose image cannot be had gets an error in place of its plan."""
+    of_agents = {agent.image.name for agent in context.spec.agents if agent.image and not context.spec.regrade}
+    names = sorted({name for task in tasks if task["plan"] for name in image_names(task["plan"])} | of_agents)
+    lookup = _Lookup(context)
+    with context.progress.if_slow("ReadingImages", f"reading {len(names)} images from their registries"):
+        found = dict(zip(names, concurrently(lookup.find, names, _LOOKUPS_AT_ONCE), strict=True))
+    for name in of_agents & lookup.errors.keys():
+        raise PrepareError("ImagePullError", lookup.errors[name]["message"])
+    for task in tasks:
+        if task["plan"] and (errors := [lookup.errors[n] for n in image_names(task["plan"]) if n in lookup.errors]):
+            task["plan"], task["error"] = None, errors[0]
+    return {name: config for name, config in found.items() if config}
+
+
+def image_names(plan: TaskPlan) -> Iterator[str]:
+    verifiers = (step["verifier"]["environment"] for step in plan["steps"] if step["verifier"])
+    for environment in (plan["environment"], *verifiers):
+        if environment:
+            yield from (service["image"] for service in environment["services"])
+
+
+class _Lookup:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._stated = {image.name: image for image in context.spec.images}
+        self._pulling = self._registries(context.order["pull_secrets"])
+        self._building = self._registries([context.order["push_secret"], *context.order["pull_secrets"]])
+        self._given_up: dict[str, UnreachableError] = {}
+        self.errors: dict[str, Error] = {}
+
+    def find(self, name: str) -> ImageConfig | None:
+        if name.startswith(BUILT):
+            return self._built(name)
+        if stated := self._stated.get(name):
+            return {
+                "reference": name,
+                "entrypoint": stated.entrypoint,
+                "command": stated.command,
+                "user": stated.user,
+                "workdir": stated.workdir,
+                "ports": [],
+            }
+        try:
+            return self._context.pins.hold("image", name, lambda: self._read(name))
+        except (ImageError, UnreachableError) as error:
+            mend = (
+                "Check the name and spec.pod.imagePullSecrets; if only the nodes can pull it, state it in spec.images"
+            )
+            self.errors[name] = {"type": "ImagePullError", "message": f"cannot read the image {name}: {error}. {mend}"}
+            return None
+
+    def _read(self, name: str) -> ImageConfig:
+        image = parse_image(name)
+        sources = self._pulling.sources(image)
+
+        def attempt() -> ImageConfig:
+            return read_config(image, sources, self._context.store)
+
+        return self._patiently(image.host, attempt)
+
+    def _patiently(self, host: str, attempt: Callable[[], T]) -> T:
+        if host in self._given_up:
+            raise self._given_up[host]
+        try:
+            return self._context.progress.persist(attempt, "RegistryUnreachable", host, _PATIENCE_SEC)
+        except UnreachableError as error:
+            self._given_up[host] = error
+            raise
+
+    def _built(self, name: str) -> ImageConfig | None:
+        if not (registry := self._context.order["build_registry"]):
+            self.errors[name] = {"type": "SandboxBuildFailedError", "message": NO_REGISTRY}
+            return None
+        try:
+            image = built_image(registry, self._context.namespace, name.removeprefix(BUILT))
+            sources = [self._building.own(image)]
+            return self._patiently(image.host, lambda: read_config(image, sources, self._context.store))
+        except (ImageError, UnreachableError):
+            return None  # the build pod looks again, and reports what is wrong
+
+    def _registries(self, secrets: list[str]) -> Registries:
+        mounted = [self._context.mounts / order.SECRETS / name for name in secrets if name]
+        return Registries(self._context.order["registries"], Credentials(mounted))

@@ -1,0 +1,112 @@
+"""One preparation of an EvalJob, from its sources to its plan."""
+
+from pathlib import Path
+from typing import Any
+
+from seatrial.api.agents import BUILT_IN, Agent
+from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
+from seatrial.prepare.context import Context
+from seatrial.prepare.images import pin_images
+from seatrial.prepare.order import PrepareOrder
+from seatrial.prepare.pins import Pins
+from seatrial.prepare.progress import PrepareError, Progress
+from seatrial.prepare.records import write_records
+from seatrial.prepare.sources import Source, read_source
+from seatrial.prepare.store import Store
+from seatrial.prepare.tasks import plan_tasks
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import AgentInstall, JobPlan
+from seatrial.store import layout
+from seatrial.tasks.requirements import unmet
+
+_INSTALLED = BUILT_IN - {"oracle", "nop", "command"}
+
+
+def prepare(job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: Path, progress: Progress) -> JobPlan:
+    """Raises PrepareError, and then leaves the job's pins as they were."""
+    spec, metadata = EvalJobSpec.model_validate(job["spec"]), job["metadata"]
+    _refuse_too_many(spec, 1)
+    store = Store(store_root)
+    store.sweep()
+    pins_file = f"{layout.job_directory(metadata['name'], metadata['uid'])}/{layout.PINS}"
+    earlier = store.read_json(pins_file) or {}
+    pins = Pins(earlier, spec.refresh)
+    with store.workspace() as workspace:
+        identity = metadata["namespace"], metadata["name"], metadata["uid"]
+        context = Context(*identity, spec, order, mounts, store, pins, progress, Path(workspace))
+        try:
+            plan = _plan(context)
+        except PrepareError:
+            _drop_snapshots(context, unused=pins.current, used=earlier)
+            raise
+        write_records(context, job, plan)
+        _drop_snapshots(context, unused=earlier, used=pins.current)
+    return plan
+
+
+def _plan(context: Context) -> JobPlan:
+    spec = context.spec
+    sources = _read_sources(context)
+    tasks = plan_tasks(context, sources)
+    if spec.regrade:
+        from seatrial.prepare.regrade import attach_recorded
+
+        tasks = attach_recorded(context, tasks, spec.regrade.job)
+    if problems := unmet(spec, tasks):
+        raise PrepareError("UnmetRequirements", "; ".join(problems))
+    return {
+        "sources": [{"name": source.name, "commit": source.commit, "tasks": len(source.tasks)} for source in sources],
+        "tasks": tasks,
+        "images": pin_images(context, tasks),
+        "agents": {
+            agent.key: install
+            for agent in spec.agents
+            if agent.kind in _INSTALLED and not spec.regrade and (install := _install(context, agent))
+        },
+    }
+
+
+def _read_sources(context: Context) -> list[Source]:
+    sources, count = [], 0
+    for number, entry in enumerate(context.spec.tasks):
+        try:
+            sources.append(read_source(context, entry))
+        except TrialError as error:
+            raise PrepareError("NoTasks", f"tasks[{number}]: {error.message}") from None
+        except PrepareError as error:
+            raise PrepareError(error.reason, f"tasks[{number}]: {error}") from None
+        count += len(sources[-1].tasks)
+        _refuse_too_many(context.spec, count)
+    return sources
+
+
+def _refuse_too_many(spec: EvalJobSpec, tasks: int) -> None:
+    agents, variants = len(spec.agents), len(spec.variants) or 1
+    if (trials := tasks * agents * variants * spec.attempts) > MAX_TRIALS:
+        raise PrepareError(
+            "TooManyTrials",
+            f"{tasks:,} tasks x {agents} agents x {variants} variants x {spec.attempts:,} attempts is {trials:,} "
+            f"trials, and a job may have {MAX_TRIALS:,}: split it, or filter its tasks",
+        )
+
+
+def _install(context: Context, agent: Agent) -> AgentInstall | None:
+    from seatrial.agents.install import install_agent
+
+    # Entries that differ only in their model share a version.
+    entry = [agent.kind, agent.version]
+    pinned = context.pins.get("agent", entry)
+    try:
+        with context.progress.if_slow("InstallingAgent", f"installing {agent.kind}"):
+            install = install_agent(agent, context.store.root, context.order["agent_registry"], pinned)
+    except TrialError as error:
+        raise PrepareError("AgentInstallFailed", f"the agent {agent.name}: {error.message}") from None
+    if install:
+        context.pins.put("agent", entry, install["version"])
+    return install
+
+
+def _drop_snapshots(context: Context, unused: dict[str, Any], used: dict[str, Any]) -> None:
+    for key, pin in unused.items():
+        if key not in used and isinstance(pin, dict) and "snapshot" in pin:
+            context.store.remove(pin["snapshot"])

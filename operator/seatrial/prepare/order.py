@@ -1,0 +1,25 @@
+"""What a prepare pod is told, and where it finds what is mounted for it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from seatrial.protocol.report import Callback
+
+if TYPE_CHECKING:
+    from seatrial.images.registry import RegistrySettings
+
+# An object that the pod needs is at MOUNTS/KIND/NAME.
+MOUNTS = Path("/sources")
+CLAIMS = "claims"
+CONFIG_MAPS = "config-maps"
+SECRETS = "secrets"
+
+
+class PrepareOrder(TypedDict):
+    callback: Callback
+    registries: "RegistrySettings"
+    pull_secrets: list[str]
+    build_registry: str
+    push_secret: str
+    dataset_registry: str
+    agent_registry: str

@@ -1,0 +1,44 @@
+"""Paths that a job or a source gives, which must not lead out of their source."""
+
+import os
+from pathlib import Path, PurePosixPath
+
+from seatrial.prepare.progress import PrepareError
+
+
+def relative(path: str, what: str) -> str:
+    """The path without `./` and outer slashes. The root is the empty string."""
+    parts = PurePosixPath(path.strip("/")).parts
+    if ".." in parts or not path.isprintable():
+        raise PrepareError("InvalidSource", f"{what}: the path {path!r} must not hold '..' or a control character")
+    return "/".join(parts)
+
+
+def stays_inside(root: Path, path: Path) -> bool:
+    return f"{os.path.realpath(path)}/".startswith(f"{os.path.realpath(root)}/")
+
+
+def directory_in(root: Path, path: str, what: str) -> Path:
+    directory = root / path
+    if not stays_inside(root, directory):
+        raise PrepareError("InvalidSource", f"{path} is a link that leads out of {what}")
+    if not directory.is_dir():
+        raise PrepareError("PathNotFound", f"{what} has no directory {path}")
+    return directory
+
+
+def write_files(files: dict[str, bytes], directory: Path, what: str) -> None:
+    """Text has no run bit, so a file that starts with #! gets one: a Dockerfile may copy it and run it."""
+    directory.mkdir()
+    for name, content in files.items():
+        path = relative(name, what)
+        if not path or name.startswith("/"):
+            raise PrepareError("InvalidSource", f"{what}: {name!r} must be a file's path within the task")
+        try:
+            (directory / path).parent.mkdir(parents=True, exist_ok=True)
+            with (directory / path).open("xb") as file:
+                file.write(content)
+        except (FileExistsError, NotADirectoryError):
+            raise PrepareError("InvalidSource", f"{what}: {name!r} clashes with another of its paths") from None
+        if content.removeprefix(b"\xef\xbb\xbf").startswith(b"#!"):
+            (directory / path).chmod(0o755)

@@ -1,0 +1,78 @@
+"""How a preparation says that it is waiting, or has failed."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from seatrial.images.web import UnreachableError
+from seatrial.protocol.report import PrepareReport
+
+log = logging.getLogger(__name__)
+A = TypeVar("A")
+T = TypeVar("T")
+
+_SLOW_SEC = 3.0
+_LONGEST_PAUSE_SEC = 15.0
+
+
+class PrepareError(Exception):
+    """The job cannot run as it is written."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Progress:
+    def __init__(self, send: Callable[[PrepareReport], None], sleep: Callable[[float], None] = time.sleep) -> None:
+        self._send = send
+        self.sleep = sleep
+        self._lock = threading.Lock()
+        self._last: PrepareReport | None = None
+
+    def waiting(self, reason: str, message: str) -> None:
+        report: PrepareReport = {"reason": reason, "waiting": message}
+        with self._lock:
+            if report != self._last:
+                log.info("%s: %s", reason, message)
+                self._send(report)
+                self._last = report
+
+    @contextmanager
+    def if_slow(self, reason: str, message: str) -> Iterator[None]:
+        """Says what is going on, if it takes more than a few seconds."""
+        timer = threading.Timer(_SLOW_SEC, self.waiting, (reason, message))
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+    def persist(self, attempt: Callable[[], T], reason: str, what: str, patience_sec: float = float("inf")) -> T:
+        """Repeats `attempt` while its server is unreachable, and says so."""
+        waited, pause = 0.0, 0.5
+        while True:
+            try:
+                return attempt()
+            except UnreachableError as error:
+                if waited >= patience_sec:
+                    raise
+                self.waiting(reason, f"{what}: {error}. Trying again")
+            self.sleep(pause)
+            waited, pause = waited + pause, min(pause * 2, _LONGEST_PAUSE_SEC)
+
+
+def concurrently(work: Callable[[A], T], items: list[A], at_once: int) -> list[T]:
+    if len(items) < 2:
+        return [work(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # after a failure, another item may be waiting without end

@@ -1,0 +1,216 @@
+"""From an entry of spec.tasks, or an overlay, to directories that do not change."""
+
+import posixpath
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from seatrial.api.sources import Files, GitSource, TaskSource, UploadSource
+from seatrial.prepare import order, snapshots
+from seatrial.prepare.context import Context
+from seatrial.prepare.paths import directory_in, relative, stays_inside, write_files
+from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.protocol.errors import TrialError
+from seatrial.store import layout
+from seatrial.tasks.discovery import HELLO_WORLD, discover, select
+from seatrial.tasks.problems import invalid
+
+_FETCHES_AT_ONCE = 4
+_UPLOAD_POLL_SEC = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class FoundTask:
+    name: str  # of its directory
+    origin: dict[str, str]
+    open: Callable[[], Path]  # raises TrialError
+    snapshot: str | None = None  # to remove if the task is invalid, so that a mended one is read
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    dataset: str | None
+    commit: str | None
+    tasks: list[FoundTask]
+
+
+@dataclass(frozen=True, slots=True)
+class _Directory:
+    name: str
+    path: Path
+    origin: dict[str, str]
+
+
+def read_source(context: Context, entry: TaskSource) -> Source:
+    if entry.dataset:
+        return _dataset(context, entry, entry.dataset)
+    if entry.volume or entry.config_map:
+        return _snapshot(context, entry)
+    return _tasks_in(_open(context, entry), entry)
+
+
+def overlay_directory(context: Context, files: Files) -> Path:
+    if not (files.volume or files.config_map):
+        return _open(context, files).path
+    pin = context.pins.hold("overlay", files.stated(), lambda: {"snapshot": snapshots.new_snapshot(context)})
+    return context.store.make(pin["snapshot"], lambda copy: snapshots.copy_directory(_open(context, files).path, copy))
+
+
+def _open(context: Context, files: Files) -> _Directory:
+    if files.git:
+        return _repository(context, files, files.git)
+    if files.upload:
+        return _upload(context, files.upload)
+    if files.volume:
+        claim = files.volume.claim_name
+        path = relative(files.volume.path, f"the volume {claim}")
+        directory = directory_in(context.mounts / order.CLAIMS / claim, path, f"the volume {claim}")
+        return _Directory(posixpath.basename(path) or claim, directory, {"path": posixpath.join(claim, path)})
+    if files.config_map:
+        name, content = files.config_map.name, snapshots.config_map_files(context, files.config_map)
+    elif files.inline:
+        name, content = files.inline.name, {path: text.encode() for path, text in files.inline.files.items()}
+    else:
+        raise PrepareError("InvalidSource", "set one of git, volume, inline, configMap and upload")
+    # Messages name the directory, so it takes the source's name where a directory can.
+    plain = name.isascii() and name.isprintable() and "/" not in name and name.strip(".")
+    directory = Path(tempfile.mkdtemp(dir=context.workspace), name if plain else "files")
+    write_files(content, directory, name)
+    return _Directory(name, directory, {"path": name})
+
+
+def _repository(context: Context, files: Files, source: GitSource) -> _Directory:
+    from seatrial.prepare import checkouts, git
+
+    url, secret = git.without_user(source.url), source.secret_ref.name if source.secret_ref else None
+    path = relative(source.path, url)
+    commit = context.pins.hold(
+        "git", files.stated(), lambda: checkouts.resolve(context, source.url, source.ref, secret)
+    )
+    root = checkouts.check_out(context, source.url, commit, [path], secret)
+    name = posixpath.basename(path) or git.repository_name(url)
+    origin = {"git_url": url, "git_commit_id": commit, "path": path or "."}
+    return _Directory(name, directory_in(root, path, f"{url} at {commit[:12]}"), origin)
+
+
+def _upload(context: Context, upload: UploadSource) -> _Directory:
+    directory = context.store.root / layout.UPLOADS / upload.digest
+    while not directory.is_dir():
+        context.progress.waiting("AwaitingUpload", f"waiting for `seatrial run` to upload {upload.name}")
+        context.progress.sleep(_UPLOAD_POLL_SEC)
+    return _Directory(upload.name, directory, {"path": upload.name})
+
+
+def _tasks_in(directory: _Directory, entry: TaskSource) -> Source:
+    commit = directory.origin.get("git_commit_id")
+    try:
+        every = discover(directory.path)
+    except TrialError as error:
+        if not entry.inline:
+            raise TrialError(error.kind, error.message.replace(directory.path.name, directory.name)) from None
+        every = [directory.path]  # an inline entry is meant as a task, however broken it is
+    if every == [directory.path]:
+        select([directory.name], entry.include, entry.exclude)
+        return Source(directory.name, None, commit, [FoundTask(directory.name, directory.origin, lambda: every[0])])
+    names = select([task.name for task in every], entry.include, entry.exclude, entry.limit)
+    tasks = [FoundTask(name, _within(directory.origin, name), partial(directory.path.joinpath, name)) for name in names]
+    return Source(directory.name, directory.name, commit, tasks)
+
+
+def _within(origin: dict[str, str], name: str) -> dict[str, str]:
+    return origin | {"path": posixpath.normpath(f"{origin['path']}/{name}")}
+
+
+def _snapshot(context: Context, entry: TaskSource) -> Source:
+    """The list of tasks is pinned at once, and each is copied when it is first read."""
+    live = cache(lambda: _open(context, entry))
+
+    def pin() -> dict[str, Any]:
+        found = _tasks_in(live(), entry)
+        origins = {task.name: task.origin for task in found.tasks}
+        return {
+            "name": found.name,
+            "dataset": found.dataset,
+            "tasks": origins,
+            "snapshot": snapshots.new_snapshot(context),
+        }
+
+    pinned = context.pins.hold("snapshot", entry.stated(), pin)
+
+    def copy(name: str, target: Path) -> None:
+        source = live().path / name if pinned["dataset"] else live().path
+        if not source.is_dir() or not stays_inside(live().path, source):
+            raise invalid(name, "its directory is gone. Change spec.refresh to list the tasks again")
+        snapshots.copy_directory(source, target)
+
+    tasks = []
+    for name, origin in pinned["tasks"].items():
+        snapshot = f"{pinned['snapshot']}/{name}"
+        tasks.append(FoundTask(name, origin, partial(context.store.make, snapshot, partial(copy, name)), snapshot))
+    return Source(pinned["name"], pinned["dataset"], None, tasks)
+
+
+def _dataset(context: Context, entry: TaskSource, reference: str) -> Source:
+    name = reference.partition("@")[0]
+    if "/" in name:
+        raise PrepareError(
+            "UnsupportedSource",
+            f"{reference} is a package on Harbor's hosted hub, which seatrial does not read. Use "
+            "`dataset: NAME@VERSION` from a registry.json, a git source, "
+            "or `harbor download` and then `seatrial run -p DIRECTORY`",
+        )
+    if name == HELLO_WORLD.name and not entry.registry:
+        built_in = _tasks_in(_Directory(name, HELLO_WORLD, {"path": name}), entry)
+        return Source(name, name, None, built_in.tasks)
+    from seatrial.prepare import checkouts
+
+    listed = context.pins.hold("dataset", entry.stated(), lambda: _listed(context, entry, reference))
+    paths = defaultdict(list)
+    for task in listed:
+        if task["url"]:
+            paths[task["url"], task["ref"]].append(task["path"])
+    fetched = concurrently(lambda at: checkouts.check_out(context, *at, paths[at], None), list(paths), _FETCHES_AT_ONCE)
+    roots = dict(zip(paths, fetched, strict=True))
+    tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
+    commits = {commit for _, commit in paths}
+    return Source(name, name, commits.pop() if len(commits) == 1 else None, tasks)
+
+
+def _listed(context: Context, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
+    """The dataset's tasks that pass the filters, each with its commit."""
+    from seatrial.prepare import checkouts, datasets, git
+
+    url = entry.registry or context.order["dataset_registry"] or datasets.PUBLIC_REGISTRY
+    with context.progress.if_slow("Fetching", f"fetching {url}"):
+        registry = context.progress.persist(lambda: datasets.download(url), "DatasetRegistryUnreachable", url)
+    tasks: list[dict[str, Any]] = []
+    for task in datasets.listed_tasks(registry, reference, url):
+        path = relative(task["path"], reference) if task["url"] else task["path"]
+        tasks.append({**task, "path": path, "name": Path(path).name or git.repository_name(task["url"] or reference)})
+    if not tasks:
+        raise PrepareError("DatasetNotFound", f"{url} lists no tasks for {reference}")
+    names = set(select([task["name"] for task in tasks], entry.include, entry.exclude))
+    tasks = [task for task in tasks if task["name"] in names][: entry.limit]
+    refs = list({(task["url"], task["ref"]) for task in tasks if task["url"]})
+    commits = dict(
+        zip(refs, concurrently(lambda at: checkouts.resolve(context, *at, None), refs, _FETCHES_AT_ONCE), strict=True)
+    )
+    return [task | {"ref": commits.get((task["url"], task["ref"]))} for task in tasks]
+
+
+def _listed_task(task: dict[str, Any], root: Path | None) -> FoundTask:
+    def open_task() -> Path:
+        if root is None:
+            raise invalid(task["path"], "the registry gives it no git_url, and its author's disk is out of reach")
+        try:
+            return directory_in(root, task["path"], f"{task['url']} at {task['ref'][:12]}")
+        except PrepareError as error:
+            raise TrialError("InvalidTaskError", str(error)) from None
+
+    in_git = {"git_url": task["url"], "git_commit_id": task["ref"]} if root else {}
+    return FoundTask(task["name"], in_git | {"path": task["path"] or "."}, open_task)

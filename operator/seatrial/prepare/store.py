@@ -1,0 +1,108 @@
+"""The prepare pod's writes to the store. Jobs share it, so each file or directory appears whole or not at all."""
+
+import errno
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from seatrial.images.names import is_digest
+from seatrial.prepare.progress import PrepareError
+from seatrial.protocol.plan import ImageConfig
+from seatrial.store import layout
+
+# Longer than a prepare pod's deadline, so only what a killed pod left is this old.
+_ABANDONED_SEC = 2 * 86400
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        marker = self.read_json(layout.FORMAT_FILE)
+        if marker is not None and marker["version"] > layout.FORMAT_VERSION:
+            raise PrepareError(
+                "StoreTooNew",
+                f"the store has format {marker['version']}, and this release writes format {layout.FORMAT_VERSION}: "
+                "upgrade seatrial",
+            )
+        self._scratch = root / layout.SCRATCH
+        self._scratch.mkdir(exist_ok=True)
+        if marker is None:
+            self.write_json(layout.FORMAT_FILE, {"version": layout.FORMAT_VERSION})
+
+    def read_json(self, path: str) -> Any:
+        """None if there is no such file."""
+        try:
+            return json.loads((self.root / path).read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def write_json(self, path: str, value: Any) -> None:
+        target = self.root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._draft()
+        try:
+            draft.write_text(json.dumps(value))
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def make(self, path: str, fill: Callable[[Path], object]) -> Path:
+        """Has `fill` create the directory under another name, unless it is there already."""
+        target = self.root / path
+        if target.exists():
+            return target
+        draft = self._draft()
+        try:
+            fill(draft)
+            self.publish(draft, target)
+        finally:
+            if draft.exists():
+                shutil.rmtree(draft, ignore_errors=True)
+        return target
+
+    def publish(self, draft: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.rename(target)
+        except OSError as error:
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):  # another pod was quicker, with the same content
+                raise
+
+    def workspace(self) -> "tempfile.TemporaryDirectory[str]":
+        """A directory from which files can be linked or moved into the store."""
+        return tempfile.TemporaryDirectory(dir=self._scratch)
+
+    def remove(self, path: str) -> None:
+        draft = self._draft()
+        if (self.root / path).exists():
+            (self.root / path).rename(draft)
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def sweep(self) -> None:
+        for entry in self._scratch.iterdir():
+            try:
+                if entry.lstat().st_ctime < time.time() - _ABANDONED_SEC:
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+            except FileNotFoundError:
+                continue
+
+    def image(self, digest: str) -> ImageConfig | None:
+        if not is_digest(digest):
+            return None
+        config: ImageConfig | None = self.read_json(_image_file(digest))
+        return config
+
+    def keep_image(self, digest: str, config: ImageConfig) -> None:
+        self.write_json(_image_file(digest), config)
+
+    def _draft(self) -> Path:
+        return self._scratch / os.urandom(12).hex()
+
+
+def _image_file(digest: str) -> str:
+    return f"{layout.IMAGES}/{digest.removeprefix('sha256:')}.json"

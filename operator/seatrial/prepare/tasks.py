@@ -1,0 +1,125 @@
+"""Reads each task under each variant, and puts its clean copy in the store."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.api.identity import digest
+from seatrial.api.sources import Files
+from seatrial.prepare.context import Context
+from seatrial.prepare.progress import PrepareError
+from seatrial.prepare.sources import FoundTask, Source, overlay_directory
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import PlannedTask
+from seatrial.store import layout
+from seatrial.tasks.resolve import resolve, task_name
+from seatrial.tasks.tree import TaskTree, read_overlay, read_tree
+
+# A trial pod gets its task's plan in a variable, and Linux allows one 128 KiB.
+MAX_PLAN_BYTES = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Variant:
+    name: str | None
+    instruction: str | None
+    files: TaskTree | None
+
+
+def plan_tasks(context: Context, sources: list[Source]) -> list[PlannedTask]:
+    planner = _Planner(context)
+    count = sum(len(source.tasks) for source in sources)
+    with context.progress.if_slow("ReadingTasks", f"reading {count:,} tasks"):
+        planned = [list(planner.variants_of(task, source.dataset)) for source in sources for task in source.tasks]
+    _keep_apart(planned)
+    return [task for variants in planned for task in variants]
+
+
+class _Planner:
+    def __init__(self, context: Context) -> None:
+        spec = context.spec
+        self._context = context
+        self._verifier_files = self._overlay(spec.verifier.overlay, "verifier.overlay", under="tests")
+        self._variants = [
+            _Variant(variant.name, variant.instruction, self._overlay(variant.files, f"the variant {variant.name}"))
+            for variant in spec.variants
+        ] or [_Variant(None, None, None)]
+        self._build_salt = digest([context.uid, spec.refresh, spec.rerun]) if spec.force_build else ""
+
+    def _overlay(self, files: Files | None, what: str, under: str = "") -> TaskTree | None:
+        try:
+            return read_overlay(overlay_directory(self._context, files), under) if files else None
+        except TrialError as error:
+            raise PrepareError("InvalidSource", f"{what}: {error.message}") from None
+
+    def variants_of(self, found: FoundTask, dataset: str | None) -> Iterator[PlannedTask]:
+        directory, tree, usable = None, None, False
+        for variant in self._variants:
+            task = _unplanned(found, dataset, variant.name)
+            try:
+                directory = directory or found.open()
+                tree = tree or read_tree(directory, found.name)
+                self._plan(task, tree, variant, link=directory.is_relative_to(self._context.store.root))
+                usable = True
+            except TrialError as error:
+                task["error"] = {"type": error.kind, "message": error.message}
+                task["name"] = _declared_name(directory) or found.name
+            yield task
+        if found.snapshot and not usable:
+            self._context.store.remove(found.snapshot)
+
+    def _plan(self, task: PlannedTask, tree: TaskTree, variant: _Variant, link: bool) -> None:
+        task["digest"] = tree.digest
+        if variant.files:
+            tree = tree.with_files(variant.files)
+        if self._verifier_files:
+            tree = tree.with_verifier_files(self._verifier_files)
+        resolved = resolve(tree.with_instruction(variant.instruction), self._context.spec, self._build_salt)
+        if (size := len(json.dumps(resolved.plan))) > MAX_PLAN_BYTES:
+            raise TrialError(
+                "UnsupportedTaskError",
+                f"task.toml: its settings come to {size:,} bytes over all steps and services, and the limit is "
+                f"{MAX_PLAN_BYTES:,}; move long values and commands into files",
+            )
+        directory = f"{layout.TASKS}/{resolved.tree.key}"
+        self._context.store.make(directory, lambda copy: resolved.tree.store(copy, link))
+        task.update(
+            {"name": resolved.name, "directory": directory, "plan": resolved.plan, "warnings": resolved.warnings}
+        )
+
+
+def _unplanned(found: FoundTask, dataset: str | None, variant: str | None) -> PlannedTask:
+    return {
+        "name": found.name,
+        "dataset": dataset,
+        "variant": variant,
+        "digest": "",
+        "directory": "",
+        "origin": found.origin,
+        "plan": None,
+        "error": None,
+        "warnings": [],
+        "recorded": [],
+    }
+
+
+def _declared_name(directory: Path | None) -> str | None:
+    return name if directory and (name := task_name(directory)) != directory.name else None
+
+
+def _keep_apart(planned: list[list[PlannedTask]]) -> None:
+    """Results know a task by its dataset and name, so a different task with the same two moves to another dataset."""
+    seen: dict[tuple[str | None, str], list[object]] = defaultdict(list)
+    for variants in planned:
+        first = variants[0]
+        contents = seen[first["dataset"], first["name"]]
+        content = [(task["directory"], task["digest"], task["error"]) for task in variants]
+        if content not in contents:
+            contents.append(content)
+        if number := contents.index(content):
+            dataset = f"{first['dataset'] or 'adhoc'}~{number + 1}"
+            first["warnings"].insert(0, f"another task has the same name, so this one is listed under {dataset}")
+            for task in variants:
+                task["dataset"] = dataset
