@@ -1,0 +1,165 @@
+import json
+import ssl
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from seatrial.images.configs import ARCHITECTURE
+from seatrial.images.credentials import Credentials
+from seatrial.images.names import ImageError, parse_image
+from tests.support.servers import OCI_INDEX, Registry
+from tests.support.tasks import command_agent, task
+
+DOCKERFILE = {"environment/Dockerfile": "FROM scratch\n"}
+
+
+def read(pod, image, **spec):
+    """The image's config, or the task's error."""
+    plan = pod.plan(tasks=[task("a", image=image)], **spec)
+    return plan["images"].get(image) or plan["tasks"][0]["error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "whole"),
+    [
+        ("ubuntu:24.04", "docker.io/library/ubuntu:24.04"),
+        ("index.docker.io/org/app", "docker.io/org/app"),
+        ("localhost/app", "localhost/app"),
+        ("Registry.example:5000/a/b_c:V1", "registry.example:5000/a/b_c:V1"),
+    ],
+)
+def test_names_are_read_as_docker_reads_them(name, whole):
+    assert str(parse_image(name)) == whole
+
+
+@settings(derandomize=True, max_examples=150)
+@given(st.text("ab1./:@-_?# \n", max_size=14))
+def test_a_name_is_refused_or_is_safe_in_a_url(name):
+    try:
+        image = parse_image(name)
+    except ImageError:
+        return
+    assert parse_image(str(image)) == image
+    assert not set(str(image)) & set("?# \n@")
+    assert ".." not in image.path.split("/")
+
+
+def test_a_tag_is_pinned_until_a_refresh(pod, registry):
+    config = {"Entrypoint": ["init"], "User": "app", "WorkingDir": "/app", "ExposedPorts": {"80/tcp": {}, "53/udp": {}}}
+    first, name = registry.add_image("app", **config), f"{registry.address}/app"
+    expected = {"entrypoint": ["init"], "command": [], "user": "app", "workdir": "/app", "ports": [80]}
+    assert read(pod, name) == {"reference": f"{name}@{first['digest']}", **expected}
+
+    registry.requests.clear()
+    assert read(pod, name, refresh="1")["user"] == "app"
+    assert registry.requests == ["HEAD /v2/app/manifests/latest"]
+    registry.add_image("app", User="other")
+    assert read(pod, name, refresh="1", attempts=2)["user"] == "app"
+    assert read(pod, name, refresh="2")["user"] == "other"
+
+
+def test_an_index_is_pinned_whole_and_read_for_this_platform(pod, registry):
+    def index(tag, *architectures):
+        manifests = [
+            registry.add_image("app", None, User=name) | {"platform": {"os": "linux", "architecture": name}}
+            for name in architectures
+        ]
+        return registry.add("app", "manifests", OCI_INDEX, json.dumps({"manifests": manifests}).encode(), tag)
+
+    both = index("both", "mips", ARCHITECTURE)
+    config = read(pod, f"{registry.address}/app:both")
+    assert (config["user"], config["reference"].partition("@")[2]) == (ARCHITECTURE, both["digest"])
+    index("foreign", "mips")
+    assert "made for linux/mips" in read(pod, f"{registry.address}/app:foreign")["message"]
+
+
+@pytest.mark.parametrize("auth", ["basic", "token"])
+def test_each_pull_secret_is_tried(pod, registry, auth):
+    registry.auth, name = auth, f"{registry.address}/app"
+    registry.add_image("app", User="app")
+    assert "no Secret has a password" in read(pod, name)["message"]
+    pod.mount("secrets/wrong", {".dockerconfigjson": registry.pull_secret("wrong")})
+    pod.mount("secrets/right", {".dockerconfigjson": registry.pull_secret()})
+    pod.order["pull_secrets"] = ["missing", "wrong"]
+    assert "refused each password" in read(pod, name)["message"]
+    pod.order["pull_secrets"].append("right")
+    assert read(pod, name)["user"] == "app"
+
+
+def test_a_password_goes_only_to_its_own_registry(tmp_path):
+    addresses = ("https://index.docker.io/v1/", "*.example.com", "quay.example/team")
+    logins = {address: {"auth": f"{number}AAA"} for number, address in enumerate(addresses)}
+    (tmp_path / ".dockercfg").write_text(json.dumps(logins))
+    matching = Credentials([tmp_path]).matching
+    assert matching("docker.io", "org/app") + matching("a.example.com", "x") == ["0AAA", "1AAA"]
+    assert matching("quay.example", "team/app") == ["2AAA"]
+    assert matching("quay.example", "teamster") == matching("a.example.com.evil.test", "x") == []
+
+
+def test_a_mirror_comes_first_and_the_origin_has_what_it_lacks(pod, registry):
+    with Registry(auth="anonymous-token") as mirror:
+        pod.order["registries"]["mirrors"] = {registry.address: f"{mirror.url}/hub"}
+        mirror.add_image("hub/app", User="mirrored")
+        registry.add_image("rare", User="origin")
+        config = read(pod, f"{registry.address}/app")
+        assert (config["user"], registry.requests) == ("mirrored", [])
+        assert config["reference"].startswith(f"{registry.address}/app@")
+        assert read(pod, f"{registry.address}/rare")["user"] == "origin"
+
+
+def test_an_untrusted_certificate_needs_the_registry_listed_as_insecure(pod, tmp_path):
+    pair = ["-keyout", tmp_path / "key", "-out", tmp_path / "cert", "-subj", "/CN=registry"]
+    new = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    subprocess.run([*new, *pair], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with Registry(auth="anonymous-token", tls=tls) as registry:
+        registry.add_image("app", User="app")
+        assert "registries.insecure" in read(pod, f"{registry.address}/app")["message"]
+        pod.order["registries"]["insecure"] = [registry.address]
+        assert read(pod, f"{registry.address}/app")["user"] == "app"
+
+
+def test_a_missing_image_spoils_only_its_task_and_is_looked_for_again(pod, registry):
+    registry.add_image("app")
+    entries = [task(name, image=f"{registry.address}/{name}") for name in ("app", "late")]
+    tasks = pod.tasks(tasks=entries)
+    assert (tasks["app"]["error"], tasks["late"]["error"]["type"]) == (None, "ImagePullError")
+    registry.add_image("late")
+    assert pod.tasks(tasks=entries)["late"]["error"] is None
+
+
+def test_a_registry_that_is_down_is_waited_for_but_not_for_ever(pod, registry):
+    registry.add_image("app", User="app")
+    registry.down = 2
+    assert read(pod, f"{registry.address}/app")["user"] == "app"
+    assert pod.reports[0]["reason"] == "RegistryUnreachable"
+    registry.down = 1000
+    assert "503" in read(pod, f"{registry.address}/app", refresh="1")["message"]
+
+
+def test_a_stated_image_is_not_looked_up(pod, registry):
+    name = f"{registry.address}/app"
+    config = read(pod, name, images=[{"name": name, "user": "app"}])
+    assert (config["reference"], config["user"], registry.requests) == (name, "app", [])
+
+
+def test_an_agent_image_is_pinned_or_fails_the_job(pod, registry):
+    name = f"{registry.address}/agent"
+    spec = {"tasks": [task("a")], "agents": [command_agent("true", image={"name": name})]}
+    assert pod.failure(**spec).startswith("ImagePullError")
+    registry.add_image("agent")
+    assert "@sha256:" in pod.plan(**spec)["images"][name]["reference"]
+
+
+def test_a_build_is_found_in_its_own_namespace_only(pod, registry):
+    entries = [task("a", image=None, files=DOCKERFILE)]
+    (key,) = pod.tasks(tasks=entries)["a"]["plan"]["builds"]
+    registry.add_image("built/others", key)
+    assert pod.plan(tasks=entries)["images"] == {}
+    registry.add_image("built/team", key, User="app")
+    assert pod.plan(tasks=entries)["images"][f"build:{key}"]["user"] == "app"
+    pod.order["build_registry"] = ""
+    assert "builds.registry" in pod.tasks(tasks=entries)["a"]["error"]["message"]
