@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from seatrial.api.status import Interval
 from seatrial.results.intervals import finite, mean, mean_interval, reward_scale
-from seatrial.results.statistics import Score, countable, main_key, rewards_by_task
+from seatrial.results.records import TrialRecord, row_label
+from seatrial.results.statistics import MAIN_KEY, Score, countable, graded_only, main_key, reward_keys, rewards_by_task
 
 
 class CompareError(ValueError):
@@ -58,10 +59,22 @@ class Comparison:
         return "worse" if self.interval.high < 0 else "no clear difference"
 
 
+def select(trials: Sequence[TrialRecord], words: str) -> list[TrialRecord]:
+    """The trials of the one row that has this label, or each of these comma-separated names."""
+    rows = list(dict.fromkeys(trial.row for trial in trials))
+    names = {word.strip() for word in words.split(",")}
+    found = [row for row in rows if row_label(row) == words] or [row for row in rows if names <= set(row)]
+    if len(found) != 1:
+        choices = "; ".join(row_label(row) for row in (found or rows)[:20])
+        raise CompareError(f"{words!r} matches {'several rows' if found else 'no row'}. Choose from: {choices}")
+    return [trial for trial in trials if trial.row == found[0]]
+
+
 def compare(before: Iterable[Score], after: Iterable[Score], reward: str | None = None) -> Comparison:
     sides = list(before), list(after)
-    key = _key(sides, reward)
-    old, new = (rewards_by_task(side, key) for side in sides)
+    graded = [graded_only(side) for side in sides]
+    key = _key(graded, reward)
+    old, new = (rewards_by_task(side, key) for side in graded)
     scale = reward_scale(value for side in (old, new) for task in side.values() for value in task)
     old_sides, new_sides = _sides(sides[0], old), _sides(sides[1], new)
     absent = Side(None, 0, 0)
@@ -81,9 +94,9 @@ def compare(before: Iterable[Score], after: Iterable[Score], reward: str | None 
 
 def _key(sides: Sequence[Sequence[Score]], wanted: str | None) -> str:
     """A key that one side never wrote would read as a side of zeros."""
-    written = [keys for side in sides if (keys := {key for score in side for key in score.rewards or ()})]
+    written = [keys for side in sides if (keys := set(reward_keys(side)))]
     if not written:
-        return wanted or "reward"
+        return wanted or MAIN_KEY
     shared = set.intersection(*written)
     key = wanted or main_key(shared)
     if key is None or key not in shared:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from seatrial.api.status import ResultRow, RewardSummary, Usage
+from seatrial.protocol.errors import FORFEITS
 from seatrial.results.intervals import finite, mean, mean_interval, reward_scale, total
 
 RowKey = tuple[str, str | None, str | None]  # agent, model, variant
@@ -64,6 +65,12 @@ def countable(rewards: Mapping[str, float] | None) -> bool:
     return rewards is not None and all(map(math.isfinite, rewards.values()))
 
 
+def reward_keys(graded: Iterable[Score]) -> Counter[str]:
+    """How many trials wrote each key. A forfeit's 0 comes from no verifier, so it stands for the others' keys."""
+    verified = (score for score in graded if not (score.error_type in FORFEITS and score.rewards == {MAIN_KEY: 0}))
+    return Counter(key for score in verified for key in score.rewards or ())
+
+
 def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
     known = [usage for usage in usages if usage is not None]
@@ -79,12 +86,15 @@ def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     )
 
 
-def rewards_by_task(scores: Iterable[Score], key: str) -> dict[str, list[float]]:
+def graded_only(scores: Iterable[Score]) -> list[Score]:
+    return [score for score in scores if score.rewards and countable(score.rewards)]
+
+
+def rewards_by_task(graded: Iterable[Score], key: str) -> dict[str, list[float]]:
     """As in Harbor, a graded trial that lacks the key has 0 for it."""
     tasks: dict[str, list[float]] = defaultdict(list)
-    for score in scores:
-        if score.rewards and countable(score.rewards):
-            tasks[score.task].append(score.rewards.get(key, 0.0))
+    for score in graded:
+        tasks[score.task].append((score.rewards or {}).get(key, 0.0))
     return dict(tasks)
 
 
@@ -128,7 +138,7 @@ def _row(key: RowKey, scores: Sequence[Score], room: int, keep: str | None) -> R
     finished = [score for score in scores if countable(score.rewards)]
     graded = [score for score in finished if score.rewards]
     errored = len(scores) - len(finished)
-    keys = Counter(name for score in graded for name in score.rewards or ())
+    keys = reward_keys(graded) or Counter([MAIN_KEY] if graded else [])
     shown = sorted(keys, key=lambda name: (name != MAIN_KEY, -keys[name], name))[:room]
     if keep is not None and keep in keys and keep not in shown:
         shown.append(keep)
@@ -152,9 +162,7 @@ def _row(key: RowKey, scores: Sequence[Score], room: int, keep: str | None) -> R
 
 
 def _summary(graded: Sequence[Score], key: str, errored: int) -> RewardSummary:
-    tasks: dict[str, list[float]] = defaultdict(list)
-    for score in graded:
-        tasks[score.task].append((score.rewards or {}).get(key, 0.0))
+    tasks = rewards_by_task(graded, key)
     values = [value for task in tasks.values() for value in task]
     return RewardSummary(
         mean=mean(values),

@@ -1,0 +1,164 @@
+"""The jobs of one namespace. The API's objects are the truth; the store speaks for those that are gone."""
+
+import dataclasses
+import re
+from datetime import datetime
+
+import msgspec
+
+from seatrial.api.status import EvalJobStatus
+from seatrial.api.trial import TrialPhase
+from seatrial.client.kube import Kube, Object
+from seatrial.client.store import RemoteStore
+from seatrial.protocol import names
+from seatrial.results import stored
+from seatrial.results.records import Fault, JobRecord, NotFound, Retry, Spent, StepRecord, TrialRecord
+from seatrial.results.sources import newest_first
+from seatrial.store import layout
+from seatrial.store.files import Entry
+
+_NO_RESULT = Fault(
+    "ResultMissingError",
+    "Its Trial is gone and it stored no result: it was cancelled, or it failed before its runner could write one.",
+)
+_UID_SUFFIX = re.compile(r"-[0-9a-f]{8}$")
+
+
+def job_record(job: Object) -> JobRecord:
+    metadata = job["metadata"]
+    status = EvalJobStatus.model_validate(job.get("status", {}))
+    path = status.store.path if status.store else layout.job_directory(metadata["name"], metadata["uid"])
+    edited = 0 <= status.observed_generation < metadata["generation"]
+    return JobRecord(
+        id=path.rpartition("/")[2],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        path=path,
+        phase="Pending" if edited else status.phase,
+        message="The operator has yet to see the last edit." if edited else status.message,
+        counts=status.trials,
+        rows=status.results,
+        datasets=list(dict.fromkeys(source.name for source in status.sources)),
+        usage=status.usage,
+        warnings=status.warnings,
+        started_at=_time(status.started_at or metadata["creationTimestamp"]),
+        finished_at=_time(status.finished_at),
+        cancelled=job["spec"].get("cancel", False),
+        expired=tuple(status.expired),
+    )
+
+
+def trial_record(trial: Object) -> TrialRecord:
+    spec, status = trial["spec"], trial.get("status", {})
+    phase, usage = status.get("phase", "Pending"), status.get("usage")
+    return TrialRecord(
+        name=spec["directory"].rpartition("/")[2],
+        object_name=trial["metadata"]["name"],
+        task=spec["task"]["name"],
+        dataset=spec["task"].get("dataset"),
+        task_digest=spec["task"].get("digest"),
+        agent=spec["agent"]["name"],
+        model=spec["agent"].get("model"),
+        variant=spec.get("variant"),
+        attempt=spec["attempt"],
+        phase=phase,
+        message=status.get("message") or "",
+        rewards=msgspec.convert(status.get("rewards") or {}, dict[str, float]) if phase == "Scored" else None,
+        error=msgspec.convert(status["error"], Fault) if status.get("error") else None,
+        usage=_spent(usage) if usage else None,
+        seconds=status.get("seconds", {}),
+        steps=tuple(msgspec.convert(step, StepRecord) for step in status.get("steps", ())),
+        retries=tuple(msgspec.convert(retry, Retry) for retry in status.get("retries", ())),
+        refused_hosts=tuple(status.get("refusedHosts", ())),
+        agent_version=status.get("agentVersion"),
+        pod=status.get("pod"),
+        started_at=_time(status.get("startedAt")),
+        finished_at=_time(status.get("finishedAt")),
+    )
+
+
+class ClusterSource:
+    """It starts the store pod only for what the API cannot tell."""
+
+    def __init__(self, kube: Kube, store: RemoteStore | None = None) -> None:
+        self.title = f"namespace {kube.namespace}"
+        self.files = store or RemoteStore(kube)
+        self._kube = kube
+        self._deleted: dict[Entry, JobRecord] = {}
+
+    def live_jobs(self) -> list[JobRecord]:
+        return newest_first([job_record(job) for job in self._kube.list("evaljobs")])
+
+    def jobs(self) -> list[JobRecord]:
+        directories = self._directories()
+        live = self.live_jobs()
+        known = {job.id for job in live}
+        return newest_first(live + [self._deleted_job(entry) for entry in directories if entry.name not in known])
+
+    def job(self, name: str) -> JobRecord:
+        """A name that no EvalJob has now means the last deleted job that had it."""
+        stem = _UID_SUFFIX.sub("", name)
+        for candidate in dict.fromkeys((stem, name)):
+            found = self._kube.get("evaljobs", candidate) if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", candidate) else None
+            if found and name in (candidate, (job := job_record(found)).id):
+                return job
+        matching = [entry for entry in self._directories() if name in (entry.name, _UID_SUFFIX.sub("", entry.name))]
+        if not matching:
+            raise NotFound(f"{self.title} has no job {name!r}")
+        return newest_first([self._deleted_job(entry) for entry in matching])[0]
+
+    def trials(self, job: JobRecord) -> list[TrialRecord]:
+        if job.deleted or "trials" in job.expired:
+            return [] if "files" in job.expired else self._stored(job.path).trials
+        objects = self._kube.list("trials", f"{names.JOB_LABEL}={job.name}")
+        trials = {trial.name: trial for each in objects if _belongs(each, job) and (trial := trial_record(each))}
+        if "files" in job.expired or not job.counts.total or (job.finished and len(trials) == job.counts.total):
+            return sorted(trials.values(), key=lambda trial: (trial.attempt, trial.task, trial.name))
+        # Trials are made a few at a time, so only the index knows the rest.
+        index = stored.read_index(self.files, job.path)
+        if index is None:
+            return list(trials.values())
+        unmade: TrialPhase = "Cancelled" if job.cancelled else "Pending"
+        return [
+            trials.get(entry.directory) or msgspec.structs.replace(entry.pending(), phase=unmade) for entry in index
+        ]
+
+    def _directories(self) -> list[Entry]:
+        if self._kube.get("persistentvolumeclaims", names.STORE_NAME) is None:
+            return []
+        try:
+            return [entry for entry in self.files.list(layout.JOBS) if entry.kind == "directory"]
+        except FileNotFoundError:
+            return []
+
+    def _deleted_job(self, entry: Entry) -> JobRecord:
+        if entry not in self._deleted:
+            path = f"{layout.JOBS}/{entry.name}"
+            job = stored.summarise(entry.name, path, self._stored(path))
+            name = _UID_SUFFIX.sub("", entry.name)
+            self._deleted[entry] = dataclasses.replace(job, name=name, phase="Deleted", deleted=True)
+        return self._deleted[entry]
+
+    def _stored(self, path: str) -> stored.StoredJob:
+        """Of a job that nothing will add to."""
+        job = msgspec.json.decode(self.files.query("job", path), type=stored.StoredJob)
+        job.trials = [
+            trial if trial.finished else msgspec.structs.replace(trial, phase="Errored", error=_NO_RESULT)
+            for trial in job.trials
+        ]
+        return job
+
+
+def _belongs(trial: Object, job: JobRecord) -> bool:
+    """An earlier job of the same name, or an edit, can leave Trials that are on their way out."""
+    return trial["spec"]["directory"].startswith(f"{job.path}/") and "deletionTimestamp" not in trial["metadata"]
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+def _spent(usage: Object) -> Spent:
+    return Spent(
+        usage.get("inputTokens", 0), usage.get("cachedTokens", 0), usage.get("outputTokens", 0), usage.get("costUsd")
+    )

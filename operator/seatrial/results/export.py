@@ -1,0 +1,156 @@
+"""A job's results as JSON, CSV, Markdown or JUnit. Names, keys and messages are untrusted in each."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from xml.etree import ElementTree
+
+import msgspec
+
+from seatrial.results.records import PHASES, JobRecord, TrialRecord, row_key, row_label
+from seatrial.results.statistics import MAX_KEYS, RowKey
+from seatrial.results.text import dollars, figure, one_line, printable, span
+
+_CSV_FIELDS = ("task", "dataset", "agent", "model", "variant", "attempt", "phase", "reward")
+_CSV_USAGE = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+
+
+def job_document(job: JobRecord) -> dict[str, Any]:
+    return {
+        "id": job.id,
+        "name": job.name,
+        "phase": job.phase,
+        "message": job.message,
+        "datasets": job.datasets,
+        "started_at": msgspec.to_builtins(job.started_at),
+        "finished_at": msgspec.to_builtins(job.finished_at),
+        "counts": job.counts.model_dump(),
+        "usage": job.usage.model_dump() if job.usage else None,
+        "results": [row.model_dump() for row in job.rows],
+    }
+
+
+def to_json(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
+    return json.dumps(job_document(job) | {"trials": msgspec.to_builtins(trials)}, indent=2) + "\n"
+
+
+def to_csv(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
+    """One line for each trial. The commonest reward keys have columns, and any others share the last, as JSON."""
+    uses = Counter(key for trial in trials for key in trial.rewards or ())
+    keys = sorted(key for key, _ in uses.most_common(MAX_KEYS))
+    header = ["job", "trial", *_CSV_FIELDS, "error", "error_message", *_CSV_USAGE]
+    header += [f"{phase}_seconds" for phase in PHASES] + [f"rewards.{key}" for key in keys]
+    overflows = len(uses) > len(keys)
+    output = io.StringIO()
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_cell, header + ["other_rewards"] * overflows))
+    for trial in trials:
+        rewards = dict(trial.rewards or {})
+        line = [job.name, trial.name, *(getattr(trial, name) for name in _CSV_FIELDS)]
+        line += [trial.error.type, trial.error.message] if trial.error else [None, None]
+        line += [getattr(trial.usage, name, None) for name in _CSV_USAGE]
+        line += [trial.seconds.get(phase) for phase in PHASES] + [rewards.pop(key, None) for key in keys]
+        writer.writerow(map(_cell, line + [json.dumps(rewards)] * overflows))
+    return output.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
+
+
+def to_markdown(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
+    counts = job.counts
+    lines = [f"## {_code(job.name)}: {one_line(job.phase)}", ""]
+    lines += [f"{counts.scored} scored and {counts.errored} errored, of {counts.total} trials.", ""]
+    if job.message:
+        lines += [_code(job.message), ""]
+    lines += _table(
+        ["Agent", "Reward", "Scored", "Errored", "Mean", "95% interval", "Mean of all", "Cost"], _result_lines(job)
+    )
+    errors = Counter(trial.error.type for trial in trials if trial.error)
+    if errors:
+        lines += ["", *_table(["Error", "Trials"], ([_cell_code(kind), str(n)] for kind, n in errors.most_common()))]
+    return "\n".join(lines) + "\n"
+
+
+def _result_lines(job: JobRecord) -> Iterable[list[str]]:
+    for row in job.rows:
+        label, counts = _cell_code(row_label(row_key(row))), [str(row.scored), str(row.errored)]
+        cost = dollars(row.usage.cost_usd if row.usage else None)
+        for key, each in row.rewards.items():
+            yield [label, _cell_code(key), *counts, figure(each.mean), span(each.interval), figure(each.mean_all), cost]
+        if not row.rewards:
+            yield [label, "-", *counts, "-", "-", figure(row.mean_all), cost]
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
+    return [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention."""
+    text = one_line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+
+
+def _cell_code(text: str) -> str:
+    # Renderers disagree on whether a backslash before the bar's own escape cancels it, so the two are kept apart.
+    return _code(text.replace("\\|", "\\ |")).replace("|", "\\|")
+
+
+def to_junit(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
+    """A suite for each result row and a case for each trial. A case passes with a reward of 1 or more."""
+    rows: dict[RowKey, list[TrialRecord]] = {}
+    for trial in trials:
+        rows.setdefault(trial.row, []).append(trial)
+    root = _element(None, "testsuites", name=job.name)
+    for row, members in rows.items():
+        suite = _element(root, "testsuite", name=row_label(row))
+        for trial in members:
+            _case(suite, trial)
+    for group in (root, *root):
+        for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error"}.items():
+            group.set(attribute, str(sum(1 for _ in group.iter(tag))))
+    for suite in root:
+        suite.set("skipped", str(sum(1 for _ in suite.iter("skipped"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _case(suite: ElementTree.Element, trial: TrialRecord) -> None:
+    name = f"{trial.dataset}: {trial.task}" if trial.dataset else trial.task
+    seconds = f"{trial.duration or 0:.3f}"
+    case = _element(suite, "testcase", classname=row_label(trial.row), name=f"{name} #{trial.attempt}", time=seconds)
+    error = trial.error
+    if trial.phase == "Errored":
+        _element(case, "error", type=error.type if error else "", message=error.message if error else "")
+    elif not trial.rewards:
+        _element(case, "skipped", message="not verified" if trial.phase == "Scored" else trial.phase)
+    elif (min(trial.rewards.values()) if trial.reward is None else trial.reward) < 1:
+        earned = ", ".join(f"{key} = {value:g}" for key, value in trial.rewards.items())
+        failure = _element(case, "failure", type=error.type if error else "LowReward", message=earned)
+        failure.text = printable(error.message) if error else None
+
+
+def _element(parent: ElementTree.Element | None, tag: str, **attributes: str) -> ElementTree.Element:
+    element = ElementTree.Element(tag, {name: printable(value) for name, value in attributes.items()})
+    if parent is not None:
+        parent.append(element)
+    return element
+
+
+FORMATS: dict[str, Callable[[JobRecord, Sequence[TrialRecord]], str]] = {
+    "json": to_json,
+    "csv": to_csv,
+    "markdown": to_markdown,
+    "junit": to_junit,
+}

@@ -1,0 +1,190 @@
+"""A job as its directory tells it. In a cluster this runs in the store pod, beside the files."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+
+from seatrial.results import harbor_result
+from seatrial.results.harbor_result import Part
+from seatrial.results.records import Fault, JobRecord, TrialRecord, count, scores
+from seatrial.results.statistics import result_rows, total_usage
+from seatrial.store import layout
+from seatrial.store.files import Entry, Files, LocalFiles
+
+RESULT = "result.json"
+CONFIG = "config.json"
+# Beyond this a file is not a trial's result, whatever its name.
+MAX_RESULT_BYTES = 256 * 1024**2
+
+Shape = TypeVar("Shape")
+
+
+class UnreadableJob(ValueError):
+    """A file that says which trials a job has cannot be read, so no figure could be trusted."""
+
+
+class Indexed(Part):
+    """See `prepare.index`."""
+
+    directory: str
+    task: str
+    agent: str
+    trial: str | None = None
+    dataset: str | None = None
+    task_directory: str | None = None
+    task_digest: str | None = None
+    model: str | None = None
+    variant: str | None = None
+    attempt: int = 0
+    error: Fault | None = None
+
+    def pending(self) -> TrialRecord:
+        return self.label(TrialRecord(name=self.directory, task=self.task, agent=self.agent))
+
+    def label(self, trial: TrialRecord) -> TrialRecord:
+        return msgspec.structs.replace(
+            trial,
+            task=self.task,
+            dataset=self.dataset,
+            agent=self.agent,
+            model=self.model,
+            variant=self.variant,
+            attempt=self.attempt,
+            task_digest=self.task_digest,
+            object_name=self.trial,
+        )
+
+
+class _Index(Part):
+    format: int
+    trials: list[Indexed]
+
+
+class Ending(Part):
+    """How the EvalJob stood when it was pulled."""
+
+    phase: str
+    message: str = ""
+
+
+class JobResult(Part):
+    n_total_trials: int = 0
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    seatrial: Ending | None = None
+
+
+class StoredJob(msgspec.Struct):
+    result: JobResult
+    trials: list[TrialRecord]
+
+
+def inside(directory: str, *names: str) -> str:
+    return "/".join(part for part in (directory, *names) if part)
+
+
+def read_json(files: Files, path: str, shape: type[Shape]) -> Shape | None:
+    try:
+        return msgspec.json.decode(files.read(path, 0, MAX_RESULT_BYTES), type=shape)
+    except FileNotFoundError:
+        return None
+    except (ValueError, RecursionError) as error:
+        raise UnreadableJob(f"{path} cannot be read: {error}") from None
+
+
+def read_index(files: Files, job: str) -> list[Indexed] | None:
+    path = inside(job, layout.TRIAL_INDEX)
+    index = read_json(files, path, _Index)
+    if index and index.format > layout.FORMAT_VERSION:
+        raise UnreadableJob(f"{path} has format {index.format}, from a newer release. Upgrade seatrial.")
+    return index.trials if index else None
+
+
+def read_job(files: LocalFiles, path: str, entries: Sequence[Entry]) -> StoredJob:
+    """`entries` is the listing of `path`."""
+    # Listing has shown that no link leads here, and a nearer root saves opening each parent for each trial.
+    job = LocalFiles(files.root / path)
+    index = read_index(files, path)
+    if index is None:
+        found = (
+            read_trial(job, entry.name) or _started(job, entry.name) for entry in entries if entry.kind == "directory"
+        )
+        trials = _numbered([trial for trial in found if trial])
+    else:
+        begun = {entry.name for entry in entries}
+        trials = [_indexed(job, entry, entry.directory in begun) for entry in index]
+    try:
+        result = read_json(job, RESULT, JobResult)
+    except UnreadableJob:  # Harbor rewrites it in place while the job runs
+        result = None
+    return StoredJob(result or JobResult(), trials)
+
+
+def read_trial(files: Files, directory: str) -> TrialRecord | None:
+    try:
+        content = files.read(f"{directory}/{RESULT}", 0, MAX_RESULT_BYTES)
+        return harbor_result.finished_trial(directory, harbor_result.decode_result(content))
+    except FileNotFoundError:
+        return None
+    except (ValueError, RecursionError, PermissionError) as error:
+        known = _started(files, directory) or TrialRecord(name=directory, task=directory, agent="unknown")
+        fault = Fault("UnreadableResultError", f"{directory}/{RESULT}: {error}")
+        return msgspec.structs.replace(known, phase="Errored", error=fault)
+
+
+def summarise(directory: str, path: str, stored: StoredJob) -> JobRecord:
+    result, trials = stored.result, stored.trials
+    counts = count(trials, result.n_total_trials)
+    rows = result_rows(scores(trials), dict.fromkeys(trial.row for trial in trials))
+    over = result.finished_at is not None or 0 < counts.total == counts.scored + counts.errored + counts.cancelled
+    ends = (trial.finished_at.timestamp() for trial in trials if trial.finished_at)
+    last = max(ends, default=None) if over and not result.finished_at else None
+    finished_at = result.finished_at or (datetime.fromtimestamp(last) if last else None)
+    return JobRecord(
+        id=directory,
+        name=directory,
+        path=path,
+        phase=result.seatrial.phase if result.seatrial else "Completed" if over else "Running",
+        message=result.seatrial.message if result.seatrial else "",
+        counts=counts,
+        rows=rows,
+        datasets=sorted({trial.dataset for trial in trials if trial.dataset}),
+        usage=total_usage(row.usage for row in rows),
+        # Harbor writes a job's times in the local zone, with no offset.
+        started_at=result.started_at.astimezone() if result.started_at else None,
+        finished_at=finished_at.astimezone() if finished_at else None,
+    )
+
+
+def _indexed(job: Files, entry: Indexed, begun: bool) -> TrialRecord:
+    if begun and (trial := read_trial(job, entry.directory)):
+        return entry.label(trial)
+    if entry.error:
+        return msgspec.structs.replace(entry.pending(), phase="Errored", error=entry.error)
+    return msgspec.structs.replace(entry.pending(), phase="Running" if begun else "Pending")
+
+
+def _started(files: Files, directory: str) -> TrialRecord | None:
+    try:
+        config = read_json(files, f"{directory}/{CONFIG}", harbor_result.Config)
+    except (UnreadableJob, PermissionError):
+        return None
+    return harbor_result.started_trial(directory, config) if config else None
+
+
+def _numbered(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """Harbor does not number attempts, so they count up in the order that they began."""
+    seen: Counter[object] = Counter()
+    numbered = []
+    for trial in sorted(trials, key=lambda trial: trial.started_at.timestamp() if trial.started_at else float("inf")):
+        seen[cell := (trial.dataset, trial.task, trial.row)] += 1
+        numbered.append(msgspec.structs.replace(trial, attempt=trial.attempt or seen[cell]))
+    return numbered
+
+
+QUERIES: dict[str, Callable[[LocalFiles, str], bytes]] = {
+    "job": lambda files, path: msgspec.json.encode(read_job(files, path, files.list(path))),
+}
