@@ -119,12 +119,13 @@ def pass_at_k(graded: Sequence[Score], max_k: int = MAX_K) -> dict[int, float]:
     return {k: passed / len(attempts) for k, passed in sums.items()}
 
 
-def distribution(values: Collection[float]) -> dict[str, int]:
-    """A count for each value, or for each of ten equal ranges once there are more than eleven values."""
+def distribution(values: Collection[float], among: Collection[float] = ()) -> dict[str, int]:
+    """A count for each value, or for ten equal ranges if there are many. Parts of one `among` get the same ranges."""
     counts = Counter(values)
-    if len(counts) <= BINS + 1:
+    distinct = {*counts, *among}
+    if len(distinct) <= BINS + 1:
         return {repr(float(value) + 0.0).removesuffix(".0"): counts[value] for value in sorted(counts)}
-    low, high = reward_scale(counts)
+    low, high = reward_scale(distinct)
     step = high / BINS - low / BINS
     edges = [finite(low * (1 - index / BINS) + high * (index / BINS)) for index in range(BINS + 1)]
     bins: Counter[int] = Counter()

@@ -1,0 +1,74 @@
+"""Reading that never keeps a page waiting for long."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+PATIENCE_SECONDS = 0.4
+_LEAST_AGE_SECONDS = 1.0
+# What is slow to read is read seldom, so that an open tab costs a cluster at most a fifth of one client's time.
+_AGE_PER_COST = 4
+
+
+def in_background(work: Callable[[], Value]) -> Future[Value]:
+    """Unlike an executor's threads, this one does not hold up Ctrl-C while a cluster fails to answer."""
+    future: Future[Value] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+class Refreshed(Generic[Value]):
+    """A value that is read again when it is asked for and has aged. If that is slow, the last one serves meanwhile."""
+
+    def __init__(self, read: Callable[[], Value]) -> None:
+        self._read = read
+        self._lock = threading.Lock()
+        self._reading: Future[Value] | None = None
+        self._last: Value | None = None
+        self._good_until = 0.0
+
+    def start(self) -> Future[Value]:
+        with self._lock:
+            if self._reading is None or (self._reading.done() and time.monotonic() >= self._good_until):
+                self._reading = in_background(self._timed)
+            return self._reading
+
+    @property
+    def busy(self) -> bool:
+        return self._reading is not None and not self._reading.done()
+
+    def soon(self) -> Value | None:
+        """None while the first reading is under way."""
+        reading = self.start()
+        wait([reading], PATIENCE_SECONDS)
+        return reading.result() if reading.done() else self._last
+
+    def get(self) -> Value:
+        value = self.soon()
+        return self.newest() if value is None else value
+
+    def newest(self) -> Value:
+        return self.start().result()
+
+    def _timed(self) -> Value:
+        began = time.monotonic()
+        try:
+            self._last = self._read()
+        except Exception:
+            self._last, self._good_until = None, time.monotonic() + _LEAST_AGE_SECONDS
+            raise
+        ended = time.monotonic()
+        self._good_until = ended + max(_LEAST_AGE_SECONDS, _AGE_PER_COST * (ended - began))
+        return self._last

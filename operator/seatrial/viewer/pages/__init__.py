@@ -1,0 +1,1 @@
+"""Each page is a function from a visit to a response."""

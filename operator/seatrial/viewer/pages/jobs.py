@@ -1,0 +1,115 @@
+"""The list of jobs, one job, and its trials."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+
+from seatrial.client.errors import ClusterError
+from seatrial.results.export import FORMATS
+from seatrial.results.records import JobRecord, TrialRecord, row_label
+from seatrial.results.statistics import MAIN_KEY
+from seatrial.viewer import charts
+from seatrial.viewer.analysis import Scale, reward_choices, short_labels
+from seatrial.viewer.visit import Download, Visit
+
+PERIODS = {
+    "hour": timedelta(hours=1),
+    "day": timedelta(days=1),
+    "week": timedelta(weeks=1),
+    "month": timedelta(days=30),
+}
+_FACETS: dict[str, Callable[[JobRecord], Iterable[str]]] = {
+    "agent": lambda job: (row.agent for row in job.rows),
+    "model": lambda job: (row.model for row in job.rows if row.model),
+    "dataset": lambda job: job.datasets,
+}
+_SUFFIXES = {"markdown": "md", "junit": "xml"}
+_HEAT_CELLS = 2000
+
+
+def index(visit: Visit) -> str:
+    try:
+        found, problem = visit.library.jobs.soon(), None
+    except ClusterError as error:
+        found, problem = None, str(error)
+    jobs = visit.library.source.live_jobs() if found is None else found
+    return visit.render(
+        "jobs",
+        jobs=visit.paged([job for job in jobs if _wanted(job, visit.query)], 100),
+        any_jobs=bool(jobs),
+        facets={name: sorted({value for job in jobs for value in values(job)}) for name, values in _FACETS.items()},
+        periods=PERIODS,
+        problem=problem,
+        reading=found is None and not problem,
+        live=True,
+    )
+
+
+def _wanted(job: JobRecord, query: dict[str, str]) -> bool:
+    period = PERIODS.get(query.get("since", ""))
+    if period and not (job.started_at and job.started_at >= datetime.now(UTC) - period):
+        return False
+    return query.get("q", "").strip().casefold() in job.name.casefold() and all(
+        query[name] in values(job) for name, values in _FACETS.items() if name in query
+    )
+
+
+def overview(visit: Visit) -> str:
+    """The result rows need only the job's own record, so they show while a large job's trials are being read."""
+    opened = visit.library.open(visit.parts["job"])
+    opened.analysis.start()
+    job = opened.record.get()
+    analysis = opened.analysis.soon()
+    keys = reward_choices(job)
+    key = visit.query["reward"] if visit.query.get("reward") in keys else next(iter(keys), MAIN_KEY)
+    scale = Scale.of(job, key)
+    values = {"job": job, "keys": keys, "key": key, "scale": scale, "formats": FORMATS, "live": True}
+    if analysis is None:
+        return visit.render("job", reading=True, **values)
+    tasks = analysis.tasks(key, visit.query.get("order", ""), visit.query.get("q", "").strip())
+    page = visit.paged(tasks, max(1, min(30, _HEAT_CELLS // max(1, len(analysis.rows)))))
+    return visit.render(
+        "job",
+        analysis=analysis,
+        tasks=page,
+        heat=[(task, analysis.cells(task, key)) for task in page.items],
+        columns=short_labels(analysis.rows),
+        distribution=charts.reward_distribution(analysis, key, scale),
+        timing=charts.time_by_phase(analysis),
+        cost=charts.cost_against_score(job.rows, key, scale),
+        charted_rows=charts.MAX_ROWS,
+        idle=job.finished and job == analysis.job,
+        **values,
+    )
+
+
+def trials(visit: Visit) -> str:
+    analysis, query = visit.analysis(), visit.query
+    words = query.get("q", "").strip().casefold()
+    tests: dict[str, Callable[[TrialRecord], bool]] = {
+        "task": lambda trial: analysis.task_of(trial) == query["task"],
+        "row": lambda trial: row_label(trial.row) == query["row"],
+        "phase": lambda trial: trial.phase == query["phase"],
+        "error": lambda trial: trial.error is not None and trial.error.type == query["error"],
+        "q": lambda trial: words in trial.task.casefold(),
+    }
+    found = [trial for task in analysis.by_task.values() for trial in task]
+    for name in tests.keys() & query.keys():
+        found = list(filter(tests[name], found))
+    return visit.render(
+        "trials",
+        job=analysis.job,
+        analysis=analysis,
+        trials=visit.paged(found, 100),
+        formats=FORMATS,
+        live=True,
+        idle=analysis.job.finished,
+    )
+
+
+def export(visit: Visit) -> Download:
+    name = visit.query.get("format", "json")
+    if name not in FORMATS:
+        raise ValueError(f"The formats are {', '.join(FORMATS)}.")
+    analysis = visit.library.open(visit.parts["job"]).analysis.newest()
+    content = FORMATS[name](analysis.job, analysis.trials).encode()
+    return Download(f"{analysis.job.name}.{_SUFFIXES.get(name, name)}", iter([content]))

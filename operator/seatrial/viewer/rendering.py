@@ -1,0 +1,85 @@
+"""Templates. Every value is escaped, and has its control characters spelt out."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from seatrial.results import text
+from seatrial.results.records import row_key, row_label
+
+PHASE_NAMES = {
+    "environment_setup": "Environment",
+    "agent_setup": "Agent set-up",
+    "agent_execution": "Agent",
+    "verifier": "Verifier",
+}
+
+# Links, images and HTML stay as they were typed: an instruction must not lead anywhere, load anything or hide words.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True})
+_MARKDOWN.disable(["link", "image", "autolink", "reference", "entity"])
+
+
+def query_string(values: Mapping[str, object]) -> str:
+    stated = {name: value for name, value in values.items() if value not in (None, "")}
+    return f"?{urlencode(stated, errors='surrogateescape')}" if stated else ""
+
+
+def url(*parts: str, **query: object) -> str:
+    return "/" + "/".join(quote(part, safe="", errors="surrogateescape") for part in parts) + query_string(query)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    if seconds < 59.95:
+        return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _moment(time: datetime | str | None) -> str:
+    if not time:
+        return "-"
+    return time if isinstance(time, str) else time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _safe(value: object) -> object:
+    if value is None:
+        return ""
+    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_safe,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {"url": url, "phase_names": PHASE_NAMES}
+_TEMPLATES.filters |= {
+    "figure": text.figure,
+    "span": text.span,
+    "dollars": text.dollars,
+    "duration": duration,
+    "moment": _moment,
+    "plural": _plural,
+    "count": "{:,}".format,
+    "row_key": row_key,
+    "row_label": row_label,
+    "markdown": lambda source: Markup(_MARKDOWN.render(text.terminal_output(source))),
+}
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(values)

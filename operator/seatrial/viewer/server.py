@@ -1,0 +1,129 @@
+"""Routes, and the guards around every response."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from urllib.parse import parse_qsl, quote
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from seatrial.client.errors import ClusterError
+from seatrial.results.sources import Source
+from seatrial.viewer.cache import in_background
+from seatrial.viewer.library import Library
+from seatrial.viewer.pages import comparing, files, jobs, trial
+from seatrial.viewer.visit import Download, Visit
+
+Page = Callable[[Visit], str | Download]
+
+_JOB = "/jobs/{job:[^/]+}"
+_TRIAL = f"{_JOB}/trials/{{trial:[^/]+}}"
+_PAGES: dict[str, Page] = {
+    "/": jobs.index,
+    "/compare": comparing.jobs,
+    "/diff": comparing.artifacts,
+    _JOB: jobs.overview,
+    f"{_JOB}/export": jobs.export,
+    f"{_JOB}/trials": jobs.trials,
+    _TRIAL: trial.overview,
+    f"{_TRIAL}/trajectory": trial.trajectory,
+    f"{_TRIAL}/output": trial.output,
+    f"{_TRIAL}/artifacts": trial.artifacts,
+    f"{_TRIAL}/files": files.browse,
+    f"{_TRIAL}/download": files.download,
+}
+# Any port, since a tunnel may stand between. A page that rebinds its own name to loopback sends that name.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_GUARDS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def serve(source: Source, port: int, on_ready: Callable[[str], object] = print) -> None:
+    """Until interrupted. Port 0 takes any that is free; `on_ready` gets the address."""
+    with socket.create_server(("127.0.0.1", port)) as listener:
+
+        def announce(_: str) -> None:
+            on_ready(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+
+        web.run_app(application(source), sock=listener, print=announce, access_log=None, shutdown_timeout=0.2)
+
+
+def application(source: Source) -> web.Application:
+    library = Library(source)
+    library.start_reading()
+    app = web.Application(middlewares=[_only_our_user])
+    app.on_response_prepare.append(_add_guards)
+    app.router.add_static("/static", Path(__file__).with_name("static"))
+    for path, page in _PAGES.items():
+        app.router.add_get(path, _handler(library, page))
+    app.router.add_get("/{rest:.*}", _handler(library, _no_such_page))
+    return app
+
+
+@web.middleware
+async def _only_our_user(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if not _LOOPBACK.fullmatch(request.headers.get("Host", "")):
+        raise web.HTTPForbidden(text="The viewer answers only as localhost or 127.0.0.1.")
+    foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+    if foreign and request.headers.get("Sec-Fetch-Dest") != "document":
+        raise web.HTTPForbidden(text="Another site may link to the viewer, but not load from it.")
+    return await handler(request)
+
+
+async def _add_guards(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _GUARDS.items():
+        response.headers.setdefault(name, value)
+
+
+def _no_such_page(_: Visit) -> str:
+    raise FileNotFoundError("There is no such page.")
+
+
+def _handler(library: Library, page: Page) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        # A file's name need not be UTF-8.
+        query = parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape")
+        visit = Visit(library, request.rel_url.raw_path, dict(request.match_info), query)
+        status, answer = await asyncio.wrap_future(in_background(lambda: _answer(page, visit)))
+        if isinstance(answer, Download):
+            return await _send(request, answer)
+        return web.Response(status=status, text=answer, content_type="text/html")
+
+    return handle
+
+
+def _answer(page: Page, visit: Visit) -> tuple[int, str | Download]:
+    try:
+        return 200, page(visit)
+    except (LookupError, FileNotFoundError) as error:
+        return 404, visit.render("error", heading="Not found", cause=str(error))
+    except ValueError as error:
+        return 422, visit.render("error", heading="This cannot be shown", cause=str(error))
+    except (ClusterError, OSError) as error:
+        return 502, visit.render("error", heading="The results cannot be read", cause=str(error), live=True)
+
+
+async def _send(request: web.Request, download: Download) -> web.StreamResponse:
+    """Always as an attachment, and sandboxed, so that nothing an agent wrote runs in this origin."""
+    response = web.StreamResponse(
+        headers={
+            "Content-Type": download.content_type,
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(download.name, safe='', errors='replace')}",
+            "Content-Security-Policy": "sandbox; default-src 'none'",
+        }
+    )
+    await response.prepare(request)
+    while request.method == "GET" and (chunk := await asyncio.to_thread(next, download.chunks, b"")):
+        await response.write(chunk)
+    await response.write_eof()
+    return response
