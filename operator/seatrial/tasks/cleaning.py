@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from seatrial.tasks.problems import invalid
 from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, MAX_TEXT_BYTES, Entry, decode
 
 INSTRUCTION = re.compile(r"(steps/[^/]+/)?instruction\.md")
@@ -37,28 +38,32 @@ def _is_canary(line: str) -> bool:
     return is_comment and "canary" in line.lower()
 
 
-def is_entry_script(path: str) -> bool:
-    return _ENTRY_SCRIPT.fullmatch(path) is not None
-
-
 def cleaned_scripts(entries: dict[str, Entry]) -> dict[str, Entry]:
     """The scripts that would break with their byte-order mark or CRLF line ends, without them.
 
     A script can also be data: "find why this will not run" is a real task. So besides the files that we execute, it
     is mended only if one of those runs it, or was saved the same way, as happens in a checkout on Windows.
     """
-    marked = {path: entry for path, entry in entries.items() if entry.windows_text and _is_small_file(entry)}
-    if not marked:
+    for path, entry in entries.items():
+        if entry.utf_16 and _ENTRY_SCRIPT.fullmatch(path):
+            raise invalid(path, "it is UTF-16, which no shell reads; save the file as UTF-8")
+    if not any(entry.windows_text for entry in entries.values()):
         return {}
-    executed = [path for path, entry in entries.items() if _is_executed(path) and _is_small_file(entry)]
-    chosen = marked.keys() & {path for path in executed if not path.endswith(COMPOSE_FILE)}
-    scripts = {path for path, entry in marked.items() if entry.shebang or path.endswith((".sh", ".bash"))} - chosen
-    for origin in executed if scripts else []:
-        family = _family(origin)
-        saved_alike = origin in marked and not origin.endswith(".dockerignore")
-        run = set() if saved_alike else set(_run_by(origin, entries))
-        chosen |= {path for path in scripts if _family(path) == family and (saved_alike or path in run)}
-    return {path: marked[path].holding(_unix_text(marked[path].read(path))) for path in chosen}
+    executed = {path for path, entry in entries.items() if _is_executed(path) and _is_small_file(entry)}
+    scripts = {path: entry for path, entry in entries.items() if _is_script(path, entry)}
+    mended = {}
+    for path in executed | scripts.keys():
+        if entries[path].windows_text and (text := _unix_text(saved := entries[path].read(path))) != saved:
+            mended[path] = entries[path].holding(text)
+    chosen = set(executed)
+    for origin in executed if mended.keys() - executed else []:
+        family = {path: entry for path, entry in scripts.items() if _family(path) == _family(origin)}
+        chosen.update(family if origin in mended else _run_by(origin, entries[origin], family))
+    return {path: entry for path, entry in mended.items() if path in chosen}
+
+
+def _is_script(path: str, entry: Entry) -> bool:
+    return _is_small_file(entry) and (entry.shebang or path.endswith((".sh", ".bash")))
 
 
 def _is_small_file(entry: Entry) -> bool:
@@ -66,7 +71,7 @@ def _is_small_file(entry: Entry) -> bool:
 
 
 def _is_executed(path: str) -> bool:
-    if is_entry_script(path):
+    if _ENTRY_SCRIPT.fullmatch(path):
         return True
     # Deeper down, or anywhere else, a Dockerfile is more likely what the agent is to work on.
     inside = re.fullmatch(r"(?:environment(?:/[^/]+)?|(?:steps/[^/]+/)?tests)/([^/]+)", path)
@@ -78,18 +83,17 @@ def _family(path: str) -> str:
     return re.sub(r"^(steps/[^/]+|\.overlay)/", "", path).partition("/")[0]
 
 
-def _run_by(origin: str, entries: dict[str, Entry]) -> Iterator[str]:
+def _run_by(origin: str, origin_entry: Entry, scripts: dict[str, Entry]) -> Iterator[str]:
     by_name: dict[str, list[str]] = {}
-    for path, entry in entries.items():
-        if _is_small_file(entry) and (entry.shebang or path.endswith((".sh", ".bash"))):
-            by_name.setdefault(posixpath.basename(path), []).append(path)
-    waiting = [origin]
+    for path in scripts:
+        by_name.setdefault(posixpath.basename(path), []).append(path)
+    waiting = [(origin, origin_entry)]
     while waiting:
-        path = waiting.pop()
-        for command in _COMMAND.findall(entries[path].read(path).decode("latin-1")):
-            called = by_name.pop(posixpath.basename(command.rstrip('"')), [])
-            waiting += called
-            yield from called
+        path, entry = waiting.pop()
+        for command in _COMMAND.findall(_unix_text(entry.read(path)).decode("latin-1")):
+            for called in by_name.pop(posixpath.basename(command.rstrip('"')), []):
+                waiting.append((called, scripts[called]))
+                yield called
 
 
 def _unix_text(content: bytes) -> bytes:

@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     hashed: bool = True  # Harbor's digest does not look into linked directories
     windows_text: bool = False  # it has a byte-order mark or CRLF
     shebang: bool = False
+    utf_16: bool = False
     lfs_pointer: bool = False
 
     def read(self, path: str) -> bytes:
@@ -125,7 +126,7 @@ class Scanner:
             text, real = os.readlink(real), self._follow(path, real)
             if self._leads_to_ignored(real):
                 return
-            if not linked and _stays_a_link(path, text, real):
+            if not linked and _stays_a_link(path, text):
                 source = real if os.path.isfile(real) else ""
                 size = os.path.getsize(source) if source else 0
                 self._add(path, Entry("link", 0o777, source, size, link=text, hashed=hashed))
@@ -179,7 +180,7 @@ class Scanner:
             raise invalid(path, f"the task holds over {MAX_BYTES >> 30} GiB; put large data in an image")
 
 
-def _stays_a_link(path: str, text: str, real: str) -> bool:
+def _stays_a_link(path: str, text: str) -> bool:
     """A link that stays has `..` only at its start and keeps within its directory, so it is safe in any copy."""
     if "/" not in path or posixpath.basename(path) in (DOCKERFILE, COMPOSE_FILE, "test.sh", "solve.sh", "setup.sh"):
         return False
@@ -188,9 +189,8 @@ def _stays_a_link(path: str, text: str, real: str) -> bool:
     target = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
     if shipped := _SHIPPED_ALONE.match(path):
         return f"{target}/".startswith(shipped[0])
-    # Docker copies a link in a build context as it is, and never looks at what it leads to.
-    within = f"{target}/".startswith(f"{path.partition('/')[0]}/")
-    return not path.startswith("steps/") and (within or (target.split("/")[0] != ".." and not os.path.exists(real)))
+    # Docker copies a link in a build context as it is. Following it could put the tests in the agent's image.
+    return not path.startswith("steps/") and target.split("/")[0] != ".."
 
 
 def _is_ignored(path: str, real: str, rules: _Rules) -> bool:
@@ -212,5 +212,6 @@ def _hashed(entry: Entry) -> Entry:
         sha256=digest.hexdigest(),
         windows_text=len(text) != len(start) or b"\r" in text,
         shebang=text.startswith(b"#!"),
+        utf_16=start.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in start[:2],
         lfs_pointer=entry.size < 1024 and _LFS_POINTER.match(start) is not None,
     )

@@ -82,6 +82,8 @@ class MountReader:
 
     def _bound(self, section: Section, key: str, source: str) -> str:
         path = section.task_path(key, self._directory, source)
+        if (entry := self._tree.entries.get(path)) and entry.link:
+            raise section.unsupported(key, f"{source} is a link; bind what it leads to")
         if not self._tree.is_file(path) and not self._tree.is_dir(path):
             raise self._tree.missing(path, f"{section.where(key)} mounts it")
         return path

@@ -105,8 +105,8 @@ class Project:
         return sections
 
     def _read_service(self, section: Section, service: Service, mounts: MountReader) -> None:
-        service_keys.check_keys(section, service)
         service_keys.read_process(section, service)
+        service_keys.check_keys(section, service)
         service_keys.read_resources(section, service, self._environment["resources"])
         service["env"] = self._env(section)
         service["mounts"] = mounts.read(section)

@@ -50,12 +50,12 @@ def check_keys(section: Section, service: Service) -> None:
     section.only("ipc", ("private", "shareable"), "a trial shares no memory with its node or by service; remove this")
     section.only("platform", ("linux", "linux/amd64", "linux/x86_64"), "choose nodes with spec.pod.nodeSelector")
     section.only("scale", ("1",), "a service has one container; declare the others by name")
-    if service["name"] == MAIN_SERVICE and "command" not in section.values:
-        section.known += ["tty", "stdin_open"]  # The agent's commands get neither, under Docker too.
+    # Commands that are run in a service get no terminal under Docker either, but a bare shell needs one to stay up.
+    is_bare = len((service["entrypoint"] or []) + (service["command"] or [])) < 2
     for key in ("tty", "stdin_open"):
-        if key not in section.known:
-            section.only(
-                key, ("false",), "a service has no terminal; remove this, and keep it up with `sleep infinity`"
+        if section.flag(key) and is_bare:
+            raise section.unsupported(
+                key, "a service has no terminal; remove this, and give it a command that stays up"
             )
     for key, harmless in (("cap_add", _DEFAULT_CAPABILITIES), ("cap_drop", {"NET_RAW"})):
         if others := {name.upper().removeprefix("CAP_") for name in section.texts(key)} - harmless:

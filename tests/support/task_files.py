@@ -1,0 +1,54 @@
+"""Tasks on disk, for the tests that need no cluster."""
+
+import pytest
+
+from seatrial.api.settings import RunSettings
+from seatrial.protocol.errors import TrialError
+from seatrial.tasks.resolve import resolve
+
+PLAIN = {
+    "task.toml": "",
+    "instruction.md": "Do it.\n",
+    "environment/Dockerfile": "FROM debian:bookworm-slim\n",
+    "tests/test.sh": "#!/bin/bash\necho 1 > /logs/verifier/reward.txt\n",
+}
+
+
+def write_files(directory, files):
+    """None leaves a file out, and a tuple of one string makes a link."""
+    for name, content in files.items():
+        if content is None:
+            continue
+        path = directory / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, tuple):
+            path.symlink_to(content[0])
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return directory
+
+
+class Tasks:
+    def __init__(self, root):
+        self.root = root
+        self.count = 0
+
+    def write(self, toml="", files=None):
+        self.count += 1
+        return write_files(self.root / str(self.count) / "task", PLAIN | {"task.toml": toml} | (files or {}))
+
+    def resolve(self, toml="", files=None, **settings):
+        return resolve(self.write(toml, files), RunSettings(**settings))
+
+    def plan(self, toml="", files=None, **settings):
+        return self.resolve(toml, files, **settings).plan
+
+    def refusal(self, toml="", files=None, **settings):
+        with pytest.raises(TrialError) as raised:
+            self.resolve(toml, files, **settings)
+        return f"{raised.value.kind}: {raised.value.message}"
+
+    def stored(self, files):
+        directory = self.write(files=files)
+        resolve(directory, RunSettings()).tree.store(directory.with_name("stored"))
+        return directory.with_name("stored")
