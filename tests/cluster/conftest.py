@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cluster import SYSTEM, Namespace, kubectl
+from tests.support.referee import refereed
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,3 +20,9 @@ def ns():
 def module_ns():
     with Namespace() as namespace:
         yield namespace
+
+
+@pytest.fixture
+def referee():
+    with refereed() as server:
+        yield server

@@ -6,11 +6,14 @@ import os
 import subprocess
 import time
 import uuid
+from pathlib import Path
 
 from seatrial.local import cluster
 
 SYSTEM = "seatrial-system"
 PATIENCE = 300
+ROOT = Path(__file__).parents[2]
+CHART = str(ROOT / "charts/seatrial")
 
 
 @functools.cache
@@ -36,6 +39,33 @@ def wait_for(condition, what, timeout=PATIENCE, explain=lambda: ""):
 
 def operator_image():
     return kubectl("-n", SYSTEM, "get", "deploy/seatrial-operator", "-o=jsonpath={..containers[0].image}")
+
+
+def operator_metrics():
+    """The working replica's figures, by name with labels."""
+    holder = kubectl("-n", SYSTEM, "get", "lease/seatrial-operator", "-o=jsonpath={.spec.holderIdentity}").split()[0]
+    text = kubectl("get", "--raw", f"/api/v1/namespaces/{SYSTEM}/pods/{holder}:8081/proxy/metrics")
+    return {
+        name: float(value) for name, _, value in (line.rpartition(" ") for line in text.splitlines()) if name[0] != "#"
+    }
+
+
+def helm(*args):
+    done = subprocess.run(["helm", "-n", SYSTEM, *args], env=cluster_env(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def upgrade(**values):
+    settings = (f"--set-json={name.replace('__', '.')}={json.dumps(value)}" for name, value in values.items())
+    helm("upgrade", "seatrial", CHART, "--reuse-values", "--force-conflicts", *settings)
+    kubectl("-n", SYSTEM, "rollout", "status", "deploy/seatrial-operator", "--timeout=180s")
+    replicas = int(kubectl("-n", SYSTEM, "get", "deploy/seatrial-operator", "-o=jsonpath={.spec.replicas}"))
+    wait_for(lambda: len(operator_pods()) == replicas, "the old operator to go")
+
+
+def operator_pods():
+    return kubectl("-n", SYSTEM, "get", "pods", "-l", "app.kubernetes.io/component=operator", "-o=name").split()
 
 
 def condition(job, kind):
@@ -104,6 +134,19 @@ class Namespace:
 
     def pods(self, job, role=None):
         return self.list("pods", f"seatrial.dev/job={job}" + (f",seatrial.dev/role={role}" if role else ""))
+
+    def wait_trial(self, job, holds, what):
+        def found():
+            return next((trial for trial in self.trials(job) if holds(trial["status"])), None)
+
+        return wait_for(found, f"a trial of {job} {what}", explain=self.describe)
+
+    def wait_no_pods(self, job):
+        wait_for(lambda: not self.pods(job), f"the pods of {job} to go", explain=self.describe)
+
+    def wait_nothing_left(self):
+        kinds, ours = "trials,pods,configmaps,networkpolicies", "app.kubernetes.io/managed-by=seatrial"
+        wait_for(lambda: not self.list(kinds, ours), "everything but the store to go", explain=self.describe)
 
     def store(self):
         """The store's root on this machine's side of the node."""

@@ -27,3 +27,17 @@ def task(name, *, solve="true", check="true", toml="", environment="", image=IMA
 
 def command_agent(body, name="scripted", **fields):
     return {"name": name, "command": ["bash", "-c", body], **fields}
+
+
+SEPARATE = '[verifier]\nenvironment_mode = "separate"\n'
+
+
+def stepped_task(name, *, solve="true", check="true", steps=("one", "two"), environment=""):
+    """Every step is graded in a pod of its own. `{step}` in a script stands for the step's name."""
+    files = {"instruction.md": None, "solution/solve.sh": None, "tests/test.sh": None}
+    for step in steps:
+        files[f"steps/{step}/instruction.md"] = f"Do {step}.\n"
+        files[f"steps/{step}/solution/solve.sh"] = script(solve.replace("{step}", step))
+        files[f"steps/{step}/tests/test.sh"] = rewarding(check.replace("{step}", step))
+    toml = SEPARATE + "".join(f'[[steps]]\nname = "{step}"\n' for step in steps)
+    return task(name, toml=toml, environment=environment, files=files)

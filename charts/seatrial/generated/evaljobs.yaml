@@ -720,6 +720,12 @@ spec:
                       required: *id014
                       type: object
                       description: A directory that `seatrial run` uploaded to the namespace's store.
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: The task's name in results, or the dataset's if the source holds several. The default is
+                        the source's own.
                     dataset:
                       maxLength: 253
                       minLength: 1

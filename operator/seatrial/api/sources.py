@@ -87,6 +87,8 @@ class TaskSource(Files):
 
     model_config = rules(exactly_one("git", "volume", "inline", "configMap", "upload", "dataset"))
 
+    name: Name | None = None
+    """The task's name in results, or the dataset's if the source holds several. The default is the source's own."""
     dataset: Name | None = None
     """`name` or `name@version` from a Harbor registry.json. `hello-world` is built in."""
     registry: Annotated[str, Field(max_length=1024)] | None = None

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from seatrial.api import crds
+from seatrial.api import crds, reference
 
 ROOT = Path(__file__).parents[3]
 DEFINITIONS = crds.definitions()
@@ -25,3 +25,7 @@ def undescribed(schema, path):
 def test_kubectl_explain_has_words_for_every_field(name):
     (version,) = yaml.load(DEFINITIONS[name], yaml.CSafeLoader)["spec"]["versions"]
     assert list(undescribed(version["schema"]["openAPIV3Schema"], name)) == []
+
+
+def test_the_reference_page_matches_the_models():
+    assert (ROOT / "docs/api.md").read_text() == reference.page(), "run make generate"

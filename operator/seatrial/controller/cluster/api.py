@@ -58,6 +58,7 @@ REQUEST_ERRORS = (ApiError, aiohttp.ClientError, TimeoutError)
 class Api:
     def __init__(self, login: Any) -> None:
         self._login = login
+        self.host: str = login.host
         tls = ssl.create_default_context(cafile=login.ssl_ca_cert)
         if login.cert_file:
             tls.load_cert_chain(login.cert_file, login.key_file)
@@ -89,7 +90,7 @@ class Api:
             headers["Authorization"] = token
         metrics.API_REQUESTS.labels(method).inc()
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
-        url = self._login.host + path
+        url = self.host + path
         async with self.session.request(method, url, data=data, params=query, headers=headers) as response:
             content = await response.read()
         if response.status < 400:

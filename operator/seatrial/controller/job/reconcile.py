@@ -216,9 +216,11 @@ async def _publish(context: Context, state: JobState, status: EvalJobStatus) -> 
         state.run = None
         context.running.discard(state)
         context.queue.add(state.namespace)
-        # Itself for retention and clean-up, and the others as one may wait for this as its baseline.
+        context.queue.add(state)
+    if status.phase != before.phase:
+        # One of them may have this job as its baseline.
         for job in state.namespace.jobs.values():
-            if job is state or summary.current_standing(job.status).reason in summary.UNDECIDED:
+            if summary.current_standing(job.status).reason in summary.UNDECIDED:
                 context.queue.add(job)
     if status.phase != before.phase and status.phase != "Preparing":
         await _announce(context, state, status)
