@@ -1,18 +1,27 @@
 """The `seatrial` command."""
 
+import gc
 import importlib
+from typing import Any
 
 import click
 
+from seatrial.cli import output
+from seatrial.cli.options import cluster_options
+
 # By heading in the help: each command's name, and its module in `cli.commands`.
 COMMANDS = {
-    "Clusters": {"up": "cluster", "down": "cluster", "env": "cluster", "load": "cluster", "operator": "cluster"},
+    "Run jobs": {"run": "run", "cancel": "control", "retry": "control", "regrade": "regrade"},
+    "Follow them": {"status": "status", "logs": "logs", "shell": "shell"},
+    "Read results": {"view": "results", "compare": "compare", "pull": "results", "export": "results"},
+    "Write tasks": {"init": "init", "lint": "lint"},
+    "Set up": {"doctor": "doctor"} | dict.fromkeys(("up", "down", "env", "load", "operator", "completion"), "setup"),
 }
 _MODULES = {name: module for family in COMMANDS.values() for name, module in family.items()}
 
 
-class LazyGroup(click.Group):
-    """Imports only the command that was asked for."""
+class _Commands(click.Group):
+    """Imports only the command that was asked for, and turns its failure into a message."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
@@ -20,16 +29,45 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"seatrial.cli.commands.{_MODULES[cmd_name]}"), cmd_name
-        )
+        module = importlib.import_module(f"seatrial.cli.commands.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from seatrial.tasks.problems import suggestion
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+            ctx.fail(f"No such command {args[0]!r}{suggestion(args[0], list(_MODULES))}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, family in COMMANDS.items():
+            commands = {name: command for name in family if (command := self.get_command(ctx, name))}
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(10), each.get_short_help_str(99)) for name, each in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(output.Exit.INTERRUPTED)
+        except Exception as error:
+            if ctx.meta.get("debug") or not output.is_expected(error):
+                raise
+            raise output.Failure(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@cluster_options()
+@click.version_option(package_name="seatrial", message="%(package)s %(version)s")
 def seatrial() -> None:
     """Evaluate AI agents on Harbor-format tasks, on Kubernetes."""
 
 
 def main() -> None:
-    seatrial()
+    try:
+        seatrial()
+    finally:
+        gc.freeze()  # spares the collector's last pass over everything that was imported

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -55,6 +55,8 @@ class Kube:
         return {each["key"]: each["value"] for each in self.configuration.auth_settings().values() if each["value"]}
 
     def get(self, kind: str, name: str) -> Object | None:
+        if not name.strip(".") or "/" in name or "%" in name:
+            return None  # no object has such a name, and the address would mean something else
         try:
             return self._call("GET", self.url(kind, name))
         except ClusterError as error:
@@ -84,33 +86,38 @@ class Kube:
             while chunk := response.read1(65536):
                 yield chunk
 
-    def watch(self, kind: str, selector: str = "", name: str | None = None) -> Iterator[tuple[str, Object]]:
-        """What exists as ADDED, then each change. It rides out an API server's restart, and misses no deletion."""
+    def watch(
+        self, kind: str, selector: str = "", name: str | None = None, known: Iterable[Object] = ()
+    ) -> Iterator[tuple[str, Object]]:
+        """What exists, then each change. It rides out an API server's restart, and misses no deletion of `known`."""
         fields = f"metadata.name={name}" if name else ""
-        known: dict[str, Object] = {}
+        seen = {item["metadata"]["uid"]: item for item in known}
         version, last_contact = "", None
         while True:
             try:
                 if not version:
                     items, version = self._list(kind, selector, fields)
-                    last_contact = time.monotonic()
-                    earlier, known = known, {item["metadata"]["uid"]: item for item in items}
-                    yield from (("DELETED", item) for uid, item in earlier.items() if uid not in known)
-                    yield from (("MODIFIED" if uid in earlier else "ADDED", item) for uid, item in known.items())
+                    earlier, seen = seen, {item["metadata"]["uid"]: item for item in items}
+                    yield from (("DELETED", item) for uid, item in earlier.items() if uid not in seen)
+                    yield from (("MODIFIED" if uid in earlier else "ADDED", item) for uid, item in seen.items())
+                last_contact = time.monotonic()
                 for event, item in self._events(kind, selector, fields, version):
-                    version, last_contact = item["metadata"]["resourceVersion"], time.monotonic()
-                    if event == "DELETED":
-                        known.pop(item["metadata"]["uid"], None)
-                    elif event != "BOOKMARK":
-                        known[item["metadata"]["uid"]] = item
+                    version = item["metadata"]["resourceVersion"]
                     if event != "BOOKMARK":
+                        seen[item["metadata"]["uid"]] = item
+                        if event == "DELETED":
+                            del seen[item["metadata"]["uid"]]
                         yield event, item
+                    last_contact = time.monotonic()
             except ClusterError as error:
-                if error.status != 410:
-                    if not error.is_passing or not last_contact or time.monotonic() > last_contact + _OUTAGE_SECONDS:
-                        raise
-                    time.sleep(1)
+                # A server that is starting refuses everyone until it has read its roles.
+                passing = error.is_passing or error.status in (410, 403, 404)
+                if not passing or not last_contact or time.monotonic() > last_contact + _OUTAGE_SECONDS:
+                    raise
+                if error.status == 403 and version:
+                    raise  # the list was allowed just now, so it is the watch that is not
                 version = ""
+                time.sleep(1)
 
     def _events(self, kind: str, selector: str, fields: str, version: str) -> Iterator[tuple[str, Object]]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}

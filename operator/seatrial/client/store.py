@@ -64,6 +64,10 @@ class RemoteStore:
             for _ in archive.unpack(response, destination, any_link=False):
                 on_entry()
 
+    def remove_job(self, path: str) -> None:
+        with self._answer("remove", path, (0, [])):
+            pass
+
     def _stream(self, path: str) -> Iterator[bytes]:
         with self._answer("read", path) as response:
             while chunk := response.read(CHUNK):

@@ -20,8 +20,10 @@ def expire(root: Path, job_directory: str) -> None:
     doomed.parent.mkdir(exist_ok=True)
     if doomed.exists():
         shutil.rmtree(doomed)
-    if (root / job_directory).exists():
-        shutil.rmtree((root / job_directory).rename(doomed))
+    snapshots = root / layout.SOURCES / job_directory
+    for directory in (root / job_directory, snapshots):
+        if directory.exists():
+            shutil.rmtree(directory.rename(doomed))
 
 
 if __name__ == "__main__":

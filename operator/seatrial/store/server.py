@@ -19,6 +19,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from seatrial.protocol import mounts, names
 from seatrial.store import archive, uploads
+from seatrial.store.expire import expire
 from seatrial.store.files import CHUNK, LocalFiles, chunks
 
 IDLE_SECONDS = 600
@@ -102,6 +103,9 @@ class _Handler(BaseHTTPRequestHandler):
             case "upload":
                 uploads.receive(files.root, path, cast(IO[bytes], body))
                 body.discard_rest()
+                self._send([])
+            case "remove":
+                expire(files.root, path)
                 self._send([])
             case "query":
                 self._send([_query(query.get("name", ""), files, path)])

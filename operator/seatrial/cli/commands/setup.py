@@ -1,4 +1,4 @@
-"""Commands that run a cluster or the operator."""
+"""Commands that set up a cluster, the operator or a shell."""
 
 import shlex
 
@@ -39,7 +39,7 @@ def env() -> None:
 @click.argument("image")
 @click.argument("name")
 def load(image: str, name: str) -> None:
-    """Copy IMAGE into the local cluster, where tasks can use it as NAME."""
+    """Copy IMAGE into the local cluster, for tasks to use as NAME."""
     from seatrial.local import cluster
 
     cluster.load(image, name)
@@ -51,3 +51,18 @@ def operator() -> None:
     from seatrial.controller import main
 
     main.run()
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that completes commands, flags and job names.
+
+    \b
+    bash, zsh:  eval "$(seatrial completion bash)"
+    fish:       seatrial completion fish | source
+    """
+    from click.shell_completion import shell_complete
+
+    ctx.exit(shell_complete(ctx.find_root().command, {}, "seatrial", "_SEATRIAL_COMPLETE", f"{shell}_source"))

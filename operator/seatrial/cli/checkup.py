@@ -1,0 +1,210 @@
+"""What `seatrial doctor` checks. Settings can look right and not work, so a real job has the last word."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from seatrial.cli import follow
+from seatrial.cli.job.draft import fresh_name
+from seatrial.cli.progress import progress
+from seatrial.client.errors import ClusterError
+from seatrial.client.kube import Kube, Object
+from seatrial.client.store import RemoteStore
+from seatrial.protocol import names
+from seatrial.results.cluster import trial_record
+from seatrial.results.records import TrialRecord
+from seatrial.results.text import one_line
+
+_HOME, _SETTINGS = "seatrial-system", "seatrial-settings"
+_INSTALL = (
+    f"helm install seatrial charts/seatrial -n {_HOME} --create-namespace --set image.repository=REPO,image.tag=TAG"
+    "\nOr start a local cluster that has it: seatrial up"
+)
+_STORAGE = f"Set store.storageClassName in the chart's values, or make a claim named {names.STORE_NAME} yourself."
+_REGISTRY = (
+    "Set builds.registry in the chart's values to a registry that the nodes can pull from, and builds.pushSecret if\n"
+    "it needs a login. Build pods also need a namespace that does not enforce Pod Security `baseline`."
+)
+_POLICIES = (
+    "Turn on NetworkPolicy in the cluster's network plug-in, or install Calico or Cilium. If another policy opens\n"
+    f"these pods, have its podSelector leave out the label {names.NETWORK_LABEL}."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    state: Literal["ok", "warning", "failed", "skipped"]
+    message: str
+    mend: str = ""
+
+
+def examine(connect: Callable[[], Kube], probe_image: str | None, seconds: float, quiet: bool) -> Iterator[Finding]:
+    """Later checks depend on earlier ones, so it stops once the cluster or the operator is found wanting."""
+    try:
+        kube = connect()
+        kube.list("evaljobs", fields="metadata.name=-")
+    except ClusterError as error:
+        yield from _unusable(error)
+        return
+    yield Finding("cluster", "ok", f"{kube.configuration.host}, namespace {kube.namespace}")
+    operator, settings = _operator(kube)
+    yield operator
+    if operator.state == "failed":
+        return
+    if (lacking := _lacking_storage(kube, settings)) or probe_image is None:
+        yield lacking or Finding("storage", "ok", "There is a claim, or a storage class to make one from. Not tried.")
+        yield _no_registry(settings) or Finding("registry", "skipped", "Only the probe can try it.")
+        yield Finding("policies", "skipped", "Only the probe can try them.")
+        return
+    job, trials = _probe(kube, probe_image, _no_registry(settings) is None, seconds, quiet)
+    yield _storage(kube, job)
+    yield _no_registry(settings) or _from_trial("registry", job, trials.get("build"))
+    yield _from_trial("policies", job, trials.get("no-network"))
+    yield _from_trial("gateway", job, trials.get("allowlist"))
+
+
+def _unusable(error: ClusterError) -> Iterator[Finding]:
+    if error.status == 404:
+        yield Finding("cluster", "ok", "It answers.")
+        yield Finding("operator", "failed", "The EvalJob resource is not installed.", _INSTALL)
+    elif error.status == 403:
+        yield Finding("cluster", "failed", str(error), "Ask for the role `edit` in this namespace, or use --namespace.")
+    else:
+        yield Finding("cluster", "failed", str(error), "Check that `kubectl get pods` works with the same flags.")
+
+
+def _operator(kube: Kube) -> tuple[Finding, Object | None]:
+    try:
+        found = _operator_settings(kube)
+        if found is None:
+            return Finding("operator", "failed", "The resources are installed, but no operator is.", _INSTALL), None
+        home, settings = found["metadata"]["namespace"], json.loads(found["data"]["settings.json"])
+        deployment = kube.within(home).get("deployments", "seatrial-operator") or {}
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        return Finding("operator", "skipped", "You may not read its namespace. The probe shows whether it works."), None
+    if not deployment.get("status", {}).get("readyReplicas"):
+        mend = (
+            f"kubectl -n {home} describe deployment seatrial-operator\nkubectl -n {home} logs deploy/seatrial-operator"
+        )
+        return Finding("operator", "failed", f"No replica is ready in {home}.", mend), settings
+    watched = settings.get("watchNamespaces")
+    if watched and kube.namespace not in watched:
+        mend = f"Add {kube.namespace} to watchNamespaces in the chart's values, or use --namespace."
+        return Finding("operator", "failed", f"It runs only the jobs of {', '.join(watched)}.", mend), settings
+    return Finding("operator", "ok", f"It is ready in {home}, from {settings['image']}."), settings
+
+
+def _operator_settings(kube: Kube) -> Object | None:
+    usual = kube.within(_HOME).get("configmaps", _SETTINGS)
+    return usual or next(iter(kube.within("").list("configmaps", fields=f"metadata.name={_SETTINGS}")), None)
+
+
+def _lacking_storage(kube: Kube, settings: Object | None) -> Finding | None:
+    """What can be told without waiting for a claim that will never bind."""
+    with suppress(ClusterError):
+        claim = kube.get("persistentvolumeclaims", names.STORE_NAME)
+        if (claim and claim["status"].get("phase") == "Bound") or not (claim or settings):
+            return None
+        wanted = (claim["spec"] if claim else (settings or {}).get("store", {})).get("storageClassName")
+        classes = {each["metadata"]["name"]: each["metadata"] for each in kube.within("").list("storageclasses")}
+        marks = (
+            each.get("annotations", {}).get("storageclass.kubernetes.io/is-default-class") for each in classes.values()
+        )
+        if wanted != "" and not (wanted in classes if wanted else "true" in marks):
+            missing = f"no storage class {wanted}" if wanted else "no default storage class"
+            again = f"\nThen delete the unbound claim {names.STORE_NAME}." if claim else ""
+            return Finding(
+                "storage",
+                "failed",
+                f"There is {missing}. Its classes: {', '.join(classes) or 'none'}.",
+                _STORAGE + again,
+            )
+    return None
+
+
+def _no_registry(settings: Object | None) -> Finding | None:
+    if settings is None or settings.get("builds", {}).get("registry"):
+        return None
+    return Finding("registry", "failed", "None is set, so only tasks that name a docker_image can run.", _REGISTRY)
+
+
+def _probe_task(name: str, environment: str, files: dict[str, str] | None = None) -> Object:
+    content = {
+        "task.toml": f"[environment]\n{environment}\n",
+        "instruction.md": "Do nothing.\n",
+        "tests/test.sh": "#!/bin/bash\necho 1 > /logs/verifier/reward.txt\n",
+    }
+    return {"inline": {"name": name, "files": content | (files or {})}}
+
+
+def _probe(kube: Kube, image: str, build: bool, seconds: float, quiet: bool) -> tuple[Object, dict[str, TrialRecord]]:
+    """Before any task code, a runner confirms that what its policy must block is blocked. So a score is the proof."""
+    name, named = fresh_name("doctor"), f"docker_image = {json.dumps(image)}\n"
+    tasks = [
+        _probe_task("no-network", f'{named}network_mode = "no-network"'),
+        _probe_task("allowlist", f'{named}network_mode = "allowlist"\nallowed_hosts = ["example.test"]'),
+        # The label makes it a new image: one that an earlier probe pushed would say nothing of pushing now.
+        _probe_task("build", "", {"environment/Dockerfile": f"FROM {image}\nRUN true\nLABEL probe={name}\n"}),
+    ]
+    spec = {"tasks": tasks if build else tasks[:2], "agents": [{"name": "nop"}]}
+    manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": {"name": name}, "spec": spec}
+    job, deadline = kube.create("evaljobs", manifest), time.monotonic() + seconds
+    try:
+        with progress(quiet or not sys.stderr.isatty()) as shown:
+            while not follow.has_ended(job) and time.monotonic() < deadline:
+                shown.show("Probing", detail=job.get("status", {}).get("message", ""))
+                time.sleep(0.25)
+                job = kube.get("evaljobs", name) or job
+        trials = map(trial_record, kube.list("trials", f"{names.JOB_LABEL}={name}"))
+        return job, {trial.task: trial for trial in trials}
+    finally:
+        kube.delete("evaljobs", name)
+
+
+def _storage(kube: Kube, job: Object) -> Finding:
+    claim = kube.get("persistentvolumeclaims", names.STORE_NAME)
+    if claim is None or claim["status"].get("phase") != "Bound":
+        return Finding("storage", "failed", f"The claim {names.STORE_NAME} is not bound. {_standing(job)}", _STORAGE)
+    try:
+        RemoteStore(kube).remove_job(job["status"]["store"]["path"])
+    except ClusterError as error:
+        mend = f"Uploads, `pull` and the viewer go through that pod: kubectl describe pod {names.STORE_NAME}"
+        return Finding("storage", "failed", str(error), mend)
+    size, shared = claim["status"]["capacity"]["storage"], "ReadWriteMany" in claim["status"]["accessModes"]
+    placement = (
+        "ReadWriteMany, so trials spread over the nodes" if shared else "ReadWriteOnce, so trials keep to one node"
+    )
+    return Finding("storage", "ok", f"{size}, {placement}.")
+
+
+_VERDICTS = {
+    "registry": ("An image was built, pushed and pulled.", _REGISTRY),
+    "policies": ("A trial with no network found itself cut off.", _POLICIES),
+    "gateway": ("A trial with an allowlist reached it.", f"kubectl -n {_HOME} describe deployment seatrial-gateway"),
+}
+
+
+def _from_trial(check: str, job: Object, trial: TrialRecord | None) -> Finding:
+    passed, mend = _VERDICTS[check]
+    if trial and trial.phase == "Scored":
+        return Finding(check, "ok", passed)
+    if trial is None or trial.error is None:
+        waiting = trial.message if trial and trial.message else _standing(job)
+        advice = mend if check == "registry" else "Mend that first, or allow more time with --timeout."
+        return Finding(check, "failed", f"The probe did not get that far. {one_line(waiting)}", advice)
+    if trial.error.type == "NetworkPolicyError":
+        mend = _POLICIES
+    elif check != "registry" and trial.error.type != "GatewayUnreachableError":
+        mend = "The probe failed for another cause. If it is the image, name one with bash that you can pull: --image."
+    return Finding(check, "failed", one_line(f"{trial.error.type}: {trial.error.message}")[:600], mend)
+
+
+def _standing(job: Object) -> str:
+    return str(job["status"].get("message", "")) if follow.is_observed(job) else "No operator took its job up."

@@ -1,0 +1,38 @@
+"""`seatrial doctor`."""
+
+import dataclasses
+
+import click
+
+from seatrial.cli.options import cluster_options, connect, json_option
+from seatrial.cli.output import Exit, say, say_json
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
+
+
+@click.command()
+@click.option("--image", default="ubuntu:24.04", help="An image with bash for the probe. The default is ubuntu:24.04.")
+@click.option("--timeout", type=click.IntRange(1), default=180, metavar="SECONDS", help="How long the probe may take.")
+@click.option("--no-probe", is_flag=True, help="Only read the cluster, and run no job.")
+@json_option
+@cluster_options()
+@click.pass_context
+def doctor(ctx: click.Context, image: str, timeout: int, no_probe: bool, as_json: bool) -> None:
+    """Check a cluster, and say how to mend it.
+
+    It looks for the operator, then runs a small job in your namespace to try the storage, the registry and the
+    enforcement of network policies. The exit status is 1 if a check failed.
+    """
+    from seatrial.cli.checkup import examine
+
+    findings = []
+    for finding in examine(connect, None if no_probe else image, timeout, quiet=as_json):
+        findings.append(finding)
+        if not as_json:
+            say(f"{finding.state:8}", fg=_COLOURS[finding.state], bold=True, nl=False)
+            say(f"{finding.check:10}{finding.message}")
+            for line in finding.mend.splitlines():
+                say(f"{'':18}{line}", fg="cyan")
+    if as_json:
+        say_json([dataclasses.asdict(finding) for finding in findings])
+    ctx.exit(Exit.FAILED if any(finding.state == "failed" for finding in findings) else Exit.SUCCESS)

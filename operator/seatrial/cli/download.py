@@ -1,0 +1,71 @@
+"""A job's stored files, as a directory in Harbor's layout. It appears whole, and replaces nothing of the user's."""
+
+import json
+import shutil
+import tempfile
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from seatrial.cli.output import Failure, counted, remark
+from seatrial.cli.progress import progress
+from seatrial.results import harbor_files, stored
+from seatrial.results.cluster import ClusterSource
+from seatrial.results.records import JobRecord
+
+# What a runner keeps for itself in a trial's directory.
+_RUNNER_STATE = ".state"
+
+
+def download(source: ClusterSource, job: JobRecord, destination: Path, quiet: bool = False) -> None:
+    if "files" in job.expired:
+        raise Failure(f"The files of {job.name} have expired. `seatrial export` still gives its results.")
+    trials = source.trials(job)
+    if not trials:
+        raise Failure(f"{job.name} has no trials to download. {job.message}")
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=destination.parent) as scratch, progress(quiet) as shown:
+        fresh, entries = Path(scratch, "job"), count(1)
+        fresh.mkdir()
+        shown.show("Downloading")
+        source.files.download(job.path, fresh, lambda: shown.show("Downloading", figures=f"{next(entries):,} files"))
+        _keep_only(fresh, {trial.name for trial in trials})
+        harbor_files.complete(fresh, job, trials)
+        if destination.exists() and any(destination.iterdir()) and _job_id(destination) != _job_id(fresh):
+            remark(f"{destination} holds something else, and is left as it is.", fg="yellow")
+            destination = destination.with_name(job.id)
+        _move_in(fresh, destination, Path(scratch))
+    unfinished = sum(not trial.finished for trial in trials)
+    rest = f", of which {unfinished:,} have yet to finish" if unfinished else ""
+    remark(f"Wrote {counted(len(trials), 'trial')} to {destination}{rest}.")
+
+
+def _keep_only(job: Path, wanted: set[str]) -> None:
+    """Edits of a job leave trials in the store that no longer count, and Harbor's tools would count them."""
+    for directory in _directories(job):
+        unwanted = directory / _RUNNER_STATE if directory.name in wanted else directory
+        if unwanted.is_dir():
+            shutil.rmtree(unwanted)
+
+
+def _move_in(fresh: Path, destination: Path, discard: Path) -> None:
+    """An earlier download's trials are replaced. What the user has put beside them stays."""
+    if not destination.exists():
+        fresh.rename(destination)
+        return
+    earlier = [directory for directory in _directories(destination) if (directory / stored.CONFIG).exists()]
+    for outdated in {*earlier, *(destination / each.name for each in fresh.iterdir())}:
+        with suppress(FileNotFoundError):
+            shutil.move(outdated, discard / f"old-{outdated.name}")
+    for each in fresh.iterdir():
+        shutil.move(each, destination / each.name)
+
+
+def _directories(parent: Path) -> list[Path]:
+    return [each for each in parent.iterdir() if each.is_dir() and not each.is_symlink()]
+
+
+def _job_id(directory: Path) -> object:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return json.loads((directory / stored.RESULT).read_bytes())["id"]
+    return None

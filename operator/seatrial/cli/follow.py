@@ -1,0 +1,180 @@
+"""Following a job to its end: sending the files that it waits for, showing progress, and reporting the result."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seatrial.cli.options import cluster_source, command_line
+from seatrial.cli.output import Exit, Failure, remark, say_json
+from seatrial.cli.progress import Progress, megabytes, progress
+from seatrial.client.kube import Kube, Object
+from seatrial.store import layout
+
+if TYPE_CHECKING:
+    from seatrial.cli.job.upload import Upload
+
+# The operator speaks of a manifest's fields. Someone who gave flags is told the flag.
+_FLAGS = {
+    "spec.variables": "--var NAME=VALUE",
+    "spec.verifier.mode": "--separate-verifier",
+    "spec.verifier.allowSecretsInShared": "--allow-secrets-in-shared",
+}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    quiet: bool = False
+    as_json: bool = False
+    detach: bool = False
+    download_to: Path | None = None
+    # None leaves uploads to whoever made the job.
+    uploads: Mapping[str, "Upload"] | None = None
+
+
+def is_observed(job: Object) -> bool:
+    return bool(job.get("status", {}).get("observedGeneration") == job["metadata"]["generation"])
+
+
+def has_ended(job: Object) -> bool:
+    return is_observed(job) and job["status"]["phase"] in ("Completed", "Failed")
+
+
+def reason(job: Object, condition: str) -> str | None:
+    """Why the condition holds, if it does."""
+    conditions = job["status"].get("conditions", []) if is_observed(job) else []
+    return next((each["reason"] for each in conditions if (each["type"], each["status"]) == (condition, "True")), None)
+
+
+def exit_status(job: Object) -> Exit:
+    stalled = reason(job, "Stalled")
+    return Exit.SUCCESS if stalled is None else Exit.GATE_FAILED if stalled == "GateFailed" else Exit.FAILED
+
+
+def changes(kube: Kube, job: Object) -> Iterator[Object]:
+    """The job as it is now, and after each change. It raises if the job is deleted."""
+    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+    for event, current in kube.watch("evaljobs", name=name, known=[job]):
+        if event == "DELETED" or current["metadata"]["uid"] != uid:
+            raise Failure(f"The job {name} was deleted. `{command_line('pull', name)}` fetches what it had stored.")
+        yield current
+
+
+def follow(kube: Kube, job: Object, wishes: Wishes) -> Exit:
+    name = job["metadata"]["name"]
+    waiting = _Waiting(kube, wishes)
+    try:
+        with progress(wishes.quiet) as shown:
+            job = waiting.until_end(job, shown)
+    except KeyboardInterrupt:
+        if waiting.may_owe_files:
+            remark(f"\nIf {name} still waits for your files, run this again with --job-name {name}.")
+        _say_how_to_return(name, f"\nDetached. The job {name} goes on.")
+        return Exit.INTERRUPTED
+    if not has_ended(job):
+        if wishes.as_json:
+            say_json({"name": name, "namespace": kube.namespace})
+        if not wishes.quiet:
+            _say_how_to_return(name, f"The job {name} is under way.")
+        return Exit.SUCCESS
+    _report(kube, job, wishes)
+    return exit_status(job)
+
+
+class _Waiting:
+    def __init__(self, kube: Kube, wishes: Wishes) -> None:
+        self._kube, self._wishes = kube, wishes
+        self.may_owe_files = bool(wishes.uploads)
+
+    def until_end(self, job: Object, shown: Progress) -> Object:
+        if self._wishes.detach and not self.may_owe_files:
+            return job
+        uploads, first = self._wishes.uploads, True
+        for current in changes(self._kube, job):
+            if has_ended(current):
+                return current
+            if uploads is not None and reason(current, "Reconciling") == "AwaitingUpload":
+                _send_files(self._kube, current, uploads, shown)
+                uploads, self.may_owe_files = None, False
+            elif is_observed(current) and current["status"].get("trials", {}).get("total"):
+                self.may_owe_files = False
+            if self._wishes.detach and not self.may_owe_files:
+                return current
+            _show(current, shown)
+            if first and reason(current, "Reconciling") not in (None, "Preparing"):
+                first = False
+                import seatrial.cli.report
+                import seatrial.results.cluster  # noqa: F401  (what the end needs is loaded while there is time)
+        raise AssertionError("a watch does not end")
+
+
+def _show(job: Object, shown: Progress) -> None:
+    if not is_observed(job):
+        shown.show("Pending", detail="Waiting for the operator to take the job up.")
+        return
+    status = job["status"]
+    counts = status.get("trials", {})
+    total, done = counts.get("total", 0), sum(counts.get(each, 0) for each in ("scored", "errored", "cancelled"))
+    figures = [f"{done}/{total} done"] if total else []
+    figures += [f"{counts[each]} {each}" for each in ("running", "errored") if counts.get(each)]
+    figures += [f"mean {status['mean']}"] if status.get("mean") else []
+    detail = re.sub(r"^\d+ of \d+ trials have finished\. ?", "", status.get("message", ""))
+    shown.show(status["phase"], done, total, ", ".join(figures) + ("." if figures and detail else ""), detail)
+
+
+def _send_files(kube: Kube, job: Object, uploads: Mapping[str, "Upload"], shown: Progress) -> None:
+    from seatrial.client.store import RemoteStore
+
+    store, spec = RemoteStore(kube), job["spec"]
+    sources = [*spec["tasks"], spec.get("verifier", {}).get("overlay", {})]
+    sources += [variant.get("files", {}) for variant in spec.get("variants", [])]
+    shown.show("Uploading", detail="Waiting for the store pod.")
+    for wanted in (source["upload"] for source in sources if "upload" in source):
+        try:
+            store.stat(f"{layout.UPLOADS}/{wanted['digest']}")
+        except FileNotFoundError:
+            if wanted["digest"] not in uploads:
+                raise Failure(
+                    f"The job waits for the upload {wanted['name']}, which the namespace {kube.namespace} has never "
+                    f"had. Run this again with -p DIR --job-name {job['metadata']['name']} --update."
+                ) from None
+            files = uploads[wanted["digest"]]
+            store.upload(files.digest, files.size, _counting(files, shown))
+
+
+def _counting(files: "Upload", shown: Progress) -> Iterator[bytes]:
+    sent = last_shown = 0
+    for piece in files.stream():
+        yield piece
+        sent += len(piece)
+        if not last_shown or sent - last_shown > 100_000:
+            last_shown = sent
+            shown.show("Uploading", sent, files.size, f"{files.name}, {megabytes(sent)} of {megabytes(files.size)}")
+
+
+def _report(kube: Kube, ended: Object, wishes: Wishes) -> None:
+    from seatrial.cli import report
+    from seatrial.results.cluster import job_record
+
+    source, job = cluster_source(kube), job_record(ended)
+    if wishes.as_json:
+        from seatrial.results.export import job_document
+
+        say_json(job_document(job))
+    else:
+        report.print_job(job, source.trials(job) if report.needs_trials(job) else [])
+    if flags := [flag for name, flag in _FLAGS.items() if name in job.message]:
+        remark(f"On the command line: {' or '.join(flags)}")
+    if wishes.download_to and job.counts.total:
+        from seatrial.cli.download import download
+
+        download(source, job, wishes.download_to, wishes.quiet)
+    elif job.counts.total and not wishes.quiet and not wishes.as_json:
+        remark(f"Output: {command_line('logs', job.name)}    Browse: {command_line('view')}", dim=True)
+
+
+def _say_how_to_return(name: str, heading: str) -> None:
+    remark(heading)
+    remark(f"  Follow it:  {command_line('status', name, '--watch')}")
+    remark(f"  Cancel it:  {command_line('cancel', name)}")

@@ -1,0 +1,1 @@
+"""From flags, job files and local directories to an EvalJob."""

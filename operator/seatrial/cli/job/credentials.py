@@ -1,0 +1,94 @@
+"""What a job takes from the user's environment: model keys, and the variables that its tasks read."""
+
+import io
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from seatrial.cli.job.draft import Draft, Fields, read_text, with_variables
+from seatrial.cli.output import BadInput, remark
+
+# In a draft's agent: the variable that holds its key, where the user named one.
+KEY_NAME = "<key name>"
+NO_KEY = ""
+_OTHER_KEY_NAMES = {"anthropic": ["ANTHROPIC_AUTH_TOKEN"], "openai": ["CODEX_API_KEY"], "gemini": ["GOOGLE_API_KEY"]}
+
+
+def environment(env_file: Path | None) -> dict[str, str]:
+    if env_file is None:
+        return dict(os.environ)
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = read_text(env_file)
+    if broken := next((line for line in parse_stream(io.StringIO(text)) if line.error), None):
+        raise BadInput(f"{env_file}, line {broken.original.line}: write NAME=value, and close every quote.")
+    stated = dotenv_values(stream=io.StringIO(text))
+    return dict(os.environ) | {name: value for name, value in stated.items() if value is not None}
+
+
+def attach_keys(draft: Draft, must_exist: bool) -> None:
+    """Gives each agent that calls a model its key. One that was given as a variable no longer reaches the sandbox."""
+    for agent in draft.spec.get("agents", []):
+        named = agent.pop(KEY_NAME, None)
+        kind = "command" if "command" in agent else agent.get("type", agent["name"])
+        calls_model = "model" in agent and kind not in ("oracle", "nop")
+        if calls_model and named != NO_KEY and (named or "apiKey" not in agent):
+            _attach_key(draft, agent, kind, named, must_exist)
+
+
+def _attach_key(draft: Draft, agent: Fields, kind: str, named: str | None, must_exist: bool) -> None:
+    from seatrial.agents.routes import provider_name
+
+    provider = provider_name(agent["model"], kind) or agent.get("protocol")
+    prefix = (provider or "").upper()
+    key_names = [f"{prefix}_API_KEY", *_OTHER_KEY_NAMES.get(provider, [])] if provider else []
+    key_names = [named] if named else key_names
+    url = _take(draft, agent, [f"{prefix}_BASE_URL", f"{prefix}_API_BASE"]) if "baseUrl" not in agent else None
+    if url:
+        agent["baseUrl"] = url[1]
+        draft.notes.append(f"Calls to {agent['model']} go to the address in {url[0]}.")
+    key = _take(draft, agent, key_names)
+    if key is None and (named or (key_names and "baseUrl" not in agent)):
+        if must_exist:
+            raise BadInput(
+                f"{agent['name']} needs a key for {agent['model']}, and {key_names[0]} is not set. "
+                "Export it, put it in --env-file, or name another variable with --api-key-name."
+            )
+        key = key_names[0], ""
+    if key:
+        agent["apiKey"] = draft.secret(*key)
+
+
+def _take(draft: Draft, agent: Fields, names: list[str]) -> tuple[str, str] | None:
+    """The first of these that is set, for the agent or else in the environment."""
+    own = {each["name"]: value for each in agent.get("env", []) if (value := draft.own_value(each))}
+    found = [(name, values[name].strip()) for values in (own, draft.environ) for name in names if values.get(name)]
+    if others := [each for each in agent.pop("env", []) if each["name"] not in own.keys() & names]:
+        agent["env"] = others
+    return found[0] if found else None
+
+
+def offer_variables(draft: Draft, confirmed: bool, dry_run: bool) -> None:
+    """A task may be a stranger's, so it gets nothing from the environment without the user's word."""
+    from seatrial.tasks.variables import task_variables
+
+    offered = {variable["name"] for variable in draft.spec.get("variables", [])}
+    read = {name for task in draft.local_tasks for name in task_variables(task)}
+    names = sorted(read.intersection(draft.environ) - offered)
+    if names and dry_run and not confirmed:
+        draft.notes.append(f"The tasks read {', '.join(names)}. Add -y to take those from your environment.")
+    elif names:
+        if not confirmed:
+            _confirm(names)
+        variables = [draft.literal_variable("task", name, draft.environ[name]) for name in names]
+        draft.set("variables", with_variables(draft.spec.get("variables", []), variables))
+
+
+def _confirm(names: list[str]) -> None:
+    remark(f"The tasks read these variables from your environment: {', '.join(names)}")
+    if not sys.stdin.isatty():
+        raise BadInput("Pass -y to let them, or give other values with --var NAME=VALUE.")
+    click.confirm("Send them to the cluster?", abort=True, err=True)

@@ -1,0 +1,151 @@
+"""An EvalJob in the making, with what has to travel beside it: local files and secret values."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from seatrial.cli.job import upload
+from seatrial.cli.output import BadInput
+from seatrial.protocol import names, templates
+from seatrial.protocol.errors import TrialError
+from seatrial.tasks.discovery import discover
+
+Fields = dict[str, Any]
+
+# Stands for the job's Secret until the job has its name.
+OWN_SECRET = "<own>"
+_SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN(?!S)|PASSW|CREDENTIAL|AUTH(?!OR(?!I))|COOKIE|(^|_)(PAT|PASS|DSN)$", re.I)
+_SECRET_VALUE = re.compile(r"://[^/\s]*@|^(sk-|gh[opsu]_|hf_|xox.-|AKIA|AIza|eyJ|Bearer )|PRIVATE KEY|\w{32}|password=")
+
+
+@dataclass
+class Draft:
+    environ: Mapping[str, str]
+    spec: Fields = field(default_factory=dict)
+    metadata: Fields = field(default_factory=dict)
+    jobs_dir: Path | None = None
+    secrets: dict[str, str] = field(default_factory=dict)
+    uploads: dict[str, upload.Upload] = field(default_factory=dict)
+    local_tasks: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def set(self, path: str, value: Any) -> None:
+        """`path` has dots. None leaves the field as it is."""
+        if value is not None:
+            *parents, key = path.split(".")
+            self.section(*parents)[key] = value
+
+    def section(self, *keys: str) -> Fields:
+        part = self.spec
+        for key in keys:
+            part = part.setdefault(key, {})
+        return part
+
+    def add_instruction(self, texts: Sequence[str], files: Sequence[Path]) -> None:
+        extra = "\n\n".join([*map(read_text, files), *texts])
+        if extra:
+            for variant in self.spec.setdefault("variants", [{"name": "extra-instruction"}]):
+                variant["instruction"] = f"{variant.get('instruction', '{{ instruction }}')}\n\n{extra}"
+
+    def local_source(self, path: Path, include: Sequence[str], exclude: Sequence[str], limit: int | None) -> Fields:
+        root = Path(os.path.abspath(path.expanduser()))
+        if not root.is_dir():
+            raise BadInput(f"{path} is not a directory. A path names a task, or a directory of tasks.")
+        try:
+            tasks = discover(root, include, exclude, limit)
+        except TrialError as error:
+            raise BadInput(error.message) from None
+        self.local_tasks += tasks
+        return self.uploaded(upload.of_tasks(root, tasks))
+
+    def uploaded(self, files: upload.Upload) -> Fields:
+        self.uploads[files.digest] = files
+        return {"upload": {"name": files.name, "digest": files.digest}}
+
+    def value_of(self, name: str, written: str) -> str:
+        """As in Harbor, a value that is wholly `${NAME}` or `${NAME:-default}` comes from the environment."""
+        found = templates.WHOLE.fullmatch(written)
+        if found and found["default"] is None and found["name"] not in self.environ:
+            raise BadInput(f"{name} reads ${{{found['name']}}}, which is not set. Export it, or put it in --env-file.")
+        return templates.fill({name: written}, self.environ)[name]
+
+    def variable(self, scope: str, name: str, written: str) -> Fields:
+        source = found["name"] if (found := templates.WHOLE.fullmatch(written)) else ""
+        return self.literal_variable(scope, name, self.value_of(name, written), secret=looks_secret(source, "x"))
+
+    def literal_variable(self, scope: str, name: str, value: str, secret: bool = False) -> Fields:
+        """Other values stay plain, since a Secret's value is blanked out wherever a trial's files hold it."""
+        if value and (secret or looks_secret(name, value)):
+            return {"name": name, "valueFrom": self.secret(f"{scope}.{name}", value)}
+        return {"name": name, "value": value}
+
+    def secret(self, key: str, value: str) -> Fields:
+        while self.secrets.setdefault(key, value) != value:
+            key += "_"
+        return {"secretKeyRef": {"name": OWN_SECRET, "key": key}}
+
+    def own_value(self, variable: Fields) -> str | None:
+        """A variable's value, unless it lies in the cluster."""
+        reference = variable.get("valueFrom", {}).get("secretKeyRef", {})
+        return self.secrets[reference["key"]] if reference.get("name") == OWN_SECRET else variable.get("value")
+
+    def stem(self) -> str:
+        source = self.spec["tasks"][0]
+        named = source.get("upload") or source.get("inline") or {}
+        return legal_name(named.get("name") or source.get("dataset", "").partition("@")[0])[:40].rstrip("-")
+
+    def manifest(self, name: str) -> tuple[Fields, dict[str, str]]:
+        """The job, and the part of `secrets` that it uses."""
+        used: dict[str, str] = {}
+
+        def bound(part: Any) -> Any:
+            if isinstance(part, list):
+                return [bound(each) for each in part]
+            if not isinstance(part, dict):
+                return part
+            if part.get("name") == OWN_SECRET and part.get("key") in self.secrets:
+                used[part["key"]] = self.secrets[part["key"]]
+                return part | {"name": secret_name(name)}
+            return {key: bound(value) for key, value in part.items()}
+
+        metadata = {"name": name} | {key: value for key, value in self.metadata.items() if key != "name"}
+        spec = bound({key: self.spec[key] for key in ("tasks", "agents") if key in self.spec} | self.spec)
+        return {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": spec}, used
+
+
+def looks_secret(name: str, value: str) -> bool:
+    is_setting = re.fullmatch(r"\d{1,4}|true|false|yes|no|on|off|none", value, re.I)
+    return not is_setting and bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def secret_name(job: str) -> str:
+    return f"{job}-keys"
+
+
+def legal_name(wanted: str) -> str:
+    """The nearest name that both an object and a label's value may have."""
+    parts = (re.sub(r"[^a-z0-9]+", "-", part).strip("-") for part in wanted.lower().split("."))
+    legal = re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", wanted)
+    return (wanted if legal else ".".join(filter(None, parts)))[:63].rstrip("-.") or "job"
+
+
+def fresh_name(stem: str) -> str:
+    return f"{stem[:46].rstrip('-.')}-{time.strftime('%m%d-%H%M')}-{secrets.token_hex(2)}"
+
+
+def with_variables(earlier: Sequence[Fields], later: Sequence[Fields]) -> list[Fields]:
+    return list({variable["name"]: variable for variable in (*earlier, *later)}.values())
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None

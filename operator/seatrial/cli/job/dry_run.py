@@ -1,0 +1,86 @@
+"""A draft as a manifest to commit. It holds no secret value, and small local tasks are written into it."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.cli.job.draft import Draft, Fields, secret_name
+from seatrial.cli.job.files import checked
+from seatrial.cli.job.upload import LocalItem, Upload
+
+# `kubectl apply` keeps a copy of the manifest in an annotation, and annotations may hold 256 KiB.
+_INLINE_BYTES = 128 << 10
+_INLINE_SOURCES = 64
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def render(draft: Draft, name: str) -> str:
+    manifest, secrets = draft.manifest(name)
+    spec, comments = manifest["spec"], []
+    if draft.uploads and not _inline_uploads(spec, draft.uploads):
+        comments += [
+            "An upload exists only in a namespace where `seatrial run` has sent these files.",
+            "To run this anywhere, replace it with a git or volume source.",
+        ]
+    checked(EvalJobSpec, spec, "The job", within="spec")
+    if secrets:
+        keys = [f"  --from-literal={shlex.quote(key)}=..." for key in secrets]
+        comments += [
+            "Make this Secret first:",
+            *" \\\n".join([f"kubectl create secret generic {secret_name(name)}", *keys]).split("\n"),
+        ]
+    text = yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return "".join(f"# {line}\n" for line in comments) + text
+
+
+def _inline_uploads(spec: Fields, uploads: dict[str, Upload]) -> bool:
+    """All of them or none. False if they are too large, or hold what an inline source cannot."""
+    items = [item for upload in uploads.values() for item in upload.items]
+    if sum(item.size + len(item.item.name) for item in items) > _INLINE_BYTES or not all(map(_is_plain, items)):
+        return False
+    tasks = [entry for source in spec["tasks"] for entry in _inline_tasks(source, uploads)]
+    if len(tasks) > _INLINE_SOURCES or any(
+        "upload" in source and source["upload"]["digest"] in uploads for source in tasks
+    ):
+        return False
+    spec["tasks"] = tasks
+    overlay = spec.get("verifier", {}).get("overlay", {})
+    if files := uploads.get(overlay.get("upload", {}).get("digest")):
+        spec["verifier"]["overlay"] = _inline(files.name, files, "")
+    return True
+
+
+def _inline_tasks(source: Fields, uploads: dict[str, Upload]) -> list[Fields]:
+    files = uploads.get(source.get("upload", {}).get("digest"))
+    if files is None or len(source) > 1:
+        return [source]
+    if not files.children:
+        return [_inline(files.name, files, "")]
+    return [_inline(child, files, f"{child}/") for child in files.children]
+
+
+def _inline(name: str, upload: Upload, prefix: str) -> Fields:
+    inside = (each for each in upload.items if each.item.kind == "file" and each.item.name.startswith(prefix))
+    files = {each.item.name.removeprefix(prefix): Path(each.path).read_bytes().decode() for each in inside}
+    return {"inline": {"name": name, "files": files}}
+
+
+def _is_plain(local: LocalItem) -> bool:
+    if local.item.kind != "file":
+        return local.item.kind == "directory" and ("/" not in local.item.name or any(Path(local.path).iterdir()))
+    content = Path(local.path).read_bytes()
+    is_text = b"\0" not in content and content.decode(errors="replace").encode() == content
+    return is_text and (content.startswith(b"#!") or not local.item.mode & 0o100)

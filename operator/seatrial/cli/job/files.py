@@ -1,0 +1,134 @@
+"""Reading `-c` files: EvalJob manifests, or Harbor job files. Later files are laid over earlier ones."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from seatrial.cli.job import from_harbor, harbor_file
+from seatrial.cli.job.credentials import KEY_NAME, NO_KEY
+from seatrial.cli.job.draft import Draft, Fields, read_text
+from seatrial.cli.output import BadInput
+from seatrial.protocol import names
+from seatrial.tasks.problems import suggestion
+
+Model = TypeVar("Model", bound=BaseModel)
+
+MAX_BYTES = 4 << 20
+# Where a later Harbor file adds to a list. Any other list is replaced.
+_APPENDED = {"agents", "datasets", "tasks", "metrics", "extra_instruction_paths", "extra_instructions"}
+_APPENDED |= {"include_exceptions", "exclude_exceptions", "extra_allowed_hosts"}
+
+
+def read_files(paths: Sequence[Path], draft: Draft, with_tasks: bool) -> None:
+    """Without `with_tasks`, flags replace the files' tasks, so those need not exist."""
+    documents = [_document(path) for path in paths]
+    where = ", ".join(map(str, paths))
+    kinds = {"kind" in document or "apiVersion" in document for document in documents}
+    if len(kinds) > 1:
+        raise BadInput(f"{where}: give either EvalJob manifests or Harbor job files, not both.")
+    is_manifest = kinds.pop()
+    merged: Fields = {}
+    for document in documents:
+        merged = _merge(merged, document, set() if is_manifest else _APPENDED)
+    if is_manifest:
+        _take_manifest(merged, draft, where, with_tasks)
+    else:
+        from_harbor.translate(checked(harbor_file.Job, merged, where), draft, with_tasks)
+
+
+def checked(model: type[Model], given: Any, where: str, *, within: str = "") -> Model:
+    try:
+        return model.model_validate(given, by_name=False if within else None)
+    except ValidationError as error:
+        raise BadInput("\n".join(f"{where}: {_problem(each, model, within)}" for each in error.errors()[:10])) from None
+
+
+def _problem(problem: Any, model: type[BaseModel], within: str) -> str:
+    place = within + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        schema = model.model_json_schema()
+        keys = [key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())]
+        message = f"unknown key{suggestion(str(problem['loc'][-1]), keys)}"
+    elif problem["type"] == "model_type":
+        message = "this has to be a mapping of keys to values"
+    return f"{place.lstrip('.')}: {message}" if place else message
+
+
+def _take_manifest(manifest: Fields, draft: Draft, where: str, with_tasks: bool) -> None:
+    from seatrial.api.evaljob import EvalJobSpec
+
+    if (manifest.get("apiVersion"), manifest.get("kind")) != (names.API_VERSION, "EvalJob"):
+        raise BadInput(f"{where}: a manifest needs `apiVersion: {names.API_VERSION}` and `kind: EvalJob`.")
+    if unknown := manifest.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
+        raise BadInput(f"{where}: {min(map(str, unknown))} does not belong at the top. Indent it under spec.")
+    metadata, spec = manifest.get("metadata") or {}, manifest.get("spec") or {}
+    if not isinstance(metadata, dict) or not isinstance(spec, dict):
+        raise BadInput(f"{where}: metadata and spec have to be mappings of keys to values.")
+    spec = _without_nulls(spec)
+    model = checked(EvalJobSpec, spec if with_tasks else spec | {"tasks": [{"dataset": "-"}]}, where, within="spec")
+    draft.spec = model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+    for agent in draft.spec.get("agents", []):
+        if "baseUrl" in agent:
+            agent[KEY_NAME] = NO_KEY  # a manifest says all that goes to its own address
+    kept = ("name", "generateName", "namespace", "labels", "annotations")
+    draft.metadata = {key: metadata[key] for key in kept if metadata.get(key)}
+
+
+def _without_nulls(fields: Fields) -> Fields:
+    """The API server reads `key:` with nothing after it as a key left out."""
+    present = ((key, value) for key, value in fields.items() if value is not None)
+    return {key: _without_nulls(value) if isinstance(value, dict) else value for key, value in present}
+
+
+class _Loader(yaml.SafeLoader):
+    """Dates stay text, and a repeated key is an error where PyYAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen and key.value != "<<":
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _document(path: Path) -> Fields:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{path} is over {MAX_BYTES >> 20} MiB, which is more than a cluster would take.")
+    text = read_text(path)
+    try:
+        found = [json.loads(text)] if path.suffix == ".json" else list(yaml.load_all(text, _Loader))
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}, line {error.lineno}: {error.msg}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{path}{line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise BadInput(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
+    documents = [document for document in found if document is not None]
+    if len(documents) > 1:
+        raise BadInput(f"{path} holds {len(documents)} documents. Keep the job alone in it, or use `kubectl apply -f`.")
+    if not documents or not isinstance(documents[0], dict):
+        raise BadInput(f"{path} is neither an EvalJob manifest nor a Harbor job file: it has no keys.")
+    return documents[0]
+
+
+def _merge(earlier: Fields, later: Fields, appended: set[str]) -> Fields:
+    merged = dict(earlier)
+    for key, value in later.items():
+        known = merged.get(key)
+        if isinstance(known, dict) and isinstance(value, dict):
+            value = _merge(known, value, appended)
+        elif key in appended and isinstance(known, list) and isinstance(value, list) and value:
+            value = known + value
+        merged[key] = value
+    return merged

@@ -1,0 +1,55 @@
+"""What commands say. Results go to standard output and remarks to standard error. Neither can steer a terminal."""
+
+import json
+from enum import IntEnum
+from typing import Any
+
+import click
+
+
+class Exit(IntEnum):
+    SUCCESS = 0
+    FAILED = 1
+    USAGE = 2
+    GATE_FAILED = 3
+    INTERRUPTED = 130
+
+
+class Failure(click.ClickException):
+    def __init__(self, message: str) -> None:
+        super().__init__(harmless(message))
+
+
+class BadInput(Failure):
+    exit_code = Exit.USAGE
+
+
+def is_expected(error: Exception) -> bool:
+    """Our own errors and the system's carry a message for users. Anything else is a bug, and keeps its traceback."""
+    if isinstance(error, OSError):
+        return not isinstance(error, BrokenPipeError)  # click ends quietly on that one
+    return type(error).__module__.startswith("seatrial.") and not isinstance(error, click.ClickException)
+
+
+def harmless(text: str) -> str:
+    if text.replace("\n", "").isprintable():
+        return text
+    from seatrial.results.text import printable
+
+    return printable(text)
+
+
+def say(text: str = "", **style: Any) -> None:
+    click.secho(harmless(text), **style)
+
+
+def remark(text: str, **style: Any) -> None:
+    click.secho(harmless(text), err=True, **style)
+
+
+def say_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
