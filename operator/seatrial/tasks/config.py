@@ -10,7 +10,7 @@ from seatrial.protocol.plan import Artifact, Env, Healthcheck, Hook, McpServer, 
 from seatrial.tasks.declarations import read_artifacts, read_healthcheck, read_hooks, read_mcp_servers, seconds
 from seatrial.tasks.fields import Table
 from seatrial.tasks.network import baseline_policy, phase_policy
-from seatrial.tasks.problems import invalid, suggestion
+from seatrial.tasks.problems import invalid, pasting_hint, suggestion
 from seatrial.tasks.scan import TASK_FILE
 
 MAX_STEPS = 256
@@ -73,8 +73,7 @@ def parse(text: str) -> Table:
     try:
         return Table(TASK_FILE, tomllib.loads(text))
     except (ValueError, RecursionError) as error:
-        hint = '; strings need straight quotes (")' if re.search("= *[\u201c\u201d\u2018\u2019]", text) else ""
-        raise invalid(TASK_FILE, f"this is not valid TOML: {error}{hint}") from None
+        raise invalid(TASK_FILE, f"this is not valid TOML: {error}{pasting_hint(text)}") from None
 
 
 def read_config(text: str) -> TaskConfig:

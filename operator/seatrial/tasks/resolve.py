@@ -95,6 +95,8 @@ class _Planner:
         instruction = f"{home}instruction.md"
         if not tree.is_file(instruction):
             raise tree.missing(instruction, "it is what the agent is asked to do")
+        if not tree.stored[instruction].read(instruction).strip():
+            self.warnings.append(f"{instruction}: it is empty, so the agent is asked nothing")
         solution = next(filter(tree.is_dir, (f"{home}solution", "solution")), None)
         if solution and f"{solution}/solve.sh" in tree.ignored:
             raise tree.missing(f"{solution}/solve.sh", "the oracle runs it")

@@ -210,7 +210,7 @@ BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n
     ("text", "message"),
     [
         ("", "it has no `services`"),
-        ("services:\n\tmain: {}", "line 2 is not valid YAML"),
+        ("services:\n\tmain: {}", "indent with spaces, not tabs"),
         ("services: {a: {image: x}, a: {image: y}}", "sets a again"),
         (BOMB, "it expands to over 50,000 values"),
         ("services: &a {main: *a}", "it expands to over 50,000 values"),

@@ -28,6 +28,8 @@ def test_sizes_are_read_as_meant(size, mebibytes):
     [
         ("[agent\n", "task.toml: this is not valid TOML"),
         ("source = \u201cx\u201d", "straight quotes"),
+        ("[agent]\nuser =\u00a01", "line 2 has a no-break or invisible space"),
+        ("```toml\n[agent]\n```", "line 1 has a Markdown fence"),
         ('[environment]\nmemory = "lots"', "environment.memory: 'lots' is not a size"),
         ('[environment]\nmemory = "2G"\nmemory_mb = 100', "it means 2048 MiB, but memory_mb is 100"),
         ("[environment]\ncpus = -1", "environment.cpus: -1 is not a finite number of 0 or more"),
@@ -85,6 +87,11 @@ def test_windows_and_tpu_tasks_are_refused(tasks, toml):
 def test_a_key_with_no_effect_is_reported_and_the_task_runs(tasks, toml, warning):
     [reported] = tasks.resolve(toml).warnings
     assert warning in reported
+
+
+def test_an_empty_instruction_is_reported(tasks):
+    [warning] = tasks.resolve(files={"instruction.md": "# canary\n\n"}).warnings
+    assert warning.startswith("instruction.md: it is empty")
 
 
 def test_a_step_inherits_all_but_the_verifier_timeout(tasks):

@@ -9,7 +9,7 @@ import yaml
 
 from seatrial.tasks.compose.interpolation import Variables
 from seatrial.tasks.fields import Table
-from seatrial.tasks.problems import invalid
+from seatrial.tasks.problems import invalid, pasting_hint
 
 MAX_VALUES = 50_000
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h)"
@@ -34,7 +34,8 @@ def load(path: str, text: str) -> Any:
         return root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-        raise invalid(path, f"{line} is not valid YAML: {error.problem}") from None
+        hint = "; indent with spaces, not tabs" if r"'\t'" in str(error.problem) else pasting_hint(text)
+        raise invalid(path, f"{line} is not valid YAML: {error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise invalid(path, f"this is not valid YAML: {error}") from None
 
