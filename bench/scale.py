@@ -52,10 +52,7 @@ def _one_job(hold, trials, at_once):
         status = ns.finished("big", HOURS)["status"]
         assert (status["trials"]["scored"], status["results"][0]["mean"]) == (trials, 1), status
         cpu, memory = cpu + _cpu(), max(memory, _peak_memory())
-        yield (
-            label,
-            f"{time.monotonic() - started:.0f} s; operator {cpu / trials * 1000:.1f} ms of CPU a trial, {memory} MiB at most",
-        )
+        yield label, _costs(time.monotonic() - started, cpu / trials, memory)
         yield f"{label}: working again after a restart", f"{recovery:.1f} s"
         kubectl(
             "delete",
@@ -87,8 +84,12 @@ def _many_jobs(hold, jobs, trials):
         )
         cpu = -_cpu()
         seconds = timed(lambda: (apply(pod=SIMULATED), all_are("Completed")))
-        figure = f"{seconds:.0f} s; operator {(cpu + _cpu()) / jobs / trials * 1000:.1f} ms of CPU a trial, {_peak_memory()} MiB at most"
+        figure = _costs(seconds, (cpu + _cpu()) / jobs / trials, _peak_memory())
         yield f"{jobs} jobs of {trials} trials at once (simulated)", figure
+
+
+def _costs(seconds, cpu_each, memory):
+    return f"{seconds:.0f} s; operator {cpu_each * 1000:.1f} ms of CPU a trial, {memory} MiB at most"
 
 
 @contextmanager
