@@ -39,6 +39,7 @@ def _stored(context: Context, url: str, commit: str, paths: list[str], secret: s
         with git.remote(url, credentials) as remote, context.progress.if_slow("Fetching", f"fetching {remote.url}"):
             if remote.check_out(commit, paths, draft):
                 return draft  # it lacks Git LFS files, so it is not kept, and the next preparation asks again
+        context.store.flush(draft)
         context.store.publish(draft, target)
         return target
 

@@ -37,10 +37,14 @@ def prepare(job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: 
         try:
             plan = _plan(context)
         except PrepareError:
-            _drop_snapshots(context, unused=pins.current, used=earlier)
+            for snapshot in _snapshots(pins.current) - _snapshots(earlier):
+                store.remove(snapshot)
             raise
+        for snapshot in _snapshots(pins.current):
+            store.flush(store_root / snapshot)
         write_records(context, job, plan)
-        _drop_snapshots(context, unused=earlier, used=pins.current)
+        for snapshot in _snapshots(earlier) - _snapshots(pins.current):
+            store.remove(snapshot)
     return plan
 
 
@@ -106,7 +110,5 @@ def _install(context: Context, agent: Agent) -> AgentInstall | None:
     return install
 
 
-def _drop_snapshots(context: Context, unused: dict[str, Any], used: dict[str, Any]) -> None:
-    for key, pin in unused.items():
-        if key not in used and isinstance(pin, dict) and "snapshot" in pin:
-            context.store.remove(pin["snapshot"])
+def _snapshots(pins: dict[str, Any]) -> set[str]:
+    return {pin["snapshot"] for pin in pins.values() if isinstance(pin, dict) and "snapshot" in pin}

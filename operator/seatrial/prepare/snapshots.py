@@ -14,13 +14,9 @@ from seatrial.tasks.problems import invalid
 from seatrial.tasks.scan import MAX_BYTES, MAX_ENTRIES
 
 
-def job_snapshots(context: Context) -> str:
-    """Where the job's snapshots are. They expire with its other files."""
-    return f"{layout.SOURCES}/{layout.job_directory(context.name, context.uid)}"
-
-
 def new_snapshot(context: Context) -> str:
-    return f"{job_snapshots(context)}/{os.urandom(8).hex()}"
+    """A job's snapshots are kept together, and expire with its other files."""
+    return f"{layout.SOURCES}/{layout.job_directory(context.name, context.uid)}/{os.urandom(8).hex()}"
 
 
 def copy_directory(source: Path, target: Path) -> None:

@@ -114,12 +114,13 @@ def _tasks_in(directory: _Directory, entry: TaskSource) -> Source:
         if not entry.inline:
             raise TrialError(error.kind, error.message.replace(directory.path.name, directory.name)) from None
         every = [directory.path]  # an inline entry is meant as a task, however broken it is
+    label = entry.name or directory.name
     if every == [directory.path]:
-        select([directory.name], entry.include, entry.exclude)
-        return Source(directory.name, None, commit, [FoundTask(directory.name, directory.origin, lambda: every[0])])
+        select([label], entry.include, entry.exclude)
+        return Source(label, None, commit, [FoundTask(label, directory.origin, lambda: every[0])])
     names = select([task.name for task in every], entry.include, entry.exclude, entry.limit)
     tasks = [FoundTask(name, _within(directory.origin, name), partial(directory.path.joinpath, name)) for name in names]
-    return Source(directory.name, directory.name, commit, tasks)
+    return Source(label, label, commit, tasks)
 
 
 def _within(origin: dict[str, str], name: str) -> dict[str, str]:
@@ -150,7 +151,7 @@ def _snapshot(context: Context, entry: TaskSource) -> Source:
 
     tasks = []
     for name, origin in pinned["tasks"].items():
-        snapshot = f"{pinned['snapshot']}/{name}"
+        snapshot = f"{pinned['snapshot']}/{name if pinned['dataset'] else 'task'}"
         tasks.append(FoundTask(name, origin, partial(context.store.make, snapshot, partial(copy, name)), snapshot))
     return Source(pinned["name"], pinned["dataset"], None, tasks)
 
@@ -164,9 +165,10 @@ def _dataset(context: Context, entry: TaskSource, reference: str) -> Source:
             "`dataset: NAME@VERSION` from a registry.json, a git source, "
             "or `harbor download` and then `seatrial run -p DIRECTORY`",
         )
+    label = entry.name or name
     if name == HELLO_WORLD.name and not entry.registry:
-        built_in = _tasks_in(_Directory(name, HELLO_WORLD, {"path": name}), entry)
-        return Source(name, name, None, built_in.tasks)
+        select([name], entry.include, entry.exclude)
+        return Source(label, label, None, [FoundTask(name, {"path": name}, lambda: HELLO_WORLD)])
     from seatrial.prepare import checkouts
 
     listed = context.pins.hold("dataset", entry.stated(), lambda: _listed(context, entry, reference))
@@ -178,7 +180,7 @@ def _dataset(context: Context, entry: TaskSource, reference: str) -> Source:
     roots = dict(zip(paths, fetched, strict=True))
     tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
     commits = {commit for _, commit in paths}
-    return Source(name, name, commits.pop() if len(commits) == 1 else None, tasks)
+    return Source(label, label, commits.pop() if len(commits) == 1 else None, tasks)
 
 
 def _listed(context: Context, entry: TaskSource, reference: str) -> list[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """The prepare pod's writes to the store. Jobs share it, so each file or directory appears whole or not at all."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from seatrial.store import layout
 
 # Longer than a prepare pod's deadline, so only what a killed pod left is this old.
 _ABANDONED_SEC = 2 * 86400
+_FLUSHED_ONE_BY_ONE = 100
 
 
 class Store:
@@ -46,7 +49,10 @@ class Store:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = self._draft()
         try:
-            draft.write_text(json.dumps(value))
+            with draft.open("w") as file:
+                file.write(json.dumps(value))
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -72,6 +78,20 @@ class Store:
         except OSError as error:
             if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):  # another pod was quicker, with the same content
                 raise
+
+    def flush(self, directory: Path) -> None:
+        """Puts the directory's files on disk. After a crash they could otherwise be there, and empty."""
+        every = (os.path.join(folder, name) for folder, _, names in os.walk(directory) for name in names)
+        files = list(itertools.islice(every, _FLUSHED_ONE_BY_ONE + 1))
+        if len(files) > _FLUSHED_ONE_BY_ONE:
+            import subprocess
+
+            subprocess.run(["sync", "--file-system", directory], check=True)
+            return
+        for file in files:
+            if stat.S_ISREG(os.lstat(file).st_mode):
+                with open(file, "rb") as opened:
+                    os.fsync(opened.fileno())
 
     def workspace(self) -> "tempfile.TemporaryDirectory[str]":
         """A directory from which files can be linked or moved into the store."""

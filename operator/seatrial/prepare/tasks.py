@@ -1,6 +1,7 @@
 """Reads each task under each variant, and puts its clean copy in the store."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -84,10 +85,22 @@ class _Planner:
                 f"{MAX_PLAN_BYTES:,}; move long values and commands into files",
             )
         directory = f"{layout.TASKS}/{resolved.tree.key}"
-        self._context.store.make(directory, lambda copy: resolved.tree.store(copy, link))
+        store = self._context.store
+        if (store.root / directory).exists() and not _is_whole(store.root / directory, resolved.tree):
+            store.remove(directory)
+        store.make(directory, lambda copy: resolved.tree.store(copy, link))
         task.update(
             {"name": resolved.name, "directory": directory, "plan": resolved.plan, "warnings": resolved.warnings}
         )
+
+
+def _is_whole(copy: Path, tree: TaskTree) -> bool:
+    """A node that crashes can leave files that were just written empty. Flushing each would slow large jobs."""
+    files = ((path, entry) for path, entry in tree.stored.items() if entry.kind == "file")
+    try:
+        return all(os.lstat(f"{copy}/{path}").st_size == entry.size for path, entry in files)
+    except FileNotFoundError:
+        return False
 
 
 def _unplanned(found: FoundTask, dataset: str | None, variant: str | None) -> PlannedTask:

@@ -61,6 +61,12 @@ def test_concurrent_jobs_share_one_copy_of_a_task(pod):
     assert list((pod.store / "scratch").iterdir()) == []
 
 
+def test_a_copy_that_a_crash_left_empty_is_made_again(pod):
+    stored = pod.tasks("first", tasks=[task("a")])["a"]
+    (pod.store / stored["directory"] / "instruction.md").write_text("")
+    assert pod.read(pod.tasks("second", tasks=[task("a")])["a"]) == "Do a.\n"
+
+
 def test_a_forced_build_is_new_for_each_job_refresh_and_rerun(pod):
     def key(name, **spec):
         built = task("a", image=None, files={"environment/Dockerfile": "FROM scratch\n"})

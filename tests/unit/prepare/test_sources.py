@@ -101,6 +101,14 @@ def test_a_volume_is_read_once_but_a_broken_task_is_read_again(pod):
     assert len(list(pod.store.glob("sources/jobs/*/*"))) == 1
 
 
+def test_an_entry_can_name_its_task_or_dataset(pod):
+    pod.mount("claims/suites", SUITE)
+    one = {"name": "../mine", "volume": {"claimName": "suites", "path": "tasks/a"}}
+    pod.plan(tasks=[one, {"name": "smoke", "volume": {"claimName": "suites", "path": "tasks"}, "include": ["b"]}])
+    found = [(trial["task"], trial["dataset"], trial["error"]) for trial in pod.index()]
+    assert found == [("../mine", None, None), ("b", "smoke", None)]
+
+
 def test_links_and_pipes_on_a_volume_spoil_only_their_task(pod):
     pod.mount("secrets/key", {"password": PASSWORD})
     pod.mount("claims/suites", SUITE | {"tasks/a/tests/key": pod.mounts / "secrets/key/password"})
