@@ -1,6 +1,7 @@
 """Reading `-c` files: EvalJob manifests, or Harbor job files. Later files are laid over earlier ones."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -99,6 +100,11 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+# YAML 1.1 would read 010 as 8, and 12:30 as 750.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda loader, node: node.value if re.search(r"^[-+]?0\d|:", node.value) else loader.construct_yaml_int(node),
+)
 
 
 def _document(path: Path) -> Fields:

@@ -9,13 +9,14 @@ from seatrial.cli.job.foreign import advice
 from seatrial.tasks.problems import suggestion
 
 
-def _variable_text(value: Any) -> Any:
+def _exact_text(value: Any) -> Any:
     if isinstance(value, bool | float):
         raise ValueError(f"YAML reads this as {value!r}; put the value in quotes")
     return value
 
 
-Env = dict[str, Annotated[str, BeforeValidator(_variable_text)]]
+Text = Annotated[str, BeforeValidator(_exact_text)]
+Env = dict[str, Text]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -51,7 +52,7 @@ class Task(_Section):
 
     path: Path
     git_url: str | None = None
-    git_commit_id: str | None = None
+    git_commit_id: Text | None = None
 
 
 class Registry(_Section):
@@ -67,7 +68,7 @@ class Dataset(_Section):
 
     path: Path | None = None
     name: str | None = None
-    version: str | None = None
+    version: Text | None = None
     ref: str | None = None
     registry_url: str | None = None
     registry: Registry = Registry()

@@ -1,0 +1,99 @@
+"""The commands that need no cluster, and what the others say without one."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from seatrial.cli import reference
+from seatrial.client.kube import Kube
+from tests.support.cli import write_task
+from tests.support.tasks import task
+
+ESCAPE = "\x1b]0;title\x07"
+
+
+def test_the_reference_page_is_current():
+    page = Path(__file__).parents[3] / "docs/commands.md"
+    assert page.read_text() == reference.page(), "run `make generate`"
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", "from seatrial.cli.main import main; main()", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "regrade" in done.stdout and "click" in imported
+    assert not imported & {"kubernetes", "pydantic", "rich", "aiohttp", "yaml", "kopf"}
+
+
+def test_init_makes_a_valid_task_and_overwrites_nothing(seatrial):
+    assert seatrial("init", "mine").exit_code == 0
+    assert seatrial("lint", "mine", "--strict").exit_code == 0
+    Path("mine/instruction.md").write_text("edited")
+    assert seatrial("init", "mine").exit_code == 2
+    assert Path("mine/instruction.md").read_text() == "edited"
+
+
+def test_lint_says_where_each_verifier_runs(tmp_path, seatrial):
+    toml = '[verifier]\nenvironment_mode = "separate"\n[verifier.environment]\nnetwork_mode = "no-network"'
+    write_task(tmp_path, task("apart", toml=toml, files={"tests/Dockerfile": "FROM debian\nCOPY . /tests\n"}))
+    write_task(tmp_path, task("together"))
+    apart, together = json.loads(seatrial("lint", "--json").stdout)
+    closed = {"mode": "no-network", "hosts": []}
+    assert apart["steps"][0]["verifier"] == {
+        "mode": "separate",
+        "image": "built from tests/Dockerfile",
+        "network": closed,
+    }
+    assert together["steps"][0]["verifier"]["mode"] == "shared"
+    assert "image debian:bookworm-slim; network public; shared" in seatrial("lint", "together").stdout
+
+
+def test_lint_fails_on_an_invalid_task_and_shows_its_name_harmlessly(tmp_path, seatrial):
+    write_task(tmp_path, task(f"bad{ESCAPE}", files={"tests/test.sh": None}))
+    write_task(tmp_path, task("typo", environment="cpu = 1"))
+    done = seatrial("lint")
+    assert done.exit_code == 1 and "tests/test.sh" in done.stdout and "did you mean" in done.stdout
+    assert "bad\\x1b]0;title\\x07: invalid" in done.stdout
+    assert [seatrial("lint", "typo", *strict).exit_code for strict in ([], ["--strict"])] == [0, 1]
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completion_prints_a_script(seatrial, shell):
+    assert f"_SEATRIAL_COMPLETE={shell}_complete" in seatrial("completion", shell).stdout
+
+
+@pytest.mark.parametrize("args", [("status",), ("run", "-d", "hello-world"), ("logs", "x"), ("doctor",)])
+def test_with_no_kubeconfig_it_says_how_to_get_a_cluster(seatrial, args):
+    done = seatrial(*args)
+    assert done.exit_code == 1 and "seatrial up" in done.output
+
+
+def kubeconfig(name, **user):
+    config = {
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": f"{name}-space"}}],
+        "clusters": [{"name": name, "cluster": {"server": f"https://{name}.test"}}],
+        "users": [{"name": name, "user": user}],
+    }
+    Path(name).write_text(yaml.dump(config))
+
+
+def test_kubeconfigs_merge_as_in_kubectl_and_plug_ins_run(monkeypatch):
+    version = "client.authentication.k8s.io/v1"
+    credential = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "fetched"}})
+    kubeconfig("first", token="written")
+    kubeconfig("second", exec={"apiVersion": version, "command": "echo", "args": [credential]})
+    monkeypatch.setenv("KUBECONFIG", "first:second")
+    usual, other = Kube.connect(), Kube.connect(context="second")
+    assert (usual.namespace, usual.credentials()) == ("first-space", {"authorization": "Bearer written"})
+    assert (other.namespace, other.credentials()) == ("second-space", {"authorization": "Bearer fetched"})
+    assert (
+        Kube.connect("second", namespace="mine").url("pods").startswith("https://second.test/api/v1/namespaces/mine/")
+    )

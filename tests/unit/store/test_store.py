@@ -1,0 +1,231 @@
+"""The store's server and its client, over a real socket. Only the port-forward is left out."""
+
+import http.client
+import io
+import os
+import random
+import socket
+import tarfile
+import threading
+
+import pytest
+
+from seatrial.cli.job import upload
+from seatrial.client.errors import ClusterError
+from seatrial.client.store import RemoteStore
+from seatrial.store import archive, uploads
+from seatrial.store.expire import expire
+from seatrial.store.files import LocalFiles
+from seatrial.store.server import StoreServer
+
+
+class DirectStore(RemoteStore):
+    def __init__(self, port):
+        super().__init__(None)
+        self.port = port
+
+    def _connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.port)
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (tmp_path / "private").write_text("not the store's")
+    job = tmp_path / "store/jobs/one"
+    (job / "logs").mkdir(parents=True)
+    (job / "logs/out.txt").write_text("0123456789")
+    (job / "outward").symlink_to(tmp_path / "private")
+    (job / "upward").symlink_to("../../..")
+    (job / "inward").symlink_to("logs/out.txt")
+    os.mkfifo(job / "pipe")
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def remote(root):
+    with StoreServer(root, 0) as server:
+        threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
+        yield DirectStore(server.server_port)
+        server.shutdown()
+
+
+@pytest.fixture(params=["local", "remote"])
+def files(request, root):
+    return LocalFiles(root) if request.param == "local" else request.getfixturevalue("remote")
+
+
+def tar_of(*members):
+    pieces = [archive.header(name, kind, 0o644, target=target) for name, kind, target in members]
+    return io.BytesIO(b"".join(pieces) + archive.END)
+
+
+def snapshot(directory):
+    return {
+        path.relative_to(directory): (
+            os.readlink(path) if path.is_symlink() else path.is_file() and (path.read_bytes(), path.stat().st_mode)
+        )
+        for path in directory.rglob("*")
+    }
+
+
+def test_lists_files_directories_and_links_but_no_pipe(files):
+    listed = [(entry.name, entry.kind, entry.size) for entry in files.list("jobs/one", recursive=True)]
+    assert listed == [
+        ("inward", "link", 0),
+        ("logs", "directory", 0),
+        ("logs/out.txt", "file", 10),
+        ("outward", "link", 0),
+        ("upward", "link", 0),
+    ]
+    assert files.link_target("jobs/one/inward") == "logs/out.txt"
+
+
+def test_reads_ranges_and_streams(files):
+    path = "jobs/one/logs/out.txt"
+    assert [files.read(path), files.read(path, 7), files.read(path, 2, 3)] == [b"0123456789", b"789", b"234"]
+    assert [files.read(path, 50, 5), files.read(path, 0, 0)] == [b"", b""]
+    assert b"".join(files.stream(path)) == b"0123456789"
+    assert files.read_many([path, "jobs/one/outward", "missing"]) == {path: b"0123456789"}
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["../private", "jobs/../../private", "jobs/one/outward", "jobs/one/upward/private", "jobs/one/pipe", "a\0b", "/"],
+)
+def test_no_path_or_link_leaves_the_store(files, path):
+    for operation in (files.read, files.stream, files.list):
+        with pytest.raises(FileNotFoundError):
+            operation(path)
+
+
+def test_a_download_keeps_inner_links_and_turns_the_others_into_text(remote, root, tmp_path):
+    (copy := tmp_path / "copy").mkdir()
+    remote.download("jobs/one", copy)
+    assert (copy / "inward").is_symlink() and (copy / "inward").read_text() == "0123456789"
+    assert not (copy / "outward").is_symlink() and (copy / "outward").read_text() == str(tmp_path / "private")
+    assert (copy / "upward").read_text() == "../../.."
+
+
+def test_a_download_that_is_cut_short_raises(remote, tmp_path, monkeypatch):
+    def failing(files, path):
+        yield archive.header("whole", "file")
+        raise OSError("the volume failed")
+
+    monkeypatch.setattr(archive, "pack_directory", failing)
+    monkeypatch.setattr(StoreServer, "handle_error", lambda *_: None)
+    (copy := tmp_path / "copy").mkdir()
+    with pytest.raises(ClusterError, match="broke"):
+        remote.download("jobs/one", copy)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_upload_arrives_exactly(remote, root, tmp_path, seed):
+    chance = random.Random(seed)
+    directories = [source := tmp_path / "source"]
+    source.mkdir()
+    for index in range(30):
+        name = chance.choice(["a", "sp ace", "\u00e9", "x" * 150, "line\nfeed", os.fsdecode(b"\xff")]) + str(index)
+        path, kind = chance.choice(directories) / name, chance.random()
+        if kind < 0.2:
+            path.mkdir()
+            directories.append(path)
+        elif kind < 0.3:
+            path.symlink_to(chance.choice(["a1", "../a", "/usr/bin/python3"]))
+        else:
+            path.write_bytes(chance.randbytes(chance.choice([0, 1, 511, 512, 513, 300_000])))
+            path.chmod(chance.choice([0o644, 0o755, 0o600]))
+    files = upload.of_directory(source)
+    for _ in range(2):
+        remote.upload(files.digest, files.size, files.stream())
+    assert os.listdir(root / "uploads") == [files.digest]
+    assert snapshot(root / "uploads" / files.digest) == snapshot(source)
+
+
+def test_files_that_change_on_the_way_are_refused_and_leave_nothing(remote, root, tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "data").write_text("before")
+    files = upload.of_directory(source)
+    (source / "data").write_text("after!, and longer")
+    with pytest.raises(ClusterError, match="changed while"):
+        remote.upload(files.digest, files.size, files.stream())
+    assert remote.list("uploads") == []
+
+
+@pytest.mark.parametrize("sent", [0, 512, 700, 1024, 1536])
+def test_an_upload_that_breaks_off_is_never_seen_as_whole(remote, root, tmp_path, sent):
+    (source := tmp_path / "source").mkdir()
+    for name in "ab":
+        (source / name).write_bytes(b"x" * 400)
+    files = upload.of_directory(source)
+    with socket.create_connection(("127.0.0.1", remote.port)) as connection:
+        head = f"POST /upload?path={files.digest} HTTP/1.1\r\nContent-Length: {files.size}\r\n\r\n"
+        connection.sendall(head.encode() + b"".join(files.stream())[:sent])
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+    assert remote.list("uploads") == []
+
+
+def test_a_full_store_says_so(remote, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(archive, "_write", full)
+    (source := tmp_path / "source").mkdir()
+    (source / "data").write_bytes(bytes(3_000_000))
+    files = upload.of_directory(source)
+    with pytest.raises(ClusterError, match="it is full"):
+        remote.upload(files.digest, files.size, files.stream())
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [("../escaped", "file", "")],
+        [("/escaped", "file", "")],
+        [("link", "link", ".."), ("link/escaped", "file", "")],
+        [("escaped", "link", "../escaped"), ("escaped", "file", "")],
+    ],
+)
+def test_an_archive_writes_nothing_outside_its_directory(tmp_path, members):
+    (inside := tmp_path / "inside").mkdir()
+    with pytest.raises((archive.ArchiveError, FileExistsError)):
+        list(archive.unpack(tar_of(*members), inside, any_link=True))
+    assert os.listdir(tmp_path) == ["inside"]
+
+
+def test_links_cannot_combine_to_lead_out_of_a_download(tmp_path):
+    members = [("d", "directory", ""), ("d/top", "link", ".."), ("out", "link", "d/top/..")]
+    list(archive.unpack(tar_of(*members), tmp_path, any_link=False))
+    assert (tmp_path / "d/top").is_symlink() and not (tmp_path / "out").is_symlink()
+
+
+def test_hard_links_and_devices_are_refused(tmp_path):
+    member = tarfile.TarInfo("hard")
+    member.type, member.linkname = tarfile.LNKTYPE, "../private"
+    with pytest.raises(archive.ArchiveError, match="not a file"):
+        list(archive.unpack(io.BytesIO(member.tobuf() + archive.END), tmp_path, any_link=True))
+
+
+def test_an_upload_needs_a_digest_for_its_name(root):
+    with pytest.raises(ValueError, match="not a digest"):
+        uploads.receive(root, "../jobs/one", io.BytesIO())
+
+
+def test_expiry_removes_one_job_with_its_snapshots_and_follows_no_link(root, tmp_path):
+    for kept in ("jobs/two", "sources/jobs/one", "sources/jobs/two"):
+        (root / kept).mkdir(parents=True)
+    for _ in range(2):
+        expire(root, "jobs/one")
+    assert os.listdir(root / "jobs") == os.listdir(root / "sources/jobs") == ["two"]
+    assert (tmp_path / "private").exists()
+    for path in ("jobs", "", "tasks/x", "jobs/../tasks"):
+        with pytest.raises((ValueError, FileNotFoundError)):
+            expire(root, path)
+
+
+def test_the_server_leaves_when_idle(root):
+    with StoreServer(root, 0) as server:
+        server.serve_until_idle(0.01)
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(server.server_address)
