@@ -9,7 +9,7 @@ import msgspec
 
 from seatrial.results import harbor_result
 from seatrial.results.harbor_result import Part
-from seatrial.results.records import Fault, JobRecord, TrialRecord, count, scores
+from seatrial.results.records import Fault, JobRecord, TrialRecord, count, row_label, scores
 from seatrial.results.statistics import result_rows, total_usage
 from seatrial.store import layout
 from seatrial.store.files import Entry, Files, LocalFiles
@@ -17,7 +17,8 @@ from seatrial.store.files import Entry, Files, LocalFiles
 RESULT = "result.json"
 CONFIG = "config.json"
 # Beyond this a file is not a trial's result, whatever its name.
-MAX_RESULT_BYTES = 256 * 1024**2
+_MAX_BYTES = 256 * 1024**2
+_USUAL_BYTES = 32 * 1024
 
 Shape = TypeVar("Shape")
 
@@ -86,9 +87,15 @@ def inside(directory: str, *names: str) -> str:
     return "/".join(part for part in (directory, *names) if part)
 
 
+def read_document(files: Files, path: str) -> bytes:
+    """Asking for the most at once would cost a large allocation for each small file."""
+    head = files.read(path, 0, _USUAL_BYTES)
+    return head if len(head) < _USUAL_BYTES else files.read(path, 0, _MAX_BYTES)
+
+
 def read_json(files: Files, path: str, shape: type[Shape]) -> Shape | None:
     try:
-        return msgspec.json.decode(files.read(path, 0, MAX_RESULT_BYTES), type=shape)
+        return msgspec.json.decode(read_document(files, path), type=shape)
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
@@ -125,7 +132,7 @@ def read_job(files: LocalFiles, path: str, entries: Sequence[Entry]) -> StoredJo
 
 def read_trial(files: Files, directory: str) -> TrialRecord | None:
     try:
-        content = files.read(f"{directory}/{RESULT}", 0, MAX_RESULT_BYTES)
+        content = read_document(files, f"{directory}/{RESULT}")
         return harbor_result.finished_trial(directory, harbor_result.decode_result(content))
     except FileNotFoundError:
         return None
@@ -182,7 +189,7 @@ def _numbered(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
     for trial in sorted(trials, key=lambda trial: trial.started_at.timestamp() if trial.started_at else float("inf")):
         seen[cell := (trial.dataset, trial.task, trial.row)] += 1
         numbered.append(msgspec.structs.replace(trial, attempt=trial.attempt or seen[cell]))
-    return numbered
+    return sorted(numbered, key=lambda trial: row_label(trial.row))
 
 
 QUERIES: dict[str, Callable[[LocalFiles, str], bytes]] = {

@@ -36,7 +36,10 @@ def reward_choices(job: JobRecord) -> list[str]:
 
 
 def short_labels(rows: Sequence[RowKey]) -> list[str]:
-    """Without the parts that every row shares."""
+    """Without the parts that every row shares, or models' providers where the rest tells rows apart."""
+    plain = [(agent, model and model.rpartition("/")[2], variant) for agent, model, variant in rows]
+    if len(set(plain)) == len(rows):
+        rows = plain
     differing = [part for part in range(3) if len({row[part] for row in rows}) > 1]
     return [", ".join(name for part in differing if (name := row[part])) or row_label(row) for row in rows]
 

@@ -45,10 +45,6 @@ class Refreshed(Generic[Value]):
                 self._reading = in_background(self._timed)
             return self._reading
 
-    @property
-    def busy(self) -> bool:
-        return self._reading is not None and not self._reading.done()
-
     def soon(self) -> Value | None:
         """None while the first reading is under way."""
         reading = self.start()

@@ -85,7 +85,7 @@ def cost_against_score(rows: Sequence[ResultRow], key: str, scale: Scale) -> Cha
         stroke=False,
         dots_size=6,
         range=(scale.low, scale.high),
-        xrange=(0, max(cost for _, cost, _ in points) * 1.15 or 1),
+        xrange=(0, max(0.001, *(cost for _, cost, _ in points)) * 1.15),
         x_value_formatter=lambda cost: f"${cost:g}",
         value_formatter="{:g}".format,
         show_x_guides=True,
@@ -141,6 +141,7 @@ def _restyled(root: Element, colours: Sequence[str]) -> Element:
             if name.startswith("serie-"):
                 group.set("class", f"series {colours[int(name.removeprefix('serie-'))]}")
         for child in list(group):
+            child.attrib.pop("style", None)
             if child.tag == "desc" and child.get("class") == "label":
                 child.tag = "title"
             elif child.tag == "desc":

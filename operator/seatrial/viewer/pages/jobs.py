@@ -57,7 +57,9 @@ def overview(visit: Visit) -> str:
     """The result rows need only the job's own record, so they show while a large job's trials are being read."""
     opened = visit.library.open(visit.parts["job"])
     opened.analysis.start()
-    job = opened.record.get()
+    job = opened.record.soon()
+    if job is None:
+        return visit.render("reading", name=visit.parts["job"], reading=True)
     analysis = opened.analysis.soon()
     keys = reward_choices(job)
     key = visit.query["reward"] if visit.query.get("reward") in keys else next(iter(keys), MAIN_KEY)

@@ -71,10 +71,9 @@ def _instruction(visit: Visit, trial: OpenTrial, part: parts.Part) -> str | None
 
 
 def _timeline(visit: Visit, trial: OpenTrial) -> list[Span]:
-    content = parts.read_if_there(visit.files, trial.path(stored.RESULT), stored.MAX_RESULT_BYTES)
     try:
-        stages = decode_result(content).stages if content else []
-    except (ValueError, RecursionError):
+        stages = decode_result(stored.read_document(visit.files, trial.path(stored.RESULT))).stages
+    except (FileNotFoundError, ValueError, RecursionError):
         return []
     timed = [
         (start.timestamp(), end.timestamp(), phase, stage.step_name)
