@@ -59,7 +59,7 @@ class Service(TypedDict):
     workdir: str | None
     ports: list[int]
     mounts: list[Mount]
-    healthcheck: Healthcheck | None
+    healthcheck: Healthcheck | None  # None keeps the image's, and one with no command turns that off
     depends_on: dict[str, Condition]
     restart: NotRequired[Literal["always", "on-failure"]]  # start a sidecar's process again when it ends
     cpus: NotRequired[float]  # a sidecar's; main has the environment's resources
@@ -160,6 +160,7 @@ class ImageConfig(TypedDict):
     user: str
     workdir: str
     ports: list[int]
+    healthcheck: NotRequired[Healthcheck]
 
 
 class RecordedRun(TypedDict):

@@ -120,6 +120,15 @@ def test_builds_take_arguments_and_targets_and_are_shared(tasks):
     }
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["services: {main: {network_mode: none}}", "services: {db: {image: x}}\nnetworks: {default: {internal: true}}"],
+)
+def test_a_file_with_no_way_out_closes_the_network(tasks, text):
+    [step] = tasks.plan(files={COMPOSE: text})["steps"]
+    assert step["agent"]["network"] == step["verifier"]["network"] == {"mode": "no-network", "hosts": []}
+
+
 def test_a_separate_verifier_has_its_own_compose_file(tasks):
     files = {"tests/docker-compose.yaml": "services: {main: {image: grader:1}, db: {image: db:1}}"}
     verifier = tasks.plan("[verifier.environment]", files)["steps"][0]["verifier"]
@@ -193,7 +202,8 @@ def test_env_files(tasks):
         ("deploy: {replicas: 2}", "services.side.deploy.replicas"),
         ("ports: ['9000:80']", "main and side both listen on port 80"),
         ("command: run $SECRET", "can only be a whole `environment` value"),
-        ("depends_on: {main: {condition: service_healthy}}", "main has no healthcheck"),
+        ("healthcheck: {interval: 1s}", "can only be replaced whole"),
+        ("network_mode: none", "it shares none with main"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(tasks, keys, message):
@@ -203,6 +213,10 @@ def test_what_cannot_be_honoured_is_refused_by_name(tasks, keys, message):
     assert message in refusal
 
 
+ONE_WAY_OUT = """
+services: {main: {networks: [inner]}, proxy: {image: x, networks: [inner, default]}}
+networks: {inner: {internal: true}}
+"""
 BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
 
 
@@ -224,7 +238,7 @@ BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n
         ("services: {main: {command: 'echo $HOME'}}", "${HOME} has no value"),
         ("services: {main: {command: 'echo ${A'}}", "never closed"),
         ("services: {main: {healthcheck: {test: x, interval: 5}}}", "healthcheck.interval: '5' is not a duration"),
-        ("services: {main: {}}\nnetworks: {default: {internal: true}}", "networks.default.internal"),
+        (ONE_WAY_OUT, "only one of main and proxy has a way out"),
     ],
 )
 def test_a_bad_file_says_what_is_wrong(tasks, text, message):

@@ -1,4 +1,6 @@
 import random
+import re
+from pathlib import Path
 
 import pytest
 
@@ -204,3 +206,8 @@ def test_any_value_under_any_key_gives_a_plan_or_a_named_error():
             refused += 1
             assert error.message.startswith("task.toml: ")
     assert 500 < refused < 1500
+
+
+def test_the_manuals_examples_have_no_unknown_key():
+    manual = (Path(__file__).parents[3] / "docs/writing-tasks.md").read_text()
+    assert {tuple(read_config(block).warnings) for block in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)} == {()}

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 from seatrial.protocol.names import MAIN_SERVICE
@@ -13,6 +12,7 @@ from seatrial.tasks.compose import service as service_keys
 from seatrial.tasks.compose.document import Section, load
 from seatrial.tasks.compose.interpolation import LOG_VARIABLES, Variables, read_env_file
 from seatrial.tasks.compose.mounts import MountReader
+from seatrial.tasks.compose.networks import connect
 from seatrial.tasks.config import image_name
 from seatrial.tasks.declarations import SERVICE_NAME
 from seatrial.tasks.problems import invalid, suggestion
@@ -56,7 +56,8 @@ class Project:
         for name, section in sections.items():
             self._read_service(section, services[name], mounts)
         self._read_images(sections, services)
-        self._connect(sections, services)
+        if connect(root, sections, services) == "closed":
+            self._environment["network"] = {"mode": "no-network", "hosts": []}
         _read_dependencies(sections, services)
         _read_ports(sections, services)
         for table, key in root.unknown():
@@ -177,53 +178,6 @@ class Project:
         dockerfile = section.task_path("dockerfile", context, section.text("dockerfile") or DOCKERFILE)
         return self._builds.add(posixpath.normpath(context), dockerfile, args, section.text("target") or None)
 
-    def _connect(self, sections: dict[str, Section], services: dict[str, Service]) -> None:
-        """All services share the pod's network, so each pair has to share one in the file too."""
-        declared = self._root.named("networks")
-        for network in declared.values():
-            network.known += ["name", "labels", "attachable"]
-            network.only("driver", ("bridge",), "services share the pod's network; remove the driver")
-            network.only("internal", ("false",), 'remove this, and set network_mode = "no-network" in task.toml')
-            network.only("external", ("false",), "a trial cannot join a network from outside; remove this")
-        joined = {}
-        for name, section in sections.items():
-            networks = section.named("networks")
-            if missing := networks.keys() - declared.keys() - {"default"}:
-                raise section.invalid("networks", f"{min(missing)} is not declared; add it to the top-level `networks`")
-            services[name]["aliases"] += _own_aliases(section, networks)
-            if not _shares_a_stack(section, services):
-                joined[name] = set(networks) or {"default"}
-        for first, second in combinations(joined, 2):
-            if not joined[first] & joined[second]:
-                raise sections[second].unsupported(
-                    "networks", f"it shares none with {first}, but a pod cannot keep them apart; use one network"
-                )
-
-
-def _own_aliases(section: Section, networks: dict[str, Section]) -> list[str]:
-    names = [alias for network in networks.values() for alias in network.texts("aliases")]
-    names += filter(None, (section.text("container_name"), section.text("hostname")))
-    stated = section.values.get("extra_hosts")
-    hosts = (
-        [f"{name}={address}" for name, address in section.pairs("extra_hosts").items()]
-        if isinstance(stated, dict)
-        else section.texts("extra_hosts")
-    )
-    for entry in hosts:
-        if not (local := re.fullmatch(r"([^:=]+)[:=](127\.0\.0\.1|::1)", entry)):
-            raise section.unsupported("extra_hosts", f"{entry} points outside the trial; use a service and an alias")
-        names.append(local[1])
-    return names
-
-
-def _shares_a_stack(section: Section, services: dict[str, Service]) -> bool:
-    mode = section.text("network_mode") or "bridge"
-    if mode.startswith("service:") and mode.removeprefix("service:") in services:
-        return True
-    if mode not in ("bridge", "default"):
-        raise section.unsupported("network_mode", f"{mode} cannot be honoured; set network_mode in task.toml instead")
-    return False
-
 
 def _read_dependencies(sections: dict[str, Section], services: dict[str, Service]) -> None:
     for name, section in sections.items():
@@ -238,8 +192,6 @@ def _read_dependencies(sections: dict[str, Section], services: dict[str, Service
             condition, required = options.choice("condition", _CONDITIONS), options.flag("required") is not False
             if other not in services and required:
                 raise options.invalid("", f"there is no such service{suggestion(other, list(services))}")
-            if condition == "service_healthy" and other in services and not services[other]["healthcheck"]:
-                raise options.unsupported("condition", f"{other} has no healthcheck in this file; give it one")
             if other in services:
                 needs[other] = condition or "service_started"
     try:

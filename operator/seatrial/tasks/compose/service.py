@@ -93,10 +93,12 @@ def _healthcheck(section: Section) -> Healthcheck | None:
         "start_interval_sec": section.duration("start_interval") or 5.0,
         "retries": retries or 3,
     }
-    if section.flag("disable") or test[:1] == ["NONE"] or not section.values:
+    if section.flag("disable") or test[:1] == ["NONE"]:
+        return check | {"command": []}
+    if not test and not section.values.keys() - {"disable"}:
         return None
     if not test:
-        raise section.unsupported("test", "an image's own HEALTHCHECK is not read; write its command here")
+        raise section.unsupported("test", "an image's HEALTHCHECK can only be replaced whole; write its command here")
     if test[0] not in ("CMD", "CMD-SHELL") or len(test) < 2:
         raise section.wrong("test", "a string, or a list that starts with CMD, CMD-SHELL or NONE")
     return check
