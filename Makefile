@@ -31,7 +31,7 @@ lint: test-tools
 	$(WITH_TOOLS) actionlint .github/workflows/*.yml
 
 unit-tests: test-tools
-	$(WITH_TOOLS) $(BIN)/pytest tests/unit -n 2
+	$(WITH_TOOLS) $(BIN)/pytest tests/unit tests/browser -n 2 --dist loadfile
 
 cluster-tests: test-tools
 	$(SEATRIAL) up --harbor
@@ -43,6 +43,7 @@ bench: cluster .venv-harbor/installed
 
 generate: .venv/installed
 	$(BIN)/python -m seatrial.api.crds
+	$(BIN)/python -m seatrial.api.reference >docs/api.md
 	$(BIN)/python -m seatrial.cli.reference >docs/commands.md
 
 LOCK := $(UV) pip compile pyproject.toml --quiet --no-header --no-annotate

@@ -27,6 +27,7 @@ SYSTEM_PACKAGES = {
     "mmdebstrap": "mmdebstrap",
     "nftables": "nft",
     "openssl": "openssl",
+    "pigz": "unpigz",  # containerd unpacks images faster with it
     "slirp4netns": "slirp4netns",
 }
 

@@ -81,6 +81,7 @@ class Node:
                 registry_files.untag(reference)
             return
         if not served.exists():
+            stand_ins.make(self.builder)
             with host.step("Adding the stand-in images to the registry"):
                 for reference in references:
                     self.builder.push(reference, reference)

@@ -39,9 +39,7 @@ def commands() -> dict[str, list[str]]:
             f"--data-dir={layout.NODE}/etcd",
             "--quota-backend-bytes=4000000000",
             "--unsafe-no-fsync",
-            "--heartbeat-interval=10",  # with one member, the first election only delays the start
-            "--election-timeout=100",
-            "--experimental-watch-progress-notify-interval=1s",
+            "--experimental-watch-progress-notify-interval=5s",
             "--logger=zap",
             "--log-level=error",
         ],
@@ -129,7 +127,6 @@ def _kubelet() -> dict[str, Any]:
         "kubeAPIQPS": _QPS,
         "kubeAPIBurst": _QPS,
         "registryPullQPS": 0,
-        "serializeImagePulls": False,
         "volumeStatsAggPeriod": "10s",  # how soon an emptyDir that has outgrown its limit is seen
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         # The disk is the machine's: a share of it says nothing of what the node can spare.

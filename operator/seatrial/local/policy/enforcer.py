@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 import aiohttp
 
-from seatrial.local.node import api
+from seatrial.local.node import api, services
 from seatrial.local.policy import cni, rules
 
 _PATHS = {
-    "pods": "/api/v1/pods",
+    "pods": f"/api/v1/pods?fieldSelector=spec.nodeName={services.NODE_NAME}",
     "namespaces": "/api/v1/namespaces",
     "policies": "/apis/networking.k8s.io/v1/networkpolicies",
 }
