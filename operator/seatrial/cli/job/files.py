@@ -98,13 +98,13 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        """YAML 1.1 would read 010 as 8, and 12:30 as 750."""
+        return node.value if re.search(r"^[-+]?0\d|:", node.value) else super().construct_yaml_int(node)
+
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-# YAML 1.1 would read 010 as 8, and 12:30 as 750.
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda loader, node: node.value if re.search(r"^[-+]?0\d|:", node.value) else loader.construct_yaml_int(node),
-)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 
 
 def _document(path: Path) -> Fields:
@@ -114,10 +114,14 @@ def _document(path: Path) -> Fields:
     try:
         found = [json.loads(text)] if path.suffix == ".json" else list(yaml.load_all(text, _Loader))
     except json.JSONDecodeError as error:
-        raise BadInput(f"{path}, line {error.lineno}: {error.msg}") from None
+        raise BadInput(
+            f"{path}, line {error.lineno}: {error.msg}. JSON allows no comments or trailing commas."
+        ) from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{path}{line}: {error.problem}") from None
+        pasted = [number for number, each in enumerate(text.split("\n"), 1) if "\xa0" in each]
+        hint = f". Line {pasted[0]} has a no-break space: type a plain one." if pasted else ""
+        raise BadInput(f"{path}{line}: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise BadInput(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
     documents = [document for document in found if document is not None]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from seatrial.cli.job.foreign import advice
 from seatrial.tasks.problems import suggestion
@@ -11,12 +11,13 @@ from seatrial.tasks.problems import suggestion
 
 def _exact_text(value: Any) -> Any:
     if isinstance(value, bool | float):
-        raise ValueError(f"YAML reads this as {value!r}; put the value in quotes")
+        raise ValueError(f"this is read as {value!r}; put the value in quotes")
     return value
 
 
 Text = Annotated[str, BeforeValidator(_exact_text)]
 Env = dict[str, Text]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -67,13 +68,13 @@ class Dataset(_Section):
     refused = {"registry_path": "--registry-path", "repo": "List each task under tasks, with git_url and path."}
 
     path: Path | None = None
-    name: str | None = None
+    name: Name | None = None
     version: Text | None = None
     ref: str | None = None
     registry_url: str | None = None
     registry: Registry = Registry()
-    task_names: list[str] = []
-    exclude_task_names: list[str] = []
+    task_names: list[Name] = []
+    exclude_task_names: list[Name] = []
     n_tasks: Count | None = None
 
     @model_validator(mode="after")
@@ -94,9 +95,9 @@ class Agent(_Section):
         "override_setup_timeout_sec": "Use agent_setup_timeout_multiplier.",
     }
 
-    name: str | None = None
+    name: Name | None = None
     import_path: str | None = None
-    model_name: str | None = None
+    model_name: Name | None = None
     base_url: str | None = None
     model_api_key_name: str | None = None
     model_api_format: str | None = None
