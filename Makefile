@@ -13,10 +13,10 @@ ONLY ?= node or not node
 
 demo: cluster
 	@$(ON_CLUSTER) kubectl delete -k examples/verifier-modes --ignore-not-found --cascade=foreground >/dev/null
-	$(ON_CLUSTER) kubectl apply -k examples/verifier-modes
-	@$(ON_CLUSTER) { kubectl wait evaljob/verifier-modes --for=condition=Complete --timeout=15m; \
-	  finished=$$?; echo; kubectl get trials -l seatrial.dev/job=verifier-modes; \
-	  echo; kubectl get evaljob verifier-modes; exit $$finished; }
+	@$(ON_CLUSTER) kubectl apply -k examples/verifier-modes
+	-@$(ON_CLUSTER) kubectl wait evaljob/verifier-modes --for=condition=Complete --timeout=15m
+	@$(ON_CLUSTER) echo && kubectl get trials -l seatrial.dev/job=verifier-modes && echo && kubectl get evaljob verifier-modes
+	@$(ON_CLUSTER) test "$$(kubectl get evaljob verifier-modes -o jsonpath={.status.phase})" = Completed
 
 cluster: compiled
 	$(SEATRIAL) up
@@ -35,11 +35,11 @@ unit-tests: test-tools
 
 cluster-tests: test-tools
 	$(SEATRIAL) up --harbor
-	$(ON_CLUSTER) $(BIN)/pytest tests/cluster -n 3 --dist loadfile -m "not disruptive and ($(ONLY))"
-	$(ON_CLUSTER) $(BIN)/pytest tests/cluster -m "disruptive and ($(ONLY))"
+	@$(ON_CLUSTER) $(BIN)/pytest tests/cluster -n 3 --dist loadfile -m "not disruptive and ($(ONLY))"
+	@$(ON_CLUSTER) $(BIN)/pytest tests/cluster -m "disruptive and ($(ONLY))"
 
 bench: cluster .venv-harbor/installed
-	$(ON_CLUSTER) $(BIN)/python -m bench
+	@$(ON_CLUSTER) $(BIN)/python -m bench
 
 generate: .venv/installed
 	$(BIN)/python -m seatrial.api.crds
@@ -48,7 +48,7 @@ generate: .venv/installed
 
 LOCK := $(UV) pip compile pyproject.toml --quiet --no-header --no-annotate
 FOR_IMAGE := --python-version 3.13 --python-platform linux --no-emit-package py-rattler
-lock: .venv/installed
+lock: | $(UV)
 	$(LOCK) --universal --python-version 3.11 --extra dev --output-file requirements/dev.txt
 	$(LOCK) $(FOR_IMAGE) --output-file requirements/image.txt
 	$(LOCK) $(FOR_IMAGE) --extra harbor --output-file requirements/harbor.txt
@@ -65,8 +65,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { apt-get update && apt-get install -y python3-venv; }
 	$(PYTHON) -m venv .venv
 
-.venv/installed: requirements/dev.txt | $(BIN)/pip
+$(UV): | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint requirements/dev.txt uv
+
+.venv/installed: requirements/dev.txt | $(UV)
 	$(UV) pip install --quiet --python .venv --compile-bytecode --no-deps --requirement requirements/dev.txt --editable .
 	@touch $@
 
