@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import ssl
 import subprocess
 import threading
 import uuid
@@ -21,15 +22,17 @@ OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 class Server:
     """Answers with `answer(request) -> (status, headers, body)`, and with 503 while `down` is positive."""
 
-    def __init__(self, host="127.0.0.1", tls=None):
+    def __init__(self, host="127.0.0.1", authority=None):
         self.requests = []
         self.down = 0
         self._http = ThreadingHTTPServer((host, 0), _Handler)
         self._http.owner = self
-        if tls:
+        if authority:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert(host).configure_cert(tls)
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
         self.address = f"{host}:{self._http.server_port}"
-        self.url = f"{'https' if tls else 'http'}://{self.address}"
+        self.url = f"{'https' if authority else 'http'}://{self.address}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
     def __enter__(self):

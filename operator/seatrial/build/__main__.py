@@ -5,9 +5,7 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from seatrial.build.order import SOCKET, TASK, BuildOrder
 from seatrial.build.report import encode
@@ -15,16 +13,14 @@ from seatrial.images.configs import read_config
 from seatrial.images.credentials import Credentials
 from seatrial.images.names import NO_REGISTRY, Image, ImageError, built_image
 from seatrial.images.registry import NotFoundError, Registries, Repository
-from seatrial.images.web import UnreachableError
+from seatrial.images.web import UnreachableError, patiently
 from seatrial.prepare.order import MOUNTS, SECRETS
-from seatrial.prepare.progress import Progress
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import ImageConfig
 from seatrial.protocol.report import BuildReport
 
-T = TypeVar("T")
-_REGISTRY_PATIENCE_SEC = 120
+_PATIENCE_SEC = 120
 
 
 def main() -> None:
@@ -53,10 +49,10 @@ def _find_or_build(order: BuildOrder, builder: socket.socket) -> ImageConfig:
     image = built_image(order["registry"], order["namespace"], order["key"])
     own = _registries(order, [order["push_secret"], *order["pull_secrets"]]).own(image)
     try:
-        return _patiently(lambda: read_config(image, [own]))
+        return patiently(lambda: read_config(image, [own]), _PATIENCE_SEC)
     except NotFoundError:
         _build(order, image, own, builder)
-    return _patiently(lambda: read_config(image, [own]))
+    return patiently(lambda: read_config(image, [own]), _PATIENCE_SEC)
 
 
 def _build(order: BuildOrder, image: Image, own: Repository, builder: socket.socket) -> None:
@@ -74,15 +70,11 @@ def _build(order: BuildOrder, image: Image, own: Repository, builder: socket.soc
     media_type, manifest = asyncio.new_event_loop().run_until_complete(
         run_build(order, Path(TASK), bases, own, builder)
     )
-    _patiently(lambda: put_manifest(own, image.version, media_type, manifest))
+    patiently(lambda: put_manifest(own, image.version, media_type, manifest), _PATIENCE_SEC)
 
 
 def _registries(order: BuildOrder, secrets: list[str]) -> Registries:
     return Registries(order["registries"], Credentials(MOUNTS / SECRETS / name for name in secrets if name))
-
-
-def _patiently(attempt: Callable[[], T]) -> T:
-    return Progress(lambda _: None).persist(attempt, "RegistryUnreachable", "the registry", _REGISTRY_PATIENCE_SEC)
 
 
 if __name__ == "__main__":

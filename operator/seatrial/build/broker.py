@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from aiohttp import web as server
 
@@ -20,8 +20,10 @@ from seatrial.images import web
 from seatrial.images.names import DIGEST, ImageError, is_digest
 from seatrial.images.registry import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, Repository, first_with
 
+T = TypeVar("T")
 BASE, CACHE, RESULT = "base", "cache", "result"
 _CHUNK = 1 << 20
+_PATIENCE_SEC = 15  # and Buildah tries again after that
 _PASSED_ON = ("Content-Type", "Content-Length", "Docker-Content-Digest")
 
 
@@ -77,7 +79,7 @@ class Broker:
             sources = [self._own]
         else:
             raise ImageError("this build may not read that")
-        _, answer = await asyncio.to_thread(first_with, sources, request.method, f"{kind}/{version}")
+        _, answer = await _upstream(first_with, sources, request.method, f"{kind}/{version}")
         with answer:
             headers = {key: answer.headers[key] for key in _PASSED_ON if key in answer.headers}
             response = server.StreamResponse(headers=headers)
@@ -95,7 +97,7 @@ class Broker:
             self.result = request.content_type, manifest
         else:
             tag = f"{CACHE}-{request.match_info['version']}"
-            await asyncio.to_thread(put_manifest, self._own, tag, request.content_type, manifest)
+            await _upstream(put_manifest, self._own, tag, request.content_type, manifest)
         return server.Response(
             status=201, headers={"Docker-Content-Digest": f"sha256:{hashlib.sha256(manifest).hexdigest()}"}
         )
@@ -104,7 +106,7 @@ class Broker:
         # Copying a base image's layer as it is spares Buildah from compressing it again.
         digest, sources = request.query.get("mount"), self._bases.get(request.query.get("from", ""))
         if digest and sources and is_digest(digest):
-            await asyncio.to_thread(self._copy_blob, sources, digest)
+            await _upstream(self._copy_blob, sources, digest)
             return server.Response(status=201, headers={"Location": f"/v2/{RESULT}/blobs/{digest}"})
         upload = os.urandom(16).hex()
         (self._spool / upload).touch()
@@ -120,7 +122,7 @@ class Broker:
             file.unlink()
             if not is_digest(digest):
                 raise server.HTTPBadRequest
-            await asyncio.to_thread(self._put_blob, digest, blob)
+            await _upstream(self._put_blob, digest, blob)
         return server.Response(status=201, headers={"Docker-Content-Digest": digest})
 
     async def _receive(self, request: server.Request) -> Path:
@@ -148,6 +150,10 @@ class Broker:
             location = started.headers["Location"]
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(blob.seek(0, os.SEEK_END))}
         self._own.require("PUT", f"{location}{'&' if '?' in location else '?'}digest={digest}", headers, blob).close()
+
+
+async def _upstream(call: Callable[..., T], *arguments: object) -> T:
+    return await asyncio.to_thread(web.patiently, lambda: call(*arguments), _PATIENCE_SEC)
 
 
 def put_manifest(repository: Repository, tag: str, media_type: str, manifest: bytes) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from seatrial.images import web
 from seatrial.images.names import Image, ImageError
 from seatrial.images.registry import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, Repository, first_with
-from seatrial.protocol.plan import ImageConfig
+from seatrial.protocol.plan import Healthcheck, ImageConfig
 
 _MACHINE = os.uname().machine
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(_MACHINE, _MACHINE)
@@ -48,13 +48,31 @@ def _fetch(image: Image, source: Repository) -> tuple[str, ImageConfig]:
         raise ImageError(f"it is an image for {whole['os']}, and only Linux images run")
     config = whole.get("config") or {}
     exposed = (port.partition("/") for port in config.get("ExposedPorts") or {})
-    return digest, {
+    found: ImageConfig = {
         "reference": "",
         "entrypoint": [str(word) for word in config.get("Entrypoint") or []],
         "command": [str(word) for word in config.get("Cmd") or []],
         "user": str(config.get("User") or ""),
         "workdir": str(config.get("WorkingDir") or ""),
         "ports": sorted({int(port) for port, _, protocol in exposed if port.isdigit() and protocol in ("", "tcp")}),
+    }
+    if healthcheck := _healthcheck(config.get("Healthcheck") or {}):
+        found["healthcheck"] = healthcheck
+    return digest, found
+
+
+def _healthcheck(check: dict[str, Any]) -> Healthcheck | None:
+    """Times are in nanoseconds, and 0 stands for Docker's default."""
+    kind, *words = check.get("Test") or ["NONE"]
+    if kind not in ("CMD", "CMD-SHELL"):
+        return None
+    return {
+        "command": [*(["sh", "-c"] if kind == "CMD-SHELL" else []), *map(str, words)],
+        "interval_sec": check.get("Interval", 0) / 1e9 or 30.0,
+        "timeout_sec": check.get("Timeout", 0) / 1e9 or 30.0,
+        "start_period_sec": check.get("StartPeriod", 0) / 1e9,
+        "start_interval_sec": check.get("StartInterval", 0) / 1e9 or 5.0,
+        "retries": int(check.get("Retries") or 3),
     }
 
 

@@ -67,7 +67,8 @@ class Repository:
         if method not in ("GET", "HEAD"):
             raise ImageError(f"{self.name} refused a push with {response.status} {response.reason}")
         if response.status == 404:
-            raise NotFoundError(f"{self.name} has no {target.rpartition('/')[2]}")
+            version = target.rpartition("/")[2]
+            raise NotFoundError(f"{self.name}{'@' if ':' in version else ':'}{version} does not exist")
         if response.status in (401, 403):
             why = "it refused each password for it" if self._logins else "no Secret has a password for it"
             raise ImageError(f"{self.name} does not exist or is private, and {why}")

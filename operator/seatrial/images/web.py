@@ -2,12 +2,16 @@
 
 import functools
 import ssl
+import time
 import urllib.request
+from collections.abc import Callable
 from http.client import HTTPException, HTTPResponse
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.error import HTTPError, URLError
 
+T = TypeVar("T")
 Response = HTTPResponse | HTTPError
+_LONGEST_PAUSE_SEC = 15.0
 
 
 class UnreachableError(Exception):
@@ -31,6 +35,14 @@ class _Https(urllib.request.AbstractHTTPHandler):
     https_request = urllib.request.AbstractHTTPHandler.do_request_
 
 
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """A public server must not lead a request to the plain HTTP services that only a pod can reach."""
+
+    def redirect_request(self, request: urllib.request.Request, *answer: Any) -> urllib.request.Request | None:  # type: ignore[override]
+        following = super().redirect_request(request, *answer)
+        return None if following and request.type == "https" and following.type != "https" else following
+
+
 @functools.cache
 def _tls(verify: bool) -> ssl.SSLContext:
     context = ssl.create_default_context()
@@ -48,7 +60,7 @@ def _opener(verify: bool) -> urllib.request.OpenerDirector:
         urllib.request.UnknownHandler(),
         urllib.request.HTTPHandler(),
         _Https(verify),
-        urllib.request.HTTPRedirectHandler(),
+        _Redirects(),
         urllib.request.HTTPDefaultErrorHandler(),
         urllib.request.HTTPErrorProcessor(),
     ):
@@ -83,6 +95,25 @@ def request(
         cause = error.reason if isinstance(error, URLError) else error
         raise UnreachableError(f"cannot reach {server}: {cause}", cause) from None
     return response
+
+
+def patiently(
+    attempt: Callable[[], T],
+    patience_sec: float,
+    on_fault: Callable[[UnreachableError], None] = lambda _: None,
+    sleep: Callable[[float], None] = time.sleep,
+) -> T:
+    """Repeats `attempt` while its server is unreachable."""
+    waited, pause = 0.0, 0.5
+    while True:
+        try:
+            return attempt()
+        except UnreachableError as error:
+            if waited >= patience_sec:
+                raise
+            on_fault(error)
+        sleep(pause)
+        waited, pause = waited + pause, min(pause * 2, _LONGEST_PAUSE_SEC)
 
 
 def read(response: Response, limit: int) -> bytes:

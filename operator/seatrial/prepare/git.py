@@ -1,5 +1,6 @@
 """Fetching one commit of a repository. Its address, its refs and its content are all untrusted."""
 
+import errno
 import os
 import re
 import shlex
@@ -189,6 +190,8 @@ class Remote:
     def _explain(self, said: str) -> Exception:
         # The repository's own name must not pass for a cause.
         cause = said.replace(self.url, "")
+        if os.strerror(errno.ENOSPC) in cause:
+            return OSError(errno.ENOSPC, said)
         if _DENIED.search(cause):
             mend = "Check the Secret's keys" if self._has_secret else "If it is private, name a Secret as secretRef"
             return PrepareError("GitAccessDenied", f"{self.url} refused access. {mend}. git said: {said}")

@@ -77,6 +77,8 @@ def _read_sources(context: Context) -> list[Source]:
             sources.append(read_source(context, entry))
         except TrialError as error:
             raise PrepareError("NoTasks", f"tasks[{number}]: {error.message}") from None
+        except PermissionError as error:
+            raise PrepareError("InvalidSource", f"tasks[{number}]: root may not read {error.filename}") from None
         except PrepareError as error:
             raise PrepareError(error.reason, f"tasks[{number}]: {error}") from None
         count += len(sources[-1].tasks)

@@ -32,7 +32,7 @@ def write_files(files: dict[str, bytes], directory: Path, what: str) -> None:
     directory.mkdir()
     for name, content in files.items():
         path = relative(name, what)
-        if not path or name.startswith("/"):
+        if not path or name.startswith("/") or any(len(part.encode()) > 255 for part in path.split("/")):
             raise PrepareError("InvalidSource", f"{what}: {name!r} must be a file's path within the task")
         try:
             (directory / path).parent.mkdir(parents=True, exist_ok=True)

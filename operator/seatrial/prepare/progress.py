@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from seatrial.images.web import UnreachableError
+from seatrial.images.web import UnreachableError, patiently
 from seatrial.protocol.report import PrepareReport
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,6 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 _SLOW_SEC = 3.0
-_LONGEST_PAUSE_SEC = 15.0
 
 
 class PrepareError(Exception):
@@ -54,16 +53,11 @@ class Progress:
 
     def persist(self, attempt: Callable[[], T], reason: str, what: str, patience_sec: float = float("inf")) -> T:
         """Repeats `attempt` while its server is unreachable, and says so."""
-        waited, pause = 0.0, 0.5
-        while True:
-            try:
-                return attempt()
-            except UnreachableError as error:
-                if waited >= patience_sec:
-                    raise
-                self.waiting(reason, f"{what}: {error}. Trying again")
-            self.sleep(pause)
-            waited, pause = waited + pause, min(pause * 2, _LONGEST_PAUSE_SEC)
+
+        def say(error: UnreachableError) -> None:
+            self.waiting(reason, f"{what}: {error}. Trying again")
+
+        return patiently(attempt, patience_sec, say, self.sleep)
 
 
 def concurrently(work: Callable[[A], T], items: list[A], at_once: int) -> list[T]:

@@ -147,7 +147,10 @@ def _snapshot(context: Context, entry: TaskSource) -> Source:
         source = live().path / name if pinned["dataset"] else live().path
         if not source.is_dir() or not stays_inside(live().path, source):
             raise invalid(name, "its directory is gone. Change spec.refresh to list the tasks again")
-        snapshots.copy_directory(source, target)
+        try:
+            snapshots.copy_directory(source, target)
+        except PermissionError as error:
+            raise invalid(name, f"the volume does not let root read {error.filename}") from None
 
     tasks = []
     for name, origin in pinned["tasks"].items():

@@ -67,6 +67,7 @@ class _Planner:
             except TrialError as error:
                 task["error"] = {"type": error.kind, "message": error.message}
                 task["name"] = _declared_name(directory) or found.name
+            task["name"] = task["name"].encode(errors="replace").decode()  # a directory's name may be any bytes
             yield task
         if found.snapshot and not usable:
             self._context.store.remove(found.snapshot)

@@ -1,11 +1,11 @@
 import json
-import ssl
-import subprocess
 
 import pytest
+import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seatrial.images import web
 from seatrial.images.configs import ARCHITECTURE
 from seatrial.images.credentials import Credentials
 from seatrial.images.names import ImageError, parse_image
@@ -60,6 +60,14 @@ def test_a_tag_is_pinned_until_a_refresh(pod, registry):
     assert read(pod, name, refresh="2")["user"] == "other"
 
 
+def test_an_images_healthcheck_has_dockers_defaults(pod, registry):
+    registry.add_image("app", Healthcheck={"Test": ["CMD-SHELL", "ping db"], "Interval": 2_000_000_000, "Timeout": 0})
+    registry.add_image("app", "off", Healthcheck={"Test": ["NONE"]})
+    times = {"interval_sec": 2, "timeout_sec": 30, "start_period_sec": 0, "start_interval_sec": 5, "retries": 3}
+    assert read(pod, f"{registry.address}/app")["healthcheck"] == {"command": ["sh", "-c", "ping db"], **times}
+    assert "healthcheck" not in read(pod, f"{registry.address}/app:off")
+
+
 def test_an_index_is_pinned_whole_and_read_for_this_platform(pod, registry):
     def index(tag, *architectures):
         manifests = [
@@ -109,13 +117,17 @@ def test_a_mirror_comes_first_and_the_origin_has_what_it_lacks(pod, registry):
         assert read(pod, f"{registry.address}/rare")["user"] == "origin"
 
 
-def test_an_untrusted_certificate_needs_the_registry_listed_as_insecure(pod, tmp_path):
-    pair = ["-keyout", tmp_path / "key", "-out", tmp_path / "cert", "-subj", "/CN=registry"]
-    new = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    subprocess.run([*new, *pair], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-    with Registry(auth="anonymous-token", tls=tls) as registry:
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_redirect_drops_the_credential_and_never_leaves_tls(registry, secure):
+    registry.answer = lambda request: (200, {}, request.headers.get("Authorization", "none").encode())
+    with Registry(authority=trustme.CA() if secure else None) as first:
+        first.answer = lambda _: (307, {"Location": registry.url}, b"")
+        with web.request(first.url, authorization="Bearer token", verify=False) as answer:
+            assert (answer.status, answer.read()) == ((307, b"") if secure else (200, b"none"))
+
+
+def test_an_untrusted_certificate_needs_the_registry_listed_as_insecure(pod):
+    with Registry(auth="anonymous-token", authority=trustme.CA()) as registry:
         registry.add_image("app", User="app")
         assert "registries.insecure" in read(pod, f"{registry.address}/app")["message"]
         pod.order["registries"]["insecure"] = [registry.address]

@@ -130,7 +130,9 @@ def test_a_config_map_is_waited_for_and_its_keys_become_paths(pod):
     assert "has no key task.tml" in pod.failure(tasks=[{"configMap": {"name": "mapped", "items": items}}])
 
 
-@pytest.mark.parametrize("path", ["../x", "tests/../../x", "/etc/x", ".", "tests/test.sh/x", "./task.toml", "a\0b"])
+@pytest.mark.parametrize(
+    "path", ["../x", "tests/../../x", "/etc/x", ".", "tests/test.sh/x", "./task.toml", "a\0b", "x" * 256]
+)
 def test_an_inline_path_stays_in_its_task(pod, path):
     assert pod.failure(tasks=[task("t", files={path: "x"})]).startswith("InvalidSource: tasks[0]: t: ")
 
