@@ -1,0 +1,2 @@
+#!/bin/bash
+cp -r /solution/project/. /app

@@ -1,0 +1,6 @@
+shop:
+  target: grading
+  outputs:
+    grading:
+      type: duckdb
+      path: /tmp/grading.duckdb

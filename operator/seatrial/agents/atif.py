@@ -1,0 +1,157 @@
+"""ATIF's rules, to check a trajectory that an agent wrote itself."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Extensible(_Part):
+    extra: dict[str, Any] | None = None
+
+
+class _Image(_Part):
+    media_type: Literal["image/jpeg", "image/png", "image/gif", "image/webp"]
+    path: str
+
+
+class _Audio(_Part):
+    media_type: Annotated[str, Field(pattern=r"^audio/(wav|mpeg|mp3|mp4|aac|ogg|flac|webm|aiff)$")]
+    path: str
+    duration_sec: Annotated[float, Field(ge=0)] | None = None
+
+
+class _TextContent(_Part):
+    type: Literal["text"]
+    text: str
+    source: None = None
+
+
+class _ImageContent(_Part):
+    type: Literal["image"]
+    text: None = None
+    source: _Image
+
+
+class _AudioContent(_Part):
+    type: Literal["audio"]
+    text: None = None
+    source: _Audio
+
+
+_Content = str | list[_TextContent | _ImageContent | _AudioContent]
+
+
+class _Reference(_Extensible):
+    trajectory_id: str | None = None
+    session_id: str | None = None
+    trajectory_path: str | None = None
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> Self:
+        _require(self.trajectory_id is not None or self.trajectory_path is not None)
+        return self
+
+
+class _Result(_Extensible):
+    source_call_id: str | None = None
+    content: _Content | None = None
+    subagent_trajectory_ref: list[_Reference] | None = None
+
+
+class _Observation(_Part):
+    results: list[_Result]
+
+
+class _ToolCall(_Extensible):
+    tool_call_id: str
+    function_name: str
+    arguments: dict[str, Any]
+
+
+class _Metrics(_Extensible):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost_usd: float | None = None
+    prompt_token_ids: list[int] | None = None
+    completion_token_ids: list[int] | None = None
+    logprobs: list[float] | None = None
+
+
+class _Step(_Extensible):
+    step_id: int
+    source: Literal["system", "user", "agent"]
+    message: _Content
+    timestamp: str | None = None
+    observation: _Observation | None = None
+    llm_call_count: Annotated[int, Field(ge=0)] | None = None
+    is_copied_context: bool | None = None
+    model_name: str | None = None
+    reasoning_effort: str | float | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    metrics: _Metrics | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.timestamp is not None:
+            datetime.fromisoformat(self.timestamp)
+        if self.source != "agent":
+            _require(self.model_name is None and self.reasoning_effort is None and self.tool_calls is None)
+        if self.source != "agent" or self.llm_call_count == 0:
+            _require(self.metrics is None and self.reasoning_content is None)
+        calls = {None, *(call.tool_call_id for call in self.tool_calls or [])}
+        _require(not self.observation or all(each.source_call_id in calls for each in self.observation.results))
+        return self
+
+
+class _Agent(_Extensible):
+    name: str
+    version: str
+    model_name: str | None = None
+    tool_definitions: list[dict[str, Any]] | None = None
+
+
+class _Totals(_Extensible):
+    total_prompt_tokens: int | None = None
+    total_completion_tokens: int | None = None
+    total_cached_tokens: int | None = None
+    total_cost_usd: float | None = None
+    total_steps: Annotated[int, Field(ge=0)] | None = None
+
+
+class _Trajectory(_Extensible):
+    agent: _Agent
+    steps: Annotated[list[_Step], Field(min_length=1, fail_fast=True)]
+    schema_version: Annotated[str, Field(pattern=r"^ATIF-v1\.[0-8]$")] = "ATIF-v1.8"
+    session_id: str | None = None
+    trajectory_id: str | None = None
+    notes: str | None = None
+    final_metrics: _Totals | None = None
+    continued_trajectory_ref: str | None = None
+    subagent_trajectories: "list[_Trajectory] | None" = None
+
+    @model_validator(mode="after")
+    def _is_numbered(self) -> Self:
+        _require(all(step.step_id == number for number, step in enumerate(self.steps, 1)))
+        names = [each.trajectory_id for each in self.subagent_trajectories or []]
+        _require(None not in names and len(set(names)) == len(names))
+        return self
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError("not ATIF")
+
+
+def is_valid(document: bytes) -> bool:
+    try:
+        _Trajectory.model_validate_json(document)
+    except ValidationError:
+        return False
+    return True

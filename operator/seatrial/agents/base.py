@@ -1,0 +1,116 @@
+"""What the runner asks of an agent."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seatrial.agents import trajectory
+from seatrial.protocol import mounts
+from seatrial.protocol.errors import TrialError
+
+if TYPE_CHECKING:
+    from seatrial.protocol.order import AgentOrder
+    from seatrial.protocol.plan import McpServer, Step, TaskPlan
+    from seatrial.proxy import ModelLine
+    from seatrial.runner.sandbox import Sandbox
+
+AGENT_LOGS = f"{mounts.LOGS}/agent"
+
+
+class AgentContext(NamedTuple):
+    """Variables and MCP headers arrive with their templates filled in."""
+
+    order: AgentOrder
+    plan: TaskPlan
+    task_directory: Path
+    sandbox: Sandbox
+    env: dict[str, str]
+    solution_env: dict[str, str]
+    mcp_servers: list[McpServer]
+    model: ModelLine | None
+
+
+class Agent:
+    """One object serves all of a trial's steps. A subclass provides `act`."""
+
+    version: str | None = None
+    # The file in /logs/agent that gets the program's output.
+    log_name = "agent.txt"
+    # Whether it is a known client, whose requests are well formed and whose exit says if the model failed it.
+    known_client = True
+    # Whether a trajectory.json in /logs/agent is its own account of the run, to be kept if it is valid.
+    writes_trajectory = True
+
+    def __init__(self, context: AgentContext) -> None:
+        self.context = context
+        self.sandbox = context.sandbox
+        prior = context.task_directory / "trajectory.json"
+        self.prior_trajectory = prior if prior.is_file() else None
+        self._has_started = False
+        self._opening: list[dict[str, Any]] = []
+        self._conversation: list[dict[str, Any]] = []
+
+    def setup(self) -> None:
+        """Runs once, under the environment's own network policy."""
+
+    def act(self, step: Step, instruction: str, timeout: float | None) -> None:
+        raise NotImplementedError
+
+    def run(self, step: Step, instruction: str, timeout: float | None) -> None:
+        """Opens the model's route for as long as the agent acts, and raises the TrialError that ended the run."""
+        self._opening = [trajectory.step("user", instruction)]
+        self._conversation = []
+        if self.context.model is None:
+            self.act(step, instruction, timeout)
+            return
+        with self.context.model.phase(public=is_public(step)) as phase:
+            self._conversation = phase.transcript.steps
+            own_error = None
+            try:
+                self.act(step, instruction, timeout)
+            except TrialError as error:
+                own_error = error
+        if cause := self.context.model.blame(phase, own_error, known_client=self.known_client):
+            raise cause
+
+    def after_run(self, stored_logs: Path) -> None:
+        """Leaves a valid trajectory.json in the stored copy of /logs/agent, however the run ended."""
+        if self.writes_trajectory and trajectory.is_valid(stored_logs):
+            return
+        route = self.context.order["route"]
+        agent = {"name": self.context.order["name"], "version": self.version or "unknown"}
+        steps = self._conversation or self._opening + trajectory.output_steps(stored_logs / self.log_name)
+        trajectory.write(stored_logs, agent | ({"model_name": route["model"]} if route else {}), steps)
+
+    def launch(self, argv: list[str], env: dict[str, str], stdin: bytes | None, timeout: float | None) -> int:
+        """Runs the agent's program as the agent's user, and returns its exit code."""
+        done = self.sandbox.run(argv, env=env, stdin=stdin, log=f"{AGENT_LOGS}/{self.log_name}", timeout=timeout)
+        # In a later step, the agent may have removed its own program.
+        if not done.started and not self._has_started:
+            raise TrialError(
+                "AgentSetupError", f"cannot start {argv[0]}: {done.stdout.decode(errors='replace').strip()}"
+            )
+        self._has_started = True
+        if done.timed_out:
+            raise timed_out(timeout)
+        return done.code
+
+    def converse(self, argv: list[str], env: dict[str, str], instruction: str, timeout: float | None) -> None:
+        """Runs a program that reads the instruction from its standard input and exits with 0 unless it failed."""
+        model_env = self.context.model.env if self.context.model else {}
+        if code := self.launch(argv, env | self.context.env | model_env, instruction.encode(), timeout):
+            message = f"the agent exited with code {code}; its output is in agent/{self.log_name}"
+            raise TrialError("NonZeroAgentExitCodeError", message)
+
+    def unsupported(self, what: str) -> TrialError:
+        kind = self.context.order["type"]
+        return TrialError("UnsupportedTaskError", f"the task has {what}, which the agent {kind} cannot use")
+
+
+def is_public(step: Step) -> bool:
+    return step["agent"]["network"]["mode"] == "public"
+
+
+def timed_out(timeout: float | None) -> TrialError:
+    return TrialError("AgentTimeoutError", f"the agent was stopped after {timeout or 0:g} seconds")

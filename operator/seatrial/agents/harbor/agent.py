@@ -1,0 +1,186 @@
+"""Any of Harbor's agents, or a `module:Class` that subclasses its BaseAgent."""
+
+import asyncio
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from harbor.agents.factory import AgentFactory
+from harbor.models.agent.context import AgentContext as HarborContext
+from harbor.models.task.config import EnvironmentConfig, MCPServerConfig
+from harbor.models.trial.config import AgentConfig
+from harbor.models.trial.paths import TrialPaths
+
+from seatrial.agents import routes, trajectory
+from seatrial.agents.base import Agent, AgentContext, is_public, timed_out
+from seatrial.agents.harbor.environment import SandboxEnvironment
+from seatrial.protocol.errors import AGENT_FAILURES, TrialError
+from seatrial.protocol.plan import Step
+
+# Harbor's agents read their logs whole.
+MAX_PARSED_LOG_BYTES = 256 << 20
+_MESSAGE_CHARACTERS = 1000
+
+log = logging.getLogger(__name__)
+
+
+class HarborAgent(Agent):
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        # Not /logs itself, where the sandbox could plant links for the agent's code in the runner to follow.
+        self._paths = TrialPaths(Path(tempfile.mkdtemp(prefix="harbor-")))
+        self._paths.agent_dir.mkdir()
+        self._loop = asyncio.new_event_loop()
+        self._outcome = HarborContext()
+        self._agent = self._create()
+        self._agent.session_id = f"{self._paths.trial_dir.name}__agent"
+        self._refuse_what_it_cannot_use()
+        self._environment = SandboxEnvironment(
+            context.sandbox,
+            environment_dir=context.task_directory / "environment",
+            environment_name="task",
+            session_id=self._paths.trial_dir.name,
+            trial_paths=self._paths,
+            task_env_config=EnvironmentConfig(workdir=context.plan["environment"]["workdir"]),
+        )
+
+    def _create(self) -> Any:
+        order, line = self.context.order, self.context.model
+        known = AgentFactory.registered_names()
+        if ":" not in order["type"] and order["type"] not in known:
+            raise routes.unknown_agent(order["type"], known, "An agent of your own is named as module:Class")
+        if order["args"]:
+            raise TrialError("UnsupportedModelParametersError", "Harbor's agents take kwargs, not args")
+        # Some agents call the model from here, through libraries that read this process's variables.
+        model_env = line.env if line else {}
+        os.environ.update(model_env)
+        offered = {
+            "version": order["version"],
+            "mcp_servers": [MCPServerConfig(**server) for server in self.context.mcp_servers],
+            "skills_dir": self.context.plan["skills_dir"],
+            "load_trajectory": self.prior_trajectory,
+        }
+        try:
+            config = AgentConfig(
+                name=order["type"],
+                model_name=f"{line.protocol}/{line.model}" if line else order["model"],
+                kwargs=order["kwargs"],
+                env=self.context.env | model_env,
+            )
+            stated = {name: value for name, value in offered.items() if value}
+            return AgentFactory.create_agent_from_config(config, logs_dir=self._paths.agent_dir, **stated)
+        except Exception as error:
+            unknown = isinstance(error, ImportError) or isinstance(error.__cause__, ImportError | AttributeError)
+            kind = "UnknownAgentError" if unknown else "UnsupportedModelParametersError"
+            raise TrialError(kind, f"cannot make the agent {order['type']}: {_described(error)}") from error
+
+    def _refuse_what_it_cannot_use(self) -> None:
+        can, servers = self._agent.capabilities, self.context.mcp_servers
+        for what, present, usable in (
+            ("a trajectory.json to continue from", self.prior_trajectory, can.load_atif_trajectory),
+            ("skills", self.context.plan["skills_dir"], can.skills),
+            ("MCP servers", servers, can.mcp_servers),
+            ("MCP headers", any(server["headers"] for server in servers), can.mcp_http_headers),
+        ):
+            if present and not usable:
+                raise self.unsupported(what)
+
+    def setup(self) -> None:
+        plan = self.context.plan
+        seconds = plan["agent_setup_timeout_sec"]
+        try:
+            finished = self._finish(self._agent.setup(self._environment), plan["steps"][0], seconds)
+        except TrialError:
+            raise
+        except Exception as error:
+            raise TrialError("AgentSetupError", _described(error)) from error
+        if not finished:
+            raise TrialError("AgentSetupTimeoutError", f"the agent's set-up took over {seconds:g} seconds")
+        self.version = self._agent.version()
+
+    def act(self, step: Step, instruction: str, timeout: float | None) -> None:
+        try:
+            finished = self._finish(self._take_turn(step, instruction), step, timeout)
+        except TrialError:
+            raise
+        except Exception as error:
+            raise TrialError(self._kind_of(error), _described(error)) from error
+        if not finished:
+            raise timed_out(timeout)
+
+    async def _take_turn(self, step: Step, instruction: str) -> None:
+        self._outcome = HarborContext()
+        await self._agent.set_web_tools_disabled(not is_public(step), self._environment)
+        begin = self._agent.load if self.prior_trajectory else self._agent.run
+        self.prior_trajectory = None
+        await begin(instruction=instruction, environment=self._environment, context=self._outcome)
+
+    def _finish(self, work: Coroutine[Any, Any, None], step: Step, timeout: float | None) -> bool:
+        """Whether the work ended in time. If not, it has been stopped."""
+
+        async def in_time() -> bool:
+            environment = self._environment
+            with (
+                environment.with_default_user(step["agent"]["user"]),
+                environment.scoped_exec_env(self._agent.extra_env),
+            ):
+                task = asyncio.create_task(work)
+                if (await asyncio.wait([task], timeout=timeout))[0]:
+                    task.result()
+                    return True
+                task.cancel()
+                self.sandbox.stop_commands()
+                # Its `finally` blocks save its trajectory.
+                await asyncio.wait([task], timeout=10)
+                return False
+
+        return self._loop.run_until_complete(in_time())
+
+    def _kind_of(self, error: Exception) -> str:
+        """Harbor guesses at a cause from the agent's output, which the agent controls. The proxy has seen the facts."""
+        name = type(error).__name__
+        exited = any(base.__name__ == "NonZeroAgentExitCodeError" for base in type(error).__mro__)
+        answered = any(step["source"] == "agent" for step in self._conversation)
+        if name in AGENT_FAILURES or self.context.model is None:
+            return name
+        return "NonZeroAgentExitCodeError" if exited or answered else name
+
+    def after_run(self, stored_logs: Path) -> None:
+        stored_logs.mkdir(parents=True, exist_ok=True)
+        for own in self._paths.agent_dir.iterdir():
+            stored = stored_logs / own.name
+            if own.name == trajectory.FILE_NAME:
+                trajectory.clear_way(stored)
+            if not os.path.lexists(stored):
+                shutil.move(own, stored)
+        shutil.rmtree(self._paths.agent_dir)
+        self._paths.agent_dir.mkdir()
+        if self._outcome.is_empty() and _safe_to_parse(stored_logs):
+            self._convert_logs(stored_logs)
+        super().after_run(stored_logs)
+
+    def _convert_logs(self, stored_logs: Path) -> None:
+        self._agent.logs_dir = stored_logs
+        try:
+            self._agent.populate_context_post_run(self._outcome)
+        except Exception:
+            log.warning("the agent's logs could not be read, so the proxy's record stands for them", exc_info=True)
+        finally:
+            self._agent.logs_dir = self._paths.agent_dir
+
+
+def _safe_to_parse(logs: Path) -> bool:
+    entries = list(logs.rglob("*"))
+    inside = all(Path(os.path.realpath(each)).is_relative_to(logs.resolve()) for each in entries if each.is_symlink())
+    return inside and sum(each.lstat().st_size for each in entries) <= MAX_PARSED_LOG_BYTES
+
+
+def _described(error: Exception) -> str:
+    """Harbor's messages begin with the command, and end with its output."""
+    text, half = str(error), _MESSAGE_CHARACTERS // 2
+    shortened = text if len(text) <= _MESSAGE_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
+    return f"{type(error).__name__}: {shortened}"

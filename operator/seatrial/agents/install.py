@@ -1,0 +1,130 @@
+"""Fetches each version of a packaged agent into the store, once. npm checks every download against its digest."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import subprocess
+import tarfile
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from seatrial.agents import BUILT_IN, agent_class
+from seatrial.agents.packaged import PackagedAgent, processor
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import AgentInstall
+from seatrial.store import layout
+
+if TYPE_CHECKING:
+    from seatrial.api.agents import Agent
+
+# A version or a tag. npm would also take a path, or a git URL whose scripts it runs.
+_VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9.+-]*(?<!\.tgz)(?<!\.tar)(?<!\.tar\.gz)")
+_NPM_SECONDS = 900
+
+
+def install_agent(
+    agent: Agent, store: Path, default_registry: str = "", pinned_version: str | None = None
+) -> AgentInstall | None:
+    """None for an agent that we do not install. An exact version that is in the store needs no network."""
+    if agent.kind not in BUILT_IN or not issubclass(packaged := agent_class(agent.kind), PackagedAgent):
+        return None
+    wanted = _checked(pinned_version or agent.version or "latest", packaged.package)
+    # What one job's own registry serves must not stand in for the maker's package in another job.
+    origin = f"-{hashlib.sha256(agent.registry.encode()).hexdigest()[:8]}" if agent.registry else ""
+
+    def place(version: str) -> AgentInstall:
+        return {"version": version, "directory": f"{layout.AGENTS}/{agent.kind}-{version}-{processor()}{origin}"}
+
+    if (store / place(wanted)["directory"]).is_dir():
+        return place(wanted)
+    (store / layout.AGENTS).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=store / layout.AGENTS, prefix=".fetching-") as scratch:
+        npm = _Npm(Path(scratch), agent.registry or default_registry)
+        manifest = npm.manifest(f"{packaged.package}@{wanted}")
+        install = place(_checked(manifest["version"], packaged.package))
+        if not (store / install["directory"]).is_dir():
+            _publish(_fetch_builds(npm, packaged, manifest), store / install["directory"])
+    return install
+
+
+class _Npm:
+    def __init__(self, scratch: Path, registry: str) -> None:
+        self.scratch = scratch
+        self._options = ["--json", "--ignore-scripts", "--no-update-notifier", f"--cache={scratch}/cache"]
+        self._options += ["--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=5000"]
+        self._options += [f"--registry={registry}"] if registry else []
+
+    def manifest(self, spec: str) -> dict[str, Any]:
+        found = self._run("view", spec)
+        if not isinstance(found, dict):
+            raise _failure(spec, "name one version or tag that the registry has")
+        return found
+
+    def unpack(self, spec: str, target: Path, unused: tuple[str, ...]) -> None:
+        def wanted(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+            parts = PurePosixPath(member.name).parts[1:]  # all of a package lies in one directory
+            if not member.isfile() or not parts or any(part in unused for part in parts):
+                return None
+            return tarfile.data_filter(member.replace(name="/".join(parts), mode=0o755), destination)
+
+        with tempfile.TemporaryDirectory(dir=self.scratch) as download:
+            self._run("pack", spec, cwd=Path(download))
+            with tarfile.open(next(Path(download).iterdir()), "r|gz") as archive:
+                archive.extractall(target, filter=wanted)
+
+    def _run(self, *arguments: str, cwd: Path | None = None) -> Any:
+        try:
+            done = subprocess.run(
+                ["npm", *arguments, *self._options], cwd=cwd or self.scratch, capture_output=True, timeout=_NPM_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise _failure(arguments[-1], f"npm had not finished after {_NPM_SECONDS} seconds") from None
+        if done.returncode:
+            lines = done.stderr.decode(errors="replace").splitlines()
+            causes = [re.sub(r"^npm (ERR!|error) ", "", line) for line in lines if re.match("npm (ERR|error)", line)]
+            raise _failure(arguments[-1], " ".join((causes or lines)[:3])[:600])
+        return json.loads(done.stdout or "null")
+
+
+def _fetch_builds(npm: _Npm, packaged: type[PackagedAgent], manifest: dict[str, Any]) -> Path:
+    fetched = npm.scratch / "builds"
+    published = manifest.get("optionalDependencies", {})
+
+    def fetch(libc: str) -> bool:
+        name = packaged.builds[libc].format(processor=processor())
+        if name not in published:
+            return False
+        # A dependency is a version of `name`, or an alias for a version of another package.
+        package, _, version = published[name].removeprefix("npm:").rpartition("@")
+        target = fetched / f"{processor()}-{libc}"
+        npm.unpack(f"{package or name}@{_checked(version, name)}", target, packaged.unused)
+        return any(target.glob(packaged.program))
+
+    with ThreadPoolExecutor() as pool:
+        found = list(pool.map(fetch, packaged.builds))
+    if not any(found):
+        spec = f"{packaged.package}@{manifest['version']}"
+        raise _failure(spec, f"it has no native program for Linux on {processor()}: choose a newer version")
+    return fetched
+
+
+def _publish(fetched: Path, target: Path) -> None:
+    try:
+        fetched.rename(target)
+    except OSError:
+        if not target.is_dir():  # otherwise another job's pod was quicker
+            raise
+
+
+def _checked(version: str, package: str) -> str:
+    if not _VERSION.fullmatch(version):
+        raise _failure(package, f"{version!r} is neither a version, such as 2.1.0, nor a tag")
+    return version
+
+
+def _failure(spec: str, cause: str) -> TrialError:
+    return TrialError("AgentInstallError", f"cannot fetch {spec} from the npm registry: {cause}")

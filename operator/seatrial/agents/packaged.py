@@ -1,0 +1,95 @@
+"""Agents whose makers publish a native program on npm. The prepare pod fetches it, and each trial gets a copy."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public
+from seatrial.protocol import mounts
+from seatrial.protocol.errors import TrialError
+
+if TYPE_CHECKING:
+    from seatrial.protocol.plan import Step
+
+SESSIONS = f"{AGENT_LOGS}/sessions"
+_NPM_PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
+# Outside /logs, since it holds MCP credentials, and outside /tmp, where Codex will not set itself up.
+_HOMES = "/var/tmp/seatrial-agent"
+_PREPARE = 'mkdir -p "$1" "$2" && if [ -d "$3" ]; then cp -RL "$3/." "$2"; fi'
+_FIND_MUSL = "test -e /etc/alpine-release || ldd --version 2>&1 | grep -q musl"
+
+
+def processor() -> str:
+    """This node's processor, by npm's name for it."""
+    machine = os.uname().machine
+    return _NPM_PROCESSORS.get(machine, machine)
+
+
+class PackagedAgent(Agent):
+    """A subclass names its package and provides `command`."""
+
+    package: ClassVar[str]
+    # The package's optional dependency that holds the program, by C library: glibc, musl, or static for either.
+    builds: ClassVar[dict[str, str]]
+    # A glob for the program in such a build, and the names of directories in it that no trial needs.
+    program: ClassVar[str]
+    unused: ClassVar[tuple[str, ...]] = ()
+    # The arguments that each of the job's kwargs stands for.
+    options: ClassVar[dict[str, list[str]]] = {}
+    writes_trajectory = False
+
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        kind, install = context.order["type"], context.order["install"]
+        if context.model is None or install is None:
+            raise TrialError("UnsupportedModelParametersError", f"{kind} needs a model")
+        if unknown := sorted(context.order["kwargs"].keys() - self.options.keys()):
+            mend = f"it has {', '.join(self.options)}, and takes its program's own flags in args"
+            raise TrialError("UnsupportedModelParametersError", f"{kind} has no option {unknown[0]} in kwargs: {mend}")
+        if self.prior_trajectory:
+            raise self.unsupported("a trajectory.json to continue from")
+        self.model = context.model
+        self.version = install["version"]
+        self._executable = ""
+        self._steps = 0
+
+    def command(self, home: str, web_tools: bool) -> tuple[list[str], dict[str, str]]:
+        """The program's arguments and variables for one step. `home` is an empty directory for its settings."""
+        raise NotImplementedError
+
+    def skills_directory(self, home: str) -> str:
+        return f"{home}/skills"
+
+    def setup(self) -> None:
+        libc = "static" if "static" in self.builds else self._image_libc()
+        build = Path(mounts.AGENT_INSTALL) / f"{processor()}-{libc}"
+        program = next(build.glob(self.program), None)
+        if program is None:
+            fetched = ", ".join(sorted(each.name for each in build.parent.iterdir()))
+            mend = "keep the job on one architecture with pod.nodeSelector"
+            raise self._cannot_run(f"it needs the build {build.name}, and the job has {fetched}: {mend}")
+        self._executable = f"{self.sandbox.share(build, 'agent')}/{program.relative_to(build)}"
+        self.sandbox.run(["mkdir", "-p", "-m", "1777", os.path.dirname(_HOMES), _HOMES], user="root")
+        tried = self.sandbox.run([self._executable, "--version"])
+        if tried.code:
+            output = (tried.stdout + tried.stderr).decode(errors="replace").strip()
+            raise self._cannot_run(f"its {build.name} build exited with code {tried.code}: {output[:500]}")
+
+    def act(self, step: Step, instruction: str, timeout: float | None) -> None:
+        self._steps += 1
+        home = f"{_HOMES}/{self._steps}"
+        skills = [self.skills_directory(home), self.context.plan["skills_dir"] or ""]
+        self.sandbox.run(["sh", "-c", _PREPARE, "sh", home, *skills])
+        arguments, env = self.command(home, web_tools=is_public(step))
+        order = self.context.order
+        for name, value in order["kwargs"].items():
+            arguments += [word.format(value) for word in self.options[name]]
+        self.converse([self._executable, *arguments, *order["args"]], env, instruction, timeout)
+
+    def _image_libc(self) -> str:
+        return "glibc" if self.sandbox.run(["sh", "-c", _FIND_MUSL]).code else "musl"
+
+    def _cannot_run(self, why: str) -> TrialError:
+        return TrialError("AgentSetupError", f"{self.context.order['type']} cannot run in this task's image: {why}")

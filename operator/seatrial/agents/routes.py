@@ -1,0 +1,113 @@
+"""Where a model's calls go, and which runner image an agent needs. The operator decides both before it makes a pod."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from seatrial.agents import BUILT_IN
+from seatrial.agents.prices import listed_prices
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.order import ModelRoute, Prices, Value
+
+if TYPE_CHECKING:
+    from seatrial.api.agents import ModelAccess
+    from seatrial.api.evaljob import Budget
+
+Protocol = Literal["anthropic", "openai"]
+
+
+class _Provider(NamedTuple):
+    protocol: Protocol
+    base_url: str | None
+
+
+_PROVIDERS = {
+    "anthropic": _Provider("anthropic", "https://api.anthropic.com"),
+    "openai": _Provider("openai", "https://api.openai.com/v1"),
+    "openrouter": _Provider("openai", "https://openrouter.ai/api/v1"),
+    "gemini": _Provider("openai", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    "hosted_vllm": _Provider("openai", None),
+}
+_SPOKEN: dict[str, Protocol] = {"claude-code": "anthropic", "codex": "openai"}
+
+
+def bare_model(model: str) -> str:
+    """The name that the server knows. Only a provider's prefix is dropped: Qwen/Qwen3-8B stays whole."""
+    prefix, slash, rest = model.partition("/")
+    return rest if slash and prefix in _PROVIDERS else model
+
+
+def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget: Budget) -> ModelRoute | None:
+    """`kind` is the agent's, or "judge". Raises TrialError for a route that could not work."""
+    if access is None or access.model is None or kind in ("oracle", "nop"):
+        return None
+    if key is None and access.base_url is None and kind != "judge" and kind not in _SPOKEN:
+        return None  # the agent has its own way to its model, or the name is only a label
+    provider = _PROVIDERS.get(provider_name(access.model, kind) or "")
+    protocol = access.protocol or _SPOKEN.get(kind) or (provider.protocol if provider else "openai")
+    if protocol != _SPOKEN.get(kind, protocol):
+        raise _unusable(f"{kind} speaks only the {_SPOKEN[kind]} protocol: remove `protocol`")
+    # A key must never go to a provider that was only guessed.
+    base_url = access.base_url or (provider.base_url if provider and provider.protocol == protocol else None)
+    if base_url is None:
+        raise _unusable(f"no {protocol}-compatible address is known for the model {access.model}: set baseUrl")
+    if key is None and access.base_url is None:
+        raise TrialError("AgentAuthenticationError", f"the model {access.model} needs a key: set apiKey.secretKeyRef")
+    route: ModelRoute = {
+        "model": access.model,
+        "other_models": access.other_models,
+        "protocol": protocol,
+        "base_url": base_url,
+        "key": key,
+        "prices": _stated_prices(access),
+    }
+    if access.ca_bundle:
+        route["ca_bundle"] = access.ca_bundle
+    unpriced = [model for model, prices in route_prices(route).items() if prices is None]
+    if unpriced and (budget.trial.usd or budget.job.usd):
+        raise _unusable(f"a budget in dollars needs the price of {unpriced[0]}: set prices, or budget in tokens")
+    return route
+
+
+def route_prices(route: ModelRoute) -> dict[str, Prices | None]:
+    """Each model that may be called, by the server's name for it."""
+    others = {name: listed_prices(name) or route["prices"] for name in map(bare_model, route["other_models"])}
+    main = bare_model(route["model"])
+    return others | {main: route["prices"] or listed_prices(main)}
+
+
+def runner_image(kind: str, image: str, harbor_image: str) -> str:
+    if kind in BUILT_IN:
+        return image
+    if not harbor_image:
+        mend = "Harbor's agents need the chart's Harbor runner image (`seatrial up --harbor` on the local cluster)"
+        raise unknown_agent(kind, BUILT_IN, mend)
+    return harbor_image
+
+
+def unknown_agent(kind: str, known: Iterable[str], mend: str) -> TrialError:
+    nearest = difflib.get_close_matches(kind, known)
+    guess = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
+    return TrialError("UnknownAgentError", f"there is no agent named {kind}.{guess} {mend}")
+
+
+def provider_name(model: str, kind: str) -> str | None:
+    prefix, slash, _ = model.partition("/")
+    if slash:
+        return prefix if prefix in _PROVIDERS else None
+    if model.startswith("claude-"):
+        return "anthropic"
+    return "openai" if re.match(r"gpt-|o\d|codex-", model) else _SPOKEN.get(kind)
+
+
+def _stated_prices(access: ModelAccess) -> Prices | None:
+    if (stated := access.prices) is None:
+        return None
+    return {"input": stated.input, "cached": stated.cached, "cache_write": stated.cache_write, "output": stated.output}
+
+
+def _unusable(message: str) -> TrialError:
+    return TrialError("UnsupportedModelParametersError", message)

@@ -1,0 +1,65 @@
+"""Writes agent/trajectory.json, in Harbor's Agent Trajectory Interchange Format (ATIF)."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+FILE_NAME = "trajectory.json"
+MAX_OWN_BYTES = 64 << 20
+_OUTPUT_TAIL_BYTES = 16 << 10
+_TOTALS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
+
+
+def step(source: str, message: str, **fields: Any) -> dict[str, Any]:
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return {"timestamp": now, "source": source, "message": message, **fields}
+
+
+def output_steps(log: Path) -> list[dict[str, Any]]:
+    """What stands for the run of an agent that called no model: the end of its output."""
+    if not _is_plain_file(log):
+        return []
+    with log.open("rb") as output:
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES))
+        tail = output.read()
+    # The cut may fall inside a secret, and a part of one would not be redacted.
+    if len(tail) == _OUTPUT_TAIL_BYTES:
+        tail = tail.partition(b"\n")[2]
+    return [step("agent", tail.decode(errors="replace"))]
+
+
+def is_valid(logs: Path) -> bool:
+    own = logs / FILE_NAME
+    if not _is_plain_file(own) or own.stat().st_size > MAX_OWN_BYTES:
+        return False
+    from seatrial.agents import atif
+
+    return atif.is_valid(own.read_bytes())
+
+
+def clear_way(path: Path) -> None:
+    """Renames whatever the sandbox left at a path that we are about to write, so that no link is followed."""
+    if os.path.lexists(path):
+        path.rename(f"{path}.rejected-{os.urandom(4).hex()}")
+
+
+def write(logs: Path, agent: dict[str, str], steps: list[dict[str, Any]]) -> None:
+    steps = steps or [step("system", "The agent did not start.")]
+    metrics = [each["metrics"] for each in steps if "metrics" in each]
+    known = [name for name in _TOTALS if metrics and all(name in each for each in metrics)]
+    totals = {f"total_{name}": sum(each[name] for each in metrics) for name in known}
+    document = {
+        "schema_version": "ATIF-v1.8",
+        "agent": agent,
+        "steps": [{"step_id": number, **each} for number, each in enumerate(steps, 1)],
+        "final_metrics": totals | {"total_steps": len(steps)},
+    }
+    logs.mkdir(parents=True, exist_ok=True)
+    clear_way(logs / FILE_NAME)
+    (logs / FILE_NAME).write_bytes(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+
+
+def _is_plain_file(path: Path) -> bool:
+    return not path.is_symlink() and path.is_file()

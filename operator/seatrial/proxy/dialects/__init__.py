@@ -1,0 +1,16 @@
+"""The inference APIs that the proxy carries, by protocol and by path below /v1."""
+
+from seatrial.proxy.dialects.base import Dialect
+from seatrial.proxy.dialects.chat import ChatCompletions
+from seatrial.proxy.dialects.messages import Messages
+from seatrial.proxy.dialects.responses import Responses
+
+__all__ = ["COUNT_TOKENS", "DIALECTS", "Dialect"]
+
+# Free, and missing from many compatible servers, so its answers are neither counted nor blamed.
+COUNT_TOKENS = "messages/count_tokens"
+
+DIALECTS: dict[str, dict[str, type[Dialect]]] = {
+    "anthropic": {"messages": Messages, COUNT_TOKENS: Messages},
+    "openai": {"chat/completions": ChatCompletions, "responses": Responses, "responses/compact": Responses},
+}

@@ -1,0 +1,80 @@
+"""OpenAI's Chat Completions API."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from seatrial.proxy.dialects.base import (
+    Dialect,
+    Heard,
+    Json,
+    Said,
+    ToolCall,
+    count,
+    heard_in,
+    mapping,
+    mappings,
+    string,
+    text_of,
+)
+from seatrial.proxy.ledger import Tokens
+
+
+class ChatCompletions(Dialect):
+    path = "chat/completions"
+
+    def __init__(self, request: Json) -> None:
+        # A stream carries token counts only when asked to.
+        options = mapping(request.get("stream_options"))
+        self._client_wants_usage = options.get("include_usage") is True
+        if request.get("stream"):
+            request = request | {"stream_options": options | {"include_usage": True}}
+        super().__init__(request)
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._calls: defaultdict[int, list[Json]] = defaultdict(list)
+
+    @staticmethod
+    def greeting(model: str) -> Json:
+        return {"model": model, "messages": [{"role": "user", "content": "Say OK."}]}
+
+    def heard(self) -> Iterator[Heard]:
+        for message in mappings(self.request.get("messages")):
+            if message.get("role") == "tool":
+                yield Heard("tool", text_of(message.get("content")), string(message.get("tool_call_id")))
+            yield from heard_in(message)
+
+    def take_event(self, event: Json) -> bool:
+        if event.get("error"):
+            self.error = event
+        self._take(event, "delta")
+        self.complete = self.complete or bool(self.stop_reason)
+        return self._client_wants_usage or bool(event.get("choices")) or not event.get("usage")
+
+    def take_end_mark(self) -> None:
+        self.complete = True
+
+    def take_whole(self, reply: Json) -> None:
+        self._take(reply, "message")
+
+    def _take(self, reply: Json, field: str) -> None:
+        self.usage = mapping(reply.get("usage")) or self.usage
+        for choice in mappings(reply.get("choices")):
+            if count(choice.get("index")) > 0:
+                continue
+            message = mapping(choice.get(field))
+            self.stop_reason = string(choice.get("finish_reason")) or self.stop_reason
+            self._text.append(text_of(message.get("content")))
+            self._reasoning.append(string(message.get("reasoning_content") or message.get("reasoning")))
+            for position, piece in enumerate(mappings(message.get("tool_calls"))):
+                self._calls[count(piece.get("index", position))].append(piece)
+
+    def said(self) -> Said:
+        calls = []
+        for pieces in self._calls.values():
+            functions = [mapping(piece.get("function")) for piece in pieces]
+            arguments = "".join(string(function.get("arguments")) for function in functions)
+            calls.append(ToolCall(string(pieces[0].get("id")), string(functions[0].get("name")), arguments))
+        return Said("".join(self._text), "".join(self._reasoning), calls)
+
+    def tokens(self) -> Tokens:
+        return self._openai_tokens("prompt_tokens", "completion_tokens")

@@ -1,0 +1,114 @@
+"""What happened on a line while it was open, and whether that was the agent's fault."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from seatrial.protocol.errors import AGENT_FAILURES, TrialError
+from seatrial.proxy.dialects import Dialect
+from seatrial.proxy.dialects.base import Json
+from seatrial.proxy.failures import Failure, Fault
+from seatrial.proxy.transcript import Transcript
+
+# A timeout is the provider's doing if its failures took this share of the agent's time.
+OUTAGE_SHARE = 0.1
+
+
+@dataclass(eq=False)
+class Call:
+    path: str
+    dialect: Dialect
+    headers: dict[str, str]
+    query: str = ""
+    began: float = field(default_factory=time.monotonic)
+    received_bytes: int = 0
+
+    @property
+    def model(self) -> str:
+        return str(self.dialect.request["model"])
+
+    def with_request(self, request: Json) -> "Call":
+        return Call(self.path, type(self.dialect)(request), self.headers, self.query)
+
+
+class Phase:
+    def __init__(self, public: bool) -> None:
+        self.public = public
+        self.transcript = Transcript()
+        self.over_budget: TrialError | None = None
+        self.in_flight: set[asyncio.Task[object]] = set()
+        self._began = self._ended = time.monotonic()
+        self._answered_in: type[Dialect] | None = None
+        self._refusal: str | None = None
+        self._last: tuple[Call, Failure] | None = None
+        self._outage: Failure | None = None
+        self._outage_began: float | None = None
+        self._outage_seconds = 0.0
+
+    def note_refusal(self, reason: str) -> None:
+        self._refusal = reason
+
+    def note(self, call: Call, failure: Failure | None) -> None:
+        self._last = (call, failure) if failure else None
+        if call.dialect.complete and not call.dialect.error:
+            self._answered_in = type(call.dialect)
+            self._end_outage(call.began)
+        elif failure and failure.fault is Fault.PROVIDER:
+            self._outage = failure
+            self._outage_began = self._outage_began or call.began
+
+    def note_unanswered(self, call: Call) -> None:
+        """The phase ended first. That is the usual way to time out, unless the server never answered at all."""
+        if self._answered_in is None and self._last is None and call.received_bytes == 0:
+            self._last = call, Failure("ApiResponseStalledError", "the model's server never answered", Fault.REPEAT)
+
+    def end(self) -> None:
+        self._ended = time.monotonic()
+        self._end_outage(self._ended)
+
+    def _end_outage(self, now: float) -> None:
+        if self._outage_began is not None:
+            self._outage_seconds += max(0.0, now - self._outage_began)
+            self._outage_began = None
+
+    async def blame(
+        self, own: TrialError | None, known_client: bool, send: Callable[[Call], Awaitable[Failure | None]]
+    ) -> TrialError | None:
+        """The error to record, given how the agent itself ended. `send` makes a call of our own."""
+        if own and own.kind not in AGENT_FAILURES and (self._answered_in or not known_client):
+            return own
+        if self.over_budget:
+            return self.over_budget
+        if known_client and self._answered_in and own is None:
+            return None
+        timed_out = own is not None and own.kind == "AgentTimeoutError"
+        if self._last:
+            call, failure = self._last
+            if await self._is_the_providers(call, failure, known_client, send):
+                return TrialError(failure.kind, failure.message)
+            if own and not timed_out and failure.fault is Fault.AGENT:
+                return TrialError(failure.kind, failure.message)
+        if timed_out and self._outage and self._outage_seconds > OUTAGE_SHARE * (self._ended - self._began):
+            lost = f"the agent timed out after losing {self._outage_seconds:.0f} seconds to failed calls"
+            return TrialError(self._outage.kind, f"{lost}; {self._outage.message}")
+        if known_client and self._refusal and not self._answered_in:
+            return TrialError("BadRequestError", f"the agent's requests were refused: {self._refusal}")
+        return own
+
+    async def _is_the_providers(
+        self, call: Call, failure: Failure, known_client: bool, send: Callable[[Call], Awaitable[Failure | None]]
+    ) -> bool:
+        if failure.fault in (Fault.PROVIDER, Fault.AGENT):
+            return failure.fault is Fault.PROVIDER
+        # Until a model has answered, nothing has told a known client what to do, so it has provoked nothing.
+        if known_client and not self._answered_in:
+            return True
+        dialect = self._answered_in or type(call.dialect)
+        control = await send(Call(dialect.path, dialect(dialect.greeting(call.model)), {}))
+        if control and control.fault is not Fault.AGENT:
+            return control.kind == failure.kind or failure.fault is Fault.REPEAT or not self._answered_in
+        if failure.fault is Fault.ASK:
+            return False
+        again = await send(call.with_request(call.dialect.request))
+        return again is None or again.kind != failure.kind

@@ -1,0 +1,81 @@
+"""Which requests the proxy refuses to forward."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from seatrial.proxy.dialects.base import Json, mapping, mappings, string
+
+# Tools that the client runs itself. Any other kind runs at the provider, which has a network.
+_CLIENT_TOOL = re.compile(
+    r"custom|function|namespace|local_shell|apply_patch|computer\w*|tool_search\w*|(bash|text_editor|memory)_\d+"
+)
+_REACHING_FIELDS = {
+    "mcp_servers",
+    "container",
+    "web_search_options",
+    "search_parameters",
+    "enable_search",
+    "plugins",
+    "prompt",  # a stored prompt brings its own tools
+    "extra_body",
+}
+_ADDRESS_FIELDS = {"url", "image_url", "file_url", "video_url", "audio_url", "file_data", "file_uri", "file_id"}
+# These hold the caller's own data, which no server acts on.
+_OPAQUE_FIELDS = {"input_schema", "output_schema", "parameters", "schema", "input_examples", "metadata", "arguments"}
+_HISTORY_FIELDS = {"citations", "annotations", "action"}
+# Gateways such as LiteLLM's obey these, and would send the key elsewhere.
+_REDIRECTING_FIELDS = {"api_base", "base_url"}
+_ADDRESS = re.compile(r"\s*(?!data:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
+
+
+def refusal(request: Json, models: Collection[str], public: bool) -> str | None:
+    # Some servers match keys whatever their case.
+    if odd := [key for key in request if key != key.casefold() or key in _REDIRECTING_FIELDS]:
+        return f"the field {odd[0][:80]} is not forwarded"
+    for model in _models_named(request):
+        if not isinstance(model, str) or model not in models:
+            return f"the model {str(model)[:80]} is not one of this job's: {', '.join(models)}"
+    if request.get("background"):
+        return "background responses are not forwarded, since their tokens cannot be counted"
+    if not public and (reach := next(_reaches(request), None)):
+        return f"{reach[:120]} would reach beyond this task's network policy"
+    return None
+
+
+def _models_named(request: Json) -> Iterator[Any]:
+    yield request.get("model")
+    for field in ("models", "fallbacks"):
+        others = request.get(field) or []
+        for other in others if isinstance(others, list) else [others]:
+            yield other.get("model") if isinstance(other, dict) else other
+    yield from (tool["model"] for tool in mappings(request.get("tools")) if "model" in tool)
+
+
+def _reaches(request: Json) -> Iterator[str]:
+    yield from (f"the field {key}" for key in _REACHING_FIELDS if request.get(key) not in (None, False, []))
+    pending: list[Any] = [request]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += node
+        for key, value in mapping(node).items():
+            field = key.casefold()
+            if field in _OPAQUE_FIELDS | _HISTORY_FIELDS or (field == "input" and node.get("type") == "tool_use"):
+                continue
+            if field == "tools":
+                yield from (f"the provider's tool {kind}" for kind in _hosted_tools(value))
+            if field in _ADDRESS_FIELDS and _ADDRESS.match(string(value)):
+                yield "content given by URL"
+            if isinstance(value, dict | list):
+                pending.append(value)
+
+
+def _hosted_tools(tools: Any) -> Iterator[str]:
+    for tool in mappings(tools):
+        kinds = [str(value) for key, value in tool.items() if key.casefold() == "type" and value is not None]
+        if kinds == ["shell"] and mapping(tool.get("environment")).get("type", "local") == "local":
+            continue
+        yield from (kind for kind in kinds if not _CLIENT_TOOL.fullmatch(kind))
+        if not kinds and "name" not in tool and "function" not in tool:
+            yield ", ".join(tool)

@@ -1,0 +1,86 @@
+"""The proxy's listener. It runs on a thread of its own, since the runner is not asynchronous."""
+
+import asyncio
+import hmac
+import logging
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from seatrial.protocol.order import Limits, ModelRoute
+from seatrial.protocol.report import Usage
+from seatrial.proxy.ledger import Ledger
+from seatrial.proxy.line import ModelLine, error_response
+from seatrial.proxy.upstream import Tunnel, Upstream
+
+MAX_REQUEST_BYTES = 32 << 20
+
+_T = TypeVar("_T")
+
+
+class ModelProxy:
+    """Binds at once, so make it before any task code runs. `spent` is what the trial's earlier pods used."""
+
+    def __init__(
+        self, tunnel: Tunnel, limits: Limits, spent: Usage | None = None, on_usage: Callable[[], object] | None = None
+    ) -> None:
+        self._tunnel = tunnel
+        self._ledger = Ledger(limits, spent)
+        self._on_usage = on_usage
+        self._lines: list[ModelLine] = []
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
+        self._server = self._wait(self._listen())
+
+    def line(self, route: ModelRoute, key: str | None) -> ModelLine:
+        return self._wait(self._add_line(route, key))
+
+    def usage(self) -> Usage:
+        return self._ledger.usage
+
+    def stop_spending(self, reason: str) -> None:
+        self._ledger.job_limit = reason
+
+    def close(self) -> None:
+        if self._loop.is_running():
+            self._wait(self._shut_down())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _wait(self, work: Coroutine[Any, Any, _T]) -> _T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _listen(self) -> web.AppRunner:
+        application = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        application.router.add_route("*", "/{path:.*}", self._serve)
+        # What the sandbox sends must not be able to fill the runner's log.
+        logging.getLogger("aiohttp.server").addFilter(_first_few())
+        server = web.AppRunner(application, access_log=None, shutdown_timeout=0.1, auto_decompress=False)
+        await server.setup()
+        await web.TCPSite(server, "127.0.0.1", 0).start()
+        return server
+
+    async def _add_line(self, route: ModelRoute, key: str | None) -> ModelLine:
+        origin = f"http://127.0.0.1:{self._server.addresses[0][1]}"
+        line = ModelLine(route, Upstream(route, key, self._tunnel), origin, self._ledger, self._on_usage)
+        self._lines.append(line)
+        return line
+
+    async def _serve(self, request: web.Request) -> web.StreamResponse:
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        offered = [key.encode(errors="replace") for key in (bearer, request.headers.get("x-api-key", ""))]
+        for line in self._lines:
+            if any(hmac.compare_digest(key, line.placeholder.encode()) for key in offered):
+                return await line.serve(request)
+        return error_response(401, "authentication_error", "send the key from this phase's environment")
+
+    async def _shut_down(self) -> None:
+        await self._server.cleanup()
+        for line in self._lines:
+            await line.upstream.session.close()
+
+
+def _first_few() -> Callable[[logging.LogRecord], bool]:
+    allowed = iter([True] * 5)
+    return lambda _: next(allowed, False)

@@ -1,0 +1,75 @@
+"""Turns the calls of one phase into ATIF steps.
+
+The record is made outside the sandbox as the calls pass, so it needs no agent's log format, and it is there
+however the agent ends.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+from seatrial.agents import trajectory
+from seatrial.proxy.dialects.base import Heard, Json, Said, ToolCall, parse_object
+from seatrial.proxy.ledger import Tokens
+
+MAX_CHARACTERS = 32 << 20
+# What an entry costs to hold, whatever its text.
+_ENTRY_CHARACTERS = 200
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.steps: list[Json] = []
+        self._room = MAX_CHARACTERS
+        self._seen: Counter[int] = Counter()
+        self._awaiting_result: dict[str, Json] = {}
+
+    def hear(self, parts: Iterable[Heard]) -> None:
+        """Each request repeats the conversation, so only what is new in it is kept."""
+        occurrences: Counter[int] = Counter()
+        new = []
+        for part in parts:
+            key = hash(part)
+            occurrences[key] += 1
+            if occurrences[key] <= self._seen[key] or not self._fits(len(part.text)):
+                continue
+            self._seen[key] += 1
+            if part.source != "tool":
+                new.append(part)
+            elif asking := self._awaiting_result.pop(part.call_id, None):
+                results = asking.setdefault("observation", {"results": []})["results"]
+                results.append({"source_call_id": part.call_id, "content": part.text})
+        for source, group in groupby(new, key=lambda part: part.source):
+            self.steps.append(trajectory.step(source, "\n".join(part.text for part in group)))
+
+    def say(self, said: Said, model: str, tokens: Tokens | None, cost: float | None, cut_short: bool) -> None:
+        if not self._fits(len(str(said))):
+            return
+        step = trajectory.step("agent", said.text, model_name=model, llm_call_count=1)
+        if said.reasoning:
+            step["reasoning_content"] = said.reasoning
+        if said.calls:
+            step["tool_calls"] = [_tool_call(call) for call in said.calls]
+            self._awaiting_result |= {call.id: step for call in said.calls}
+        if tokens:
+            counts = {"prompt_tokens": tokens.input, "completion_tokens": tokens.output, "cached_tokens": tokens.cached}
+            step["metrics"] = counts | ({} if cost is None else {"cost_usd": cost})
+        if cut_short:
+            step["extra"] = {"cut_short": True}
+        self.steps.append(step)
+
+    def _fits(self, characters: int) -> bool:
+        if self._room < 0:
+            return False
+        self._room -= characters + _ENTRY_CHARACTERS
+        if self._room < 0:
+            self.steps.append(trajectory.step("system", "The conversation went on, past the most that is recorded."))
+        return self._room >= 0
+
+
+def _tool_call(call: ToolCall) -> Json:
+    arguments: Any = parse_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
+    if not isinstance(arguments, dict):
+        arguments = {"input": call.arguments} if call.arguments else {}
+    return {"tool_call_id": call.id, "function_name": call.name, "arguments": arguments}

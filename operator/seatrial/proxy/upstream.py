@@ -1,0 +1,226 @@
+"""Sends one call to the provider, with the key, and passes the reply on as it arrives."""
+
+import asyncio
+import contextlib
+import json
+import re
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from aiohttp.client_proto import ResponseHandler
+from yarl import URL
+
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.order import ModelRoute
+from seatrial.proxy import failures
+from seatrial.proxy.dialects.base import parse_object
+from seatrial.proxy.failures import Failure, Fault
+from seatrial.proxy.phase import Call
+
+Tunnel = Callable[[str, int], socket.socket]
+
+MAX_REPLY_BYTES = 256 << 20
+_CONNECT_SECONDS = 30
+_STREAM_SILENCE_SECONDS = 600
+_WHOLE_REPLY_SECONDS = 3600
+# A shorter key is a placeholder such as EMPTY, and hiding it would damage replies.
+_SHORTEST_SECRET = 8
+_HIDDEN = b"[REDACTED]"
+# Providers quote a wrong key with its middle starred out.
+_MASKED_KEY = re.compile(rb"[\w-]{0,24}\*{4,}[\w-]*")
+_REPLY_HEADERS = (
+    "content-type",
+    "retry-after",
+    "retry-after-ms",
+    "x-should-retry",
+    "request-id",
+    "x-request-id",
+    "x-codex-turn-state",
+)
+
+
+class Client:
+    """The sandbox's end of a call. It may hang up at any time: the reply is still read, to count its tokens."""
+
+    def __init__(self, request: web.Request | None) -> None:
+        self._request = request
+        self.response: web.StreamResponse | None = None
+
+    def reply(self, status: int, headers: dict[str, str], body: bytes) -> None:
+        self.response = web.Response(status=status, headers=headers, body=body)
+
+    async def open_stream(self, headers: dict[str, str]) -> None:
+        self.response = web.StreamResponse(headers=headers)
+        if self._request:
+            with contextlib.suppress(ConnectionError):
+                await self.response.prepare(self._request)
+
+    async def write(self, data: bytes) -> None:
+        if self.response is not None and self._request and self._request.transport and data:
+            with contextlib.suppress(ConnectionError):
+                await self.response.write(data)
+
+    def break_off(self) -> None:
+        if self._request and self._request.transport:
+            self._request.transport.close()
+
+
+class _TunnelConnector(aiohttp.BaseConnector):
+    """The runner resolves no names: the gateway connects, and TLS runs through it from end to end."""
+
+    def __init__(self, tunnel: Tunnel, tls: ssl.SSLContext | None) -> None:
+        super().__init__(force_close=True, limit=0)
+        self._tunnel = tunnel
+        self._tls = tls
+
+    async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:
+        host = req.url.raw_host or ""
+        connected = await asyncio.to_thread(self._tunnel, host, req.url.port or 0)
+        _, protocol = await self._loop.create_connection(
+            self._factory, sock=connected, ssl=self._tls, server_hostname=host if self._tls else None
+        )
+        return protocol
+
+
+class Upstream:
+    def __init__(self, route: ModelRoute, key: str | None, tunnel: Tunnel) -> None:
+        self._root = api_root(route)
+        self._key = _usable_key(key)
+        self._headers = {"content-type": "application/json"} | self._credentials(route["protocol"])
+        self._defaults = {"anthropic-version": "2023-06-01"} if route["protocol"] == "anthropic" else {}
+        connector = _TunnelConnector(tunnel, _tls_context(route) if self._root.scheme == "https" else None)
+        self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+    def _credentials(self, protocol: str) -> dict[str, str]:
+        if not self._key:
+            return {}
+        bearer = {"authorization": f"Bearer {self._key}"}
+        if protocol == "openai":
+            return bearer
+        # Compatible servers differ on which header they read.
+        return {"x-api-key": self._key} | ({} if self._root.host == "api.anthropic.com" else bearer)
+
+    async def exchange(self, call: Call, client: Client) -> Failure | None:
+        silence = _STREAM_SILENCE_SECONDS if call.dialect.request.get("stream") else _WHOLE_REPLY_SECONDS
+        connected = False
+        try:
+            async with self.session.post(
+                (self._root / call.path).with_query(call.query or self._root.query),
+                data=json.dumps(call.dialect.request).encode(),
+                headers=self._defaults | call.headers | self._headers,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence),
+            ) as reply:
+                connected = True
+                if reply.status == 200 and reply.content_type == "text/event-stream":
+                    return await self._relay_stream(call, reply, client)
+                return await self._relay_whole(call, reply, client)
+        except aiohttp.SocketTimeoutError:
+            message = f"the model's server was silent for {silence} seconds"
+            return Failure("ApiResponseStalledError", message, Fault.PROVIDER)
+        except TrialError as error:
+            return Failure(error.kind, error.message, Fault.PROVIDER)
+        except (aiohttp.ClientError, OSError) as error:
+            if call.dialect.complete:
+                return None
+            # The repr of some of aiohttp's errors holds the request's headers.
+            cause = self._hide(str(error).encode()).decode()[:300] or type(error).__name__
+            if connected:
+                return Failure("ApiConnectionClosedError", f"the model's reply broke off: {cause}", Fault.PROVIDER)
+            return Failure("ApiConnectionError", f"no answer from {self._root.origin()}: {cause}", Fault.PROVIDER)
+
+    async def _relay_whole(self, call: Call, reply: aiohttp.ClientResponse, client: Client) -> Failure | None:
+        received = bytearray()
+        while chunk := await _next_chunk(call, reply):
+            received += chunk
+        body = self._hide(bytes(received))
+        if reply.status in (401, 403):
+            body = _MASKED_KEY.sub(_HIDDEN, body)
+        client.reply(reply.status, self._passed_headers(reply), body)
+        if reply.status != 200:
+            return failures.of_status(reply.status, body.decode(errors="replace"))
+        if (document := parse_object(body)) is None:
+            message = f"{self._root.origin()} answered with {reply.content_type}, not a model's reply: check baseUrl"
+            return Failure("UnknownApiError", message, Fault.PROVIDER)
+        if document.get("error"):
+            call.dialect.error = document
+        call.dialect.take_whole(document)
+        call.dialect.complete = True
+        return _ending(call)
+
+    async def _relay_stream(self, call: Call, reply: aiohttp.ClientResponse, client: Client) -> Failure | None:
+        await client.open_stream(self._passed_headers(reply))
+        pending = bytearray()
+        # Only whole lines go on, so that the key cannot slip through in two halves.
+        while chunk := await _next_chunk(call, reply):
+            whole, newline, rest = chunk.rpartition(b"\n")
+            if newline:
+                await client.write(self._read_events(call, bytes(pending) + whole + newline))
+                pending.clear()
+            pending += rest
+        await client.write(self._read_events(call, bytes(pending)))
+        return _ending(call)
+
+    def _read_events(self, call: Call, lines: bytes) -> bytes:
+        passed = []
+        for line in self._hide(lines).splitlines(keepends=True):
+            data = line[5:].strip() if line.startswith(b"data:") else b""
+            if data == b"[DONE]":
+                call.dialect.take_end_mark()
+            elif data and (event := parse_object(data)) and not call.dialect.take_event(event):
+                continue
+            passed.append(line)
+        return b"".join(passed)
+
+    def _passed_headers(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
+        present = (name for name in _REPLY_HEADERS if name in reply.headers)
+        return {name: self._hide(reply.headers[name].encode(errors="replace")).decode() for name in present}
+
+    def _hide(self, data: bytes) -> bytes:
+        if len(self._key) < _SHORTEST_SECRET:
+            return data
+        return data.replace(self._key.encode(), _HIDDEN).replace(json.dumps(self._key)[1:-1].encode(), _HIDDEN)
+
+
+def api_root(route: ModelRoute) -> URL:
+    """Anthropic's clients leave /v1 out of a base URL and OpenAI's put it in. Users write both."""
+    base = URL(route["base_url"])
+    path = base.path.rstrip("/")
+    if not path or (route["protocol"] == "anthropic" and not path.endswith("/v1")):
+        path += "/v1"
+    return base.with_path(path).with_query(base.query)
+
+
+def _usable_key(key: str | None) -> str:
+    """A Secret made from a file or with `echo` carries a line end, and perhaps a byte-order mark."""
+    key = (key or "").removeprefix("\ufeff").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise TrialError("AgentAuthenticationError", "the model's key is not one line of plain text: mend its Secret")
+    return key
+
+
+def _tls_context(route: ModelRoute) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cadata=route.get("ca_bundle"))
+    except (ssl.SSLError, TypeError) as error:
+        raise TrialError("UnsupportedModelParametersError", f"caBundle is not PEM certificates: {error}") from error
+
+
+async def _next_chunk(call: Call, reply: aiohttp.ClientResponse) -> bytes:
+    chunk = await reply.content.readany()
+    call.received_bytes += len(chunk)
+    if call.received_bytes > MAX_REPLY_BYTES:
+        raise aiohttp.ClientPayloadError(f"it passed {MAX_REPLY_BYTES >> 20} MiB")
+    return chunk
+
+
+def _ending(call: Call) -> Failure | None:
+    if call.dialect.error:
+        return failures.of_error_event(call.dialect.error)
+    if not call.dialect.complete:
+        return Failure("ApiConnectionClosedError", "the model's stream ended before its reply did", Fault.PROVIDER)
+    return failures.of_stop_reason(call.dialect.stop_reason)

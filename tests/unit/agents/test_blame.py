@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from seatrial.protocol.errors import AGENT_FAILURES, TrialError
+from seatrial.proxy import failures, line
+from tests.support.model_server import MISSING_MODEL
+
+EXITED = TrialError("NonZeroAgentExitCodeError", "exit 1")
+TIMED_OUT = TrialError("AgentTimeoutError", "too slow")
+
+
+def blamed(made, prompts, own=EXITED, known_client=False):
+    with made.line.phase(public=True) as phase:
+        for prompt in prompts:
+            made.ask(prompt, stream=True)
+    error = made.line.blame(phase, own, known_client)
+    return error and error.kind
+
+
+@pytest.mark.parametrize("path", ["messages", "chat/completions", "responses"])
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        ("429", "ApiRateLimitError"),
+        ("529", "ApiOverloadedError"),
+        ("stream-error", "ApiOverloadedError"),
+        ("broken", "ApiConnectionClosedError"),
+        ("500*1", "ApiInternalServerError"),
+    ],
+)
+def test_the_providers_failures_are_never_the_agents(bench, path, fault, kind):
+    assert blamed(bench(path), ["Hello", f"FAULT: {fault}"]) == kind
+    assert kind not in AGENT_FAILURES
+
+
+@pytest.mark.parametrize("own", [None, TIMED_OUT])
+def test_a_script_that_swallows_a_rate_limit_is_not_scored(bench, own):
+    assert blamed(bench(), ["Hello", "FAULT: 429"], own) == "ApiRateLimitError"
+
+
+def test_a_broken_stream_looks_broken_to_the_client(bench):
+    made = bench()
+    with made.line.phase(public=True):
+        assert made.ask("FAULT: broken", stream=True) == (200, None)
+
+
+def test_a_failure_that_the_agent_got_past_does_not_count(bench):
+    assert blamed(bench(), ["FAULT: 429", "Hello"], None) is None
+    assert blamed(bench(), ["FAULT: 429", "Hello"]) == EXITED.kind
+
+
+def test_a_timeout_that_went_on_rate_limits_is_the_providers(bench):
+    assert blamed(bench(), ["FAULT: 429"] * 10 + ["Hello"], TIMED_OUT) == "ApiRateLimitError"
+
+
+@pytest.mark.parametrize("fault", ["400", "404", "500"])
+@pytest.mark.parametrize(("earlier", "known_client"), [([], False), (["Hello"], False), (["Hello"], True)])
+def test_an_agent_cannot_provoke_an_error(bench, fault, earlier, known_client):
+    assert blamed(bench(), [*earlier, f"FAULT: {fault}"], known_client=known_client) == EXITED.kind
+
+
+def test_a_known_client_that_the_server_never_accepts_is_an_error(bench):
+    assert blamed(bench(), ["FAULT: 400"], known_client=True) == "BadRequestError"
+
+
+def test_a_prompt_that_is_too_long_is_the_agents_failure(bench):
+    assert blamed(bench(), ["Hello", "FAULT: long"]) == "ContextWindowExceededError"
+
+
+def test_a_forfeit_stays_a_forfeit(bench):
+    assert blamed(bench(), ["FAULT: 429"], TrialError("SandboxExitedError", "")) == "SandboxExitedError"
+
+
+@pytest.mark.parametrize("known_client", [False, True])
+def test_a_wrong_key_or_model_is_named(bench, known_client):
+    assert blamed(bench(key="sk-wrong-key"), ["Hello"], known_client=known_client) == "AgentAuthenticationError"
+    assert blamed(bench(model=MISSING_MODEL), ["Hello"], known_client=known_client) == "ModelNotFoundError"
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [(ConnectionRefusedError(), "ApiConnectionError"), (TrialError("GatewayUnreachableError", ""), None)],
+)
+def test_a_server_that_cannot_be_reached_is_an_error(bench, error, kind):
+    def tunnel(host, port):
+        raise error
+
+    assert blamed(bench(tunnel=tunnel), ["Hello"]) == (kind or error.kind)
+
+
+@pytest.mark.parametrize(("earlier", "kind"), [(0, "ApiResponseStalledError"), (1, "AgentTimeoutError")])
+def test_a_timeout_in_the_middle_of_a_call(bench, monkeypatch, earlier, kind):
+    monkeypatch.setattr(line, "_GRACE_SECONDS", 0.01)
+    made = bench()
+    with made.line.phase(public=True) as phase:
+        for _ in range(earlier):
+            made.ask()
+        with made.sending(made.request("FAULT: hang")):
+            while len(made.server.calls) == earlier:
+                pass
+    assert made.line.blame(phase, TIMED_OUT, known_client=True).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (429, {"code": "insufficient_quota"}, "ApiUsageLimitError"),
+        (400, {"message": "Your credit balance is too low"}, "ApiUsageLimitError"),
+        (400, {"code": "context_length_exceeded"}, "ContextWindowExceededError"),
+        (400, {"message": "This model's maximum context length is 4096 tokens"}, "ContextWindowExceededError"),
+        (400, {"message": "API key not valid"}, "AgentAuthenticationError"),
+        (403, {}, "PermissionDeniedError"),
+        (404, {"message": "Not Found"}, "ApiProviderResourceNotFoundError"),
+        (302, {}, "UnknownApiError"),
+    ],
+)
+def test_answers_are_classed(status, error, kind):
+    assert failures.of_status(status, json.dumps({"error": error})).kind == kind

@@ -1,0 +1,72 @@
+"""With the real npm, against small made-up packages."""
+
+import base64
+import hashlib
+import io
+import json
+import tarfile
+import threading
+
+import pytest
+
+from seatrial.agents.install import install_agent
+from seatrial.agents.packaged import processor
+from seatrial.api.agents import Agent
+from seatrial.protocol.errors import TrialError
+from tests.support.model_registry import registry
+
+LINUX = f"linux-{processor()}"
+
+
+def publish(directory, version, files, **fields):
+    manifest = {"name": "@openai/codex", "version": version, **fields}
+    with tarfile.open(path := directory / f"{version}.tgz", "w:gz") as archive:
+        for name, text in {"package.json": json.dumps(manifest), **files}.items():
+            member = tarfile.TarInfo(f"package/{name}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    digest = base64.b64encode(hashlib.sha512(path.read_bytes()).digest()).decode()
+    path.with_suffix(".json").write_text(json.dumps(manifest | {"dist": {"integrity": f"sha512-{digest}"}}))
+    return path
+
+
+@pytest.fixture
+def served(tmp_path):
+    builds = {f"@openai/codex-{LINUX}": f"npm:@openai/codex@1.2.3-{LINUX}"}
+    publish(tmp_path, "1.2.3", {}, optionalDependencies=builds)
+    publish(tmp_path, "0.1.0", {})
+    with registry(tmp_path) as server:
+        server.build = publish(tmp_path, f"1.2.3-{LINUX}", {"vendor/t/bin/codex": "real", "vendor/t/voice/big": ""})
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def install(served, store, version=None):
+    return install_agent(Agent(name="codex", model="m", version=version), store, served.url)
+
+
+def test_a_version_is_fetched_once(served, tmp_path):
+    found = install(served, store := tmp_path / "store")
+    assert found["version"] == "1.2.3"
+    vendor = store / found["directory"] / f"{processor()}-static/vendor"
+    assert [(path.read_text(), path.stat().st_mode & 0o777) for path in vendor.glob("*/*/*")] == [("real", 0o755)]
+    served.requests.clear()
+    assert (install(served, store, "1.2.3"), served.requests) == (found, [])
+
+
+def test_a_download_that_differs_from_its_digest_is_refused(served, tmp_path):
+    served.build.write_bytes(publish(tmp_path, "9.9.9-x", {"vendor/t/bin/codex": "altered"}).read_bytes())
+    with pytest.raises(TrialError, match="EINTEGRITY"):
+        install(served, store := tmp_path / "store")
+    assert list((store / "agents").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("version", "cause"),
+    [("7.0.0", r"codex@7\.0\.0"), ("0.1.0", "no native program"), ("../x", "neither"), ("git+ssh://a/b", "neither")],
+)
+def test_a_version_that_cannot_be_had_is_named(served, tmp_path, version, cause):
+    with pytest.raises(TrialError, match=cause):
+        install(served, tmp_path / "store", version)
