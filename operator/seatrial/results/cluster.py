@@ -8,12 +8,13 @@ import msgspec
 
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialPhase
+from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.client.store import RemoteStore
 from seatrial.protocol import names
 from seatrial.results import stored
 from seatrial.results.records import Fault, JobRecord, NotFound, Retry, Spent, StepRecord, TrialRecord
-from seatrial.results.sources import newest_first
+from seatrial.results.sources import newest_first, unreadable
 from seatrial.store import layout
 from seatrial.store.files import Entry
 
@@ -93,7 +94,7 @@ class ClusterSource:
         directories = self._directories()
         live = self.live_jobs()
         known = {job.id for job in live}
-        return newest_first(live + [self._deleted_job(entry) for entry in directories if entry.name not in known])
+        return newest_first(live + [self._listed(entry) for entry in directories if entry.name not in known])
 
     def job(self, name: str) -> JobRecord:
         """A name that no EvalJob has now means the last deleted job that had it."""
@@ -130,6 +131,12 @@ class ClusterSource:
             return [entry for entry in self.files.list(layout.JOBS) if entry.kind == "directory"]
         except FileNotFoundError:
             return []
+
+    def _listed(self, entry: Entry) -> JobRecord:
+        try:
+            return self._deleted_job(entry)
+        except (ClusterError, FileNotFoundError) as error:
+            return unreadable(entry.name, f"{layout.JOBS}/{entry.name}", error)
 
     def _deleted_job(self, entry: Entry) -> JobRecord:
         if entry not in self._deleted:

@@ -1,7 +1,6 @@
 """A trial's result.json, ours or Harbor's, read into a record."""
 
 from datetime import datetime
-from typing import Any
 
 import msgspec
 
@@ -156,7 +155,7 @@ def finished_trial(name: str, result: Result) -> TrialRecord:
     seconds: dict[str, float] = {}
     for stage in result.stages:
         for phase, start, end in stage.timings():
-            seconds[phase] = seconds.get(phase, 0) + end.timestamp() - start.timestamp()
+            seconds[phase] = round(seconds.get(phase, 0) + end.timestamp() - start.timestamp(), 3)
     cancelled = outcome.error is not None and outcome.error.type == "CancelledError"
     return TrialRecord(
         name=name,
@@ -225,12 +224,12 @@ def _spent(result: Result) -> Spent | None:
     parts = [stage.agent_result for stage in stages if stage.agent_result and stage.agent_result != _NO_TOKENS]
     if not parts:
         return None
-    costs: list[Any] = [part.cost_usd for part in parts]
+    costs = [part.cost_usd for part in parts if part.cost_usd is not None]
     return Spent(
         sum(part.n_input_tokens or 0 for part in parts),
         sum(part.n_cache_tokens or 0 for part in parts),
         sum(part.n_output_tokens or 0 for part in parts),
-        None if None in costs else sum(costs),
+        sum(costs) if len(costs) == len(parts) else None,
     )
 
 

@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from seatrial.client.errors import ClusterError
+from seatrial.results.records import NotFound
 from seatrial.results.sources import Source
 from seatrial.viewer.cache import in_background
 from seatrial.viewer.library import Library
@@ -105,7 +106,7 @@ def _handler(library: Library, page: Page) -> Callable[[web.Request], Awaitable[
 def _answer(page: Page, visit: Visit) -> tuple[int, str | Download]:
     try:
         return 200, page(visit)
-    except (LookupError, FileNotFoundError) as error:
+    except (NotFound, FileNotFoundError) as error:
         return 404, visit.render("error", heading="Not found", cause=str(error))
     except ValueError as error:
         return 422, visit.render("error", heading="This cannot be shown", cause=str(error))

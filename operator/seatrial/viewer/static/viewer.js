@@ -73,6 +73,7 @@ async function refresh(main) {
     const response = await fetch(location.href);
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!response.ok) throw new Error(fresh.querySelector("#failure p")?.textContent ?? response.statusText);
+    if (main.querySelector("#failure")) return location.reload();
     update(main, fresh.querySelector("main"));
     stale.hidden = true;
   } catch (error) {

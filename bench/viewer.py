@@ -1,0 +1,57 @@
+"""The viewer in Chromium, and the statistics behind it. The jobs are written as files; none of them ran."""
+
+import tempfile
+from pathlib import Path
+
+from bench.timing import median_seconds, timed
+from seatrial.results.records import scores
+from seatrial.results.sources import DirectorySource
+from seatrial.results.statistics import result_rows
+from tests.support.browser import chromium, viewer, watched_page
+from tests.support.jobs import result, write_job
+
+LOG_LINE = b"one line of an agent's output, of about the length that such lines have\n"
+LOG_BYTES = 2**30
+
+
+def measure():
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        for trials in (200, 20_000):
+            root = Path(scratch, str(trials))
+            results = (
+                result(f"task-{n // 20}", n % 3 % 2, agent=f"agent-{n % 4}", model="provider/model", cost=0.1)
+                for n in range(trials)
+            )
+            write_job(root / "job", list(results))
+            yield from _opening(browser, root, f"A job of {trials:,} trials in a directory")
+        yield _statistics(root)
+        yield _log(browser, Path(scratch, "200"))
+
+
+def _opening(browser, root, label):
+    with viewer(root) as address, watched_page(browser, address) as page:
+        page.goto("/static/icon.svg")
+
+        def open_job():
+            page.goto("/jobs/job")
+            page.wait_for_selector("#charts")
+
+        yield f"{label}: the whole page, asked for as the viewer starts", f"{timed(open_job):.2f} s"
+        yield f"{label}: the whole page after that", f"{median_seconds(open_job):.2f} s"
+        listing = median_seconds(lambda: page.goto("/jobs/job/trials?page=last"))
+        yield f"{label}: a page of its trials", f"{listing:.2f} s"
+
+
+def _statistics(root):
+    source = DirectorySource(root)
+    finished = scores(source.trials(source.job("job")))
+    return f"Result rows for {len(finished):,} trials", f"{median_seconds(lambda: result_rows(finished)) * 1000:.0f} ms"
+
+
+def _log(browser, root):
+    with (root / "job/t0/trial.log").open("wb") as log:
+        log.seek(LOG_BYTES)
+        log.write(LOG_LINE * 4000)
+    with viewer(root) as address, watched_page(browser, address) as page:
+        seconds = median_seconds(lambda: page.goto("/jobs/job/trials/t0/files?path=trial.log&page=last"))
+    return "The last page of a 1 GiB log", f"{seconds:.2f} s"
