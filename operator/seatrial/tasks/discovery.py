@@ -21,7 +21,11 @@ _SIGNS_OF_A_TASK = (
 
 
 def discover(
-    root: Path, include: Sequence[str] = (), exclude: Sequence[str] = (), limit: int | None = None
+    root: Path,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    limit: int | None = None,
+    confined: bool = True,
 ) -> list[Path]:
     """The root itself if it is a task, or else its children that are, in order of name. Broken tasks are included."""
     if not root.is_dir():
@@ -30,7 +34,15 @@ def discover(
     if not children and not _is_task(root):
         raise invalid(root.name, _why_empty(root))
     found = {directory.name: directory for directory in children or [root]}
-    return [found[name] for name in select(list(found), include, exclude, limit)]
+    tasks = [found[name] for name in select(list(found), include, exclude, limit)]
+    return [inside(root, task) for task in tasks] if confined else tasks
+
+
+def inside(root: Path, task: Path) -> Path:
+    """The task, unless it is a link out of its source."""
+    if task.is_symlink() and not task.resolve().is_relative_to(root.resolve()):
+        raise invalid(task.name, "this link leads out of the task's source; put the task itself there")
+    return task
 
 
 def select(
@@ -58,11 +70,7 @@ def _is_task(directory: Path) -> bool:
 
 def _tasks_in(root: Path) -> list[Path]:
     children = [root / name for name in sorted(os.listdir(root)) if name != "__MACOSX"]
-    tasks = [child for child in children if _is_task(child)]
-    for link in filter(Path.is_symlink, tasks):
-        if not link.resolve().is_relative_to(root.resolve()):
-            raise invalid(link.name, f"this link leads out of {root.name}; put the task itself there")
-    return tasks
+    return [child for child in children if _is_task(child)]
 
 
 def _why_empty(root: Path) -> str:
