@@ -50,6 +50,7 @@ class Node:
     def _start(self) -> None:
         lifecycle.stop()
         registry_files.tidy()
+        self.builder.run("rm", "--all")  # the working containers of builds that were killed
         lifecycle.start()
         dns.configure(online=False)
         self.configure_mirrors()
