@@ -1,9 +1,11 @@
 """Runs in a pod. Evaluates each expression in the JSON argument, and prints what came of it."""
 
 import json
+import os
 import socket
 import ssl
 import sys
+import urllib.error
 import urllib.request
 
 BLOCKED = "blocked"
@@ -31,6 +33,34 @@ def datagram(address, port):
         connection.connect((address, port))
         connection.send(b"ping")
         return connection.recv(100).decode()
+
+
+def connect(address, port):
+    return bool(socket.create_connection((address, port), TIMEOUT))
+
+
+def post(url, body, token):
+    try:
+        return _post(url, body, token).status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def ask_model():
+    body = json.dumps({"model": os.environ["OPENAI_MODEL"], "messages": [{"role": "user", "content": "Hello"}]})
+    reply = _post(f"{os.environ['OPENAI_BASE_URL']}/chat/completions", body, os.environ["OPENAI_API_KEY"])
+    return json.load(reply)["choices"][0]["message"]["content"]
+
+
+def _post(url, body, token):
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    return urllib.request.urlopen(urllib.request.Request(url, body.encode(), headers), timeout=TIMEOUT)
+
+
+def tell(address, port, message):
+    with socket.create_connection((address, port), TIMEOUT) as connection:
+        connection.sendall(json.dumps(message).encode() + b"\n")
+        return json.loads(connection.makefile().readline())
 
 
 def outcome(expression):

@@ -24,12 +24,12 @@ def run_probe(ns, pod, checks):
     return json.loads(ns.kubectl("exec", pod, "-c", "task", "--", *probe_command(checks)))
 
 
-def start_server(ns, name, port=8000, **spec):
+def start_server(ns, name, port=8000, command=None, **spec):
     """An ordinary pod and Service that answer `served`. Returns the pod's address."""
     container = {
         "name": "task",
         "image": PYTHON,
-        "command": ["sh", "-c", _SERVER.format(port=port)],
+        "command": command or ["sh", "-c", _SERVER.format(port=port)],
         "startupProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 120},
     }
     metadata = {"name": name, "labels": {"app": name}}

@@ -14,7 +14,8 @@ from seatrial.gateway.routes import Routes
 from seatrial.gateway.streams import Stream, relay
 from seatrial.protocol.plan import Network
 
-MAX_CONNECTIONS = 512
+MAX_CONNECTIONS = 256
+_MAX_REPORTED = 100
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _NOTHING: Network = {"mode": "no-network", "hosts": []}
 log = logging.getLogger(__name__)
@@ -72,6 +73,8 @@ class Lease:
         if task is None or port not in self._grant.ports or len(self._connections) >= MAX_CONNECTIONS:
             return
         connection = _Connection(client, task)
+        if not self._connections:
+            self.control.tell(in_use=True)
         self._connections.add(connection)
         try:
             client.keep_alive(30)
@@ -84,6 +87,8 @@ class Lease:
         finally:
             connection.cut()
             self._connections.remove(connection)
+            if not self._connections:
+                self.control.tell(in_use=False)
             self._last_used = time.monotonic()
 
     async def _carry_tls(self, connection: _Connection, port: int, received: bytes) -> None:
@@ -134,7 +139,7 @@ class Lease:
             raise Refused(f"the task's network policy does not allow {host} in this phase")
 
     def _report(self, host: str) -> None:
-        if _HOST.fullmatch(host) and host not in self._reported and len(self._reported) < MAX_CONNECTIONS:
+        if _HOST.fullmatch(host) and host not in self._reported and len(self._reported) < _MAX_REPORTED:
             self._reported.add(host)
             log.info("refused %s to %s/%s", host, self._grant.namespace, self._grant.pod)
             self.control.tell(refused_host=host)

@@ -34,8 +34,8 @@ class _Side:
             await self.send(h11.Data(body))
 
     @property
-    def reusable(self) -> bool:
-        return self.parser.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE} and not self.stream.reader.at_eof()
+    def between_requests(self) -> bool:
+        return self.parser.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
 
 
 async def carry(client: Stream, received: bytes, connect: Connect) -> None:
@@ -49,7 +49,7 @@ async def carry(client: Stream, received: bytes, connect: Connect) -> None:
             if not isinstance(request, h11.Request):
                 return None
             host = _host(request)
-            if far and far.reusable and host == far_host:
+            if far and host == far_host and far.between_requests and not far.stream.ended:
                 far.parser.start_next_cycle()
             else:
                 far, far_host = _Side(h11.CLIENT, await connect(host)), host
@@ -64,7 +64,7 @@ async def carry(client: Stream, received: bytes, connect: Connect) -> None:
             await far.stream.write(near.parser.trailing_data[0])
             await near.stream.write(far.parser.trailing_data[0])
             return await relay(near.stream, far.stream)
-        if near.parser.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+        if not near.between_requests:
             return None
         near.parser.start_next_cycle()
 

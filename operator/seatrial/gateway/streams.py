@@ -20,6 +20,10 @@ class Stream:
     def source(self) -> str:
         return str(self.writer.get_extra_info("peername", ("",))[0])
 
+    @property
+    def ended(self) -> bool:
+        return self.reader.at_eof() or self.writer.is_closing()
+
     async def read(self) -> bytes:
         return await self.reader.read(CHUNK)
 

@@ -35,7 +35,10 @@ class Resolver:
                 if client is None:
                     return
                 self._room.acquire()
-                threading.Thread(target=self._serve, args=(query, client), daemon=True).start()
+                try:
+                    threading.Thread(target=self._serve, args=(query, client), daemon=True).start()
+                except RuntimeError:  # the task has taken all of the pod's processes
+                    self._serve(query, client)
 
     def _serve(self, query: bytes, client: tuple[str, int]) -> None:
         try:

@@ -56,6 +56,9 @@ class Lease:
             if self._closed:
                 raise TrialError("CancelledError", "the pod's network is closed")
             if self._session is None or self._session.ended:
+                if self._session and self._session.in_use:
+                    broken = f"the gateway replica at {self._session.address} was lost with the task's connections open"
+                    self._outage = TrialError("GatewayUnreachableError", broken)
                 # Not through the Service, which may hide the pod's address from the replica.
                 address = self._control.replica()
                 connection, _ = self._control.request({"do": "lease", "phase": self._phase}, address)
@@ -69,6 +72,7 @@ class _Session:
     def __init__(self, address: str, connection: socket.socket, record_refusal: Callable[[str], None]) -> None:
         self.address = address
         self.ended = False
+        self.in_use = False
         self._connection = connection
         self._record_refusal = record_refusal
         self._numbers = itertools.count()
@@ -104,6 +108,8 @@ class _Session:
             for message in map(json.loads, lines):
                 if "refused_host" in message:
                     self._record_refusal(message["refused_host"])
+                elif "in_use" in message:
+                    self.in_use = message["in_use"]
                 elif replies := self._waiting.get(message["number"]):
                     replies.put(message)
         self.end()

@@ -232,6 +232,27 @@ def test_a_lost_lease_is_taken_again_in_the_same_phase(world, pod):
     world.run(world.gateway.drain(idle_sec=0))
     assert [pod._look_up(host) for host in ("one.test", "deep.a.wild.test")] == [GATEWAY, None]
     assert get(world.http(), "one.test")[0] == 200
+    pod.switch(LISTED)
+
+
+def test_a_lease_lost_under_an_open_connection_makes_the_trial_an_error(world, pod):
+    with start_echo(socket.create_connection((GATEWAY, world.plain)), "one.test") as connection:
+        pod.switch(ONLY_ONE)
+        world.run(world.gateway.drain(idle_sec=0))
+        assert not echoes(connection)
+    with pytest.raises(TrialError, match="connections open") as raised:
+        pod.switch(NOTHING)
+    assert raised.value.kind == "GatewayUnreachableError"
+
+
+def test_a_stopping_replica_waits_for_connections_in_use(world, pod):
+    with start_echo(socket.create_connection((GATEWAY, world.plain)), "one.test") as connection:
+        drained = asyncio.run_coroutine_threadsafe(world.gateway.drain(idle_sec=0.01), world.loop)
+        pod.switch(ONLY_ONE)
+        assert echoes(connection)
+        assert not drained.done()
+    drained.result(30)
+    pod.switch(NOTHING)
 
 
 def test_a_look_up_that_an_outage_failed_makes_the_trial_an_error(world, pod, monkeypatch):
