@@ -1,5 +1,6 @@
 """Options that several commands share, and the cluster that they choose."""
 
+import os
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -52,9 +53,29 @@ def cluster_choice(ctx: click.Context | None = None) -> dict[str, str]:
 
 
 def connect(ctx: click.Context | None = None) -> "Kube":
+    """Someone who has no other cluster means the local one."""
+    from seatrial.client.errors import NoClusterChosen
     from seatrial.client.kube import Kube
 
-    return Kube.connect(**cluster_choice(ctx))
+    choice = cluster_choice(ctx)
+    try:
+        return Kube.connect(**choice)
+    except NoClusterChosen:
+        if choice.keys() - {"namespace"} or os.environ.get("KUBECONFIG") or not _use_local_cluster():
+            raise
+    return Kube.connect(**choice)
+
+
+def _use_local_cluster() -> bool:
+    """Through the environment, so that kubectl follows."""
+    try:
+        from seatrial.local import layout
+    except ImportError:  # the operator's image leaves it out
+        return False
+    if os.path.exists(layout.KUBECONFIG):
+        os.environ.update(KUBECONFIG=str(layout.KUBECONFIG), PATH=f"{layout.BIN}{os.pathsep}{os.environ['PATH']}")
+        return True
+    return False
 
 
 def cluster_source(kube: "Kube | None" = None) -> "ClusterSource":

@@ -9,7 +9,7 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-from seatrial.client.errors import ClusterError
+from seatrial.client.errors import ClusterError, NoClusterChosen
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _NO_CLUSTER = 'Choose one with --kubeconfig or --context, or start a local one: seatrial up && eval "$(seatrial env)"'
@@ -23,14 +23,14 @@ def load(kubeconfig: str | None, context: str | None) -> tuple[Any, str]:
         merged = KubeConfigMerger(paths)
         if merged.config is None:
             if kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
-                raise ClusterError(f"There is no kubeconfig at {paths}. {_NO_CLUSTER}")
+                raise NoClusterChosen(f"There is no kubeconfig at {paths}. {_NO_CLUSTER}")
             load_incluster_config(configuration)
             return configuration, _POD_NAMESPACE.read_text().strip()
         # The library lets the last file choose the context, where kubectl lets the first.
         current = (file.get("current-context") for file in merged.config_files.values())
         context = context or next(filter(None, current), None)
         if not context:
-            raise ClusterError(f"{paths} has no current context. {_NO_CLUSTER}")
+            raise NoClusterChosen(f"{paths} has no current context. {_NO_CLUSTER}")
         loader = KubeConfigLoader(merged.config, context, config_base_path=None, config_persister=merged.save_changes)
         loader.load_and_set(configuration)
     except (ConfigException, yaml.YAMLError, OSError) as error:

@@ -11,3 +11,7 @@ class ClusterError(Exception):
     @property
     def is_passing(self) -> bool:
         return self.status is None or self.status == 429 or self.status >= 500
+
+
+class NoClusterChosen(ClusterError):
+    """There is no kubeconfig, or it has no current context."""

@@ -176,5 +176,8 @@ def _refusal(url: str, response: urllib3.BaseHTTPResponse) -> ClusterError:
     elif response.headers.get("Content-Type") == "application/json":
         text = json.loads(text).get("message", text)
     elif response.status == 404 and names.API_VERSION in url:
-        text = "seatrial is not installed in this cluster. `seatrial doctor` says how to mend that."
+        text = (
+            "seatrial is not installed in this cluster: `seatrial doctor` says how to mend that. "
+            'If you meant the local cluster, first run: eval "$(seatrial env)"'
+        )
     return ClusterError(text, response.status)

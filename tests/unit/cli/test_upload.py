@@ -22,6 +22,12 @@ def test_what_lies_beside_a_task_stays_behind(tmp_path):
     assert "shared/data" in sent(directory) and ".env" not in sent(directory)
 
 
+def test_a_dataset_may_be_made_of_links_to_tasks(tmp_path, spec_of):
+    (tmp_path / "suite").mkdir()
+    (tmp_path / "suite/one").symlink_to(write_task(tmp_path / "elsewhere", task("one")))
+    assert spec_of("-p", "suite")["tasks"] == [task("one")]
+
+
 def test_the_digest_follows_content_and_not_place_or_time(tmp_path):
     first = write_task(tmp_path, task("one"))
     second = shutil.copytree(first, tmp_path / "elsewhere", copy_function=shutil.copy)

@@ -49,8 +49,9 @@ def _lint(path: Path) -> list[Linted]:
 
     from seatrial.tasks.discovery import discover
 
+    root = Path(abspath(path.parent if path.name == "task.toml" else path))
     try:
-        return [_lint_task(task) for task in discover(Path(abspath(path.parent if path.name == "task.toml" else path)))]
+        return [_lint_task(task) for task in discover(root, confined=False)]
     except TrialError as error:
         raise BadInput(error.message) from None
 

@@ -13,6 +13,7 @@ def up(online: bool, harbor: bool) -> None:
     from seatrial.local import cluster
 
     cluster.up(online, harbor)
+    click.echo('\nThe local cluster is ready.\n  eval "$(seatrial env)"\n  seatrial run -d hello-world', err=True)
 
 
 @click.command()

@@ -27,10 +27,10 @@ def shell(job: str, trial: str | None, command: str | None, service: str) -> Non
     """
     from seatrial.cli.selection import job_and_trial, running_trial
 
+    kube = connect()
     kubectl = shutil.which("kubectl")
     if kubectl is None:
         raise Failure('This needs kubectl on your PATH. For the local cluster: eval "$(seatrial env)"')
-    kube = connect()
     record, pattern = job_and_trial(kube, cluster_source(kube), job, trial)
     chosen = running_trial(kube, record, pattern)
     pod = kube.get("pods", chosen.pod or chosen.name)

@@ -57,7 +57,7 @@ class Draft:
         if not root.is_dir():
             raise BadInput(f"{path} is not a directory. A path names a task, or a directory of tasks.")
         try:
-            tasks = discover(root, include, exclude, limit)
+            tasks = discover(root, include, exclude, limit, confined=False)
         except TrialError as error:
             raise BadInput(error.message) from None
         self.local_tasks += tasks
