@@ -8,9 +8,11 @@ from pydantic import ValidationError
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import experiment_digest
 from seatrial.api.status import EvalJobStatus
+from seatrial.api.trial import Error
 from seatrial.controller.cluster.api import CONFIGMAPS, EVALJOBS, PODS, POLICIES, Api
 from seatrial.controller.cluster.watches import Feed
-from seatrial.controller.pod_state import Pod, read_pod
+from seatrial.controller.network import widening_policy
+from seatrial.controller.pod_state import Pod, read_pod, widened
 from seatrial.controller.pods.common import Manifest
 from seatrial.controller.settings import Settings
 from seatrial.controller.state import JobState, NamespaceState, TrialState
@@ -99,7 +101,8 @@ class Context:
         namespace = self.namespace(pod.namespace)
         pods = self.trial_pods.setdefault(pod.owner_uid, {}) if pod.trial else namespace.pods
         known = pods.get(pod.name)
-        pod.deleting = pod.deleting or bool(known and known.uid == pod.uid and known.deleting)
+        if known and known.uid == pod.uid:
+            pod.deleting, pod.breach = pod.deleting or known.deleting, known.breach
         if pod != known:
             pods[pod.name] = pod
             self._wake_for(pod)
@@ -152,20 +155,38 @@ class Context:
     def _policy_changed(self, body: Manifest) -> None:
         namespace = self.namespace(body["metadata"]["namespace"])
         namespace.policies[body["metadata"]["name"]] = body
+        for pod in self.trial_pods_in(namespace.name):
+            if widening := widening_policy(pod.labels, [body]):
+                self._note_breach(pod, widened(widening))
         self.queue.add(namespace)
 
     def _policy_deleted(self, body: Manifest) -> None:
         metadata = body["metadata"]
         namespace = self.namespace(metadata["namespace"])
-        if namespace.policies.get(metadata["name"], body)["metadata"]["uid"] == metadata["uid"]:
-            namespace.policies.pop(metadata["name"], None)
+        policy = namespace.policies.get(metadata["name"])
+        if policy and policy["metadata"]["uid"] == metadata["uid"]:
+            del namespace.policies[metadata["name"]]
+            network = policy["spec"].get("podSelector", {}).get("matchLabels", {}).get(names.NETWORK_LABEL)
+            error = Error(type="NetworkPolicyError", message=f"The NetworkPolicy {metadata['name']} was deleted.")
+            for pod in self.trial_pods_in(namespace.name):
+                if is_ours(policy) and pod.labels.get(names.NETWORK_LABEL) == network:
+                    self._note_breach(pod, error)
         self.queue.add(namespace)
+
+    def _note_breach(self, pod: Pod, error: Error) -> None:
+        if not pod.ended:
+            pod.breach = pod.breach or error
+            self._wake_for(pod)
 
     def _store_requested(self, body: Manifest) -> None:
         if body["metadata"]["name"] == names.STORE_NAME:
             namespace = self.namespace(body["metadata"]["namespace"])
             namespace.store_request_uid = body["metadata"]["uid"]
             self.queue.add(namespace)
+
+
+def is_ours(policy: Manifest) -> bool:
+    return any(owner["name"] == names.STORE_NAME for owner in policy["metadata"].get("ownerReferences", []))
 
 
 def _take_spec(job: JobState, body: Manifest) -> None:

@@ -1,7 +1,7 @@
 """What the jobs of one namespace share: the store, and the network policies that their pods start under."""
 
 from seatrial.controller.cluster.api import CLAIMS, CONFIGMAPS, PODS, POLICIES, ApiError
-from seatrial.controller.context import Context
+from seatrial.controller.context import Context, is_ours
 from seatrial.controller.pod_state import Pod, Waiting, refusal
 from seatrial.controller.pods.common import Manifest, follow_store, managed_labels
 from seatrial.controller.pods.store import store_pod
@@ -24,7 +24,7 @@ async def reconcile(context: Context, namespace: NamespaceState) -> None:
             return
         namespace.needed_policies.clear()
         for policy in list(namespace.policies.values()):
-            if any(owner["name"] == names.STORE_NAME for owner in policy["metadata"].get("ownerReferences", [])):
+            if is_ours(policy):
                 await _delete_policy(context, policy)
     if not (namespace.jobs or namespace.pods or namespace.policies or namespace.store_request_uid or namespace.queued):
         context.namespaces.pop(namespace.name, None)

@@ -1,7 +1,7 @@
 """What a pod's status means to us. Every pod failure gets its name here."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from seatrial.api.trial import Error
@@ -27,6 +27,7 @@ class Pod:
     name: str
     uid: str
     owner_uid: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
     role: str = ""
     job: str = ""
     trial: str = ""
@@ -40,6 +41,7 @@ class Pod:
     fault: Error | None = None  # what it means if no last report comes
     last_words: str = ""  # our container's termination message
     task_exit: str | None = None
+    breach: Error | None = None  # its isolation failed while it ran, so whatever it earns is void
 
 
 def read_pod(body: Manifest) -> Pod:
@@ -56,6 +58,7 @@ def read_pod(body: Manifest) -> Pod:
         name=metadata["name"],
         uid=metadata["uid"],
         owner_uid=next((owner["uid"] for owner in metadata.get("ownerReferences", [])), ""),
+        labels=labels,
         role=labels.get(names.ROLE_LABEL, ""),
         job=labels.get(names.JOB_LABEL, ""),
         trial=labels.get(names.TRIAL_LABEL, ""),
@@ -73,6 +76,14 @@ def read_pod(body: Manifest) -> Pod:
 
 def lost(cause: str = "The pod was deleted.") -> Error:
     return Error(type="PodLostError", message=cause)
+
+
+def widened(policy: str) -> Error:
+    return Error(
+        type="NetworkPolicyError",
+        message=f"The NetworkPolicy {policy} selects trial pods, and widens what they may reach or accept. "
+        f"Make its podSelector leave out pods with the label {names.NETWORK_LABEL}.",
+    )
 
 
 def refusal(message: str) -> Waiting:

@@ -10,6 +10,7 @@ from seatrial.controller.cluster.api import TRIALS
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission
 from seatrial.controller.network import widening_policy
+from seatrial.controller.pod_state import widened
 from seatrial.controller.pods.common import Job, Manifest
 from seatrial.controller.pods.order import Launch
 from seatrial.controller.pods.trial import trial_pod, trial_policies
@@ -177,11 +178,8 @@ async def _create_pod(context: Context, trial: TrialState, experiment: Experimen
     )
     manifest = trial_pod(launch, context.settings)
     if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):
-        raise TrialError(
-            "NetworkPolicyError",
-            f"The NetworkPolicy {widening} selects trial pods, and widens what they may reach or accept. "
-            f"Make its podSelector leave out pods with the label {names.NETWORK_LABEL}.",
-        )
+        error = widened(widening)
+        raise TrialError(error.type, error.message)
     await namespaces.create_pod(context, manifest, trial_policies(launch, context.settings))
 
 

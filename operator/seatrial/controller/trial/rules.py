@@ -97,6 +97,9 @@ class _Turn:
         report = _last_words(pod) or self.reports.get(name)
         if pod and not pod.gone:
             self._note_pod(role, name)
+        if pod and pod.breach:
+            finish(self.status, "Errored", pod.breach, self.spec, self.now)
+            return
         if report:
             self._take(report, role)
         if report and report["stage"] in LAST_STAGES:
