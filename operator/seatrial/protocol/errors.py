@@ -1,5 +1,8 @@
 """What follows from each type of error. The names are Harbor's where Harbor has one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 # The agent's own failures: the verifier still runs, and its reward counts.
 AGENT_FAILURES = frozenset(
     {
@@ -21,10 +24,14 @@ FORFEITS = frozenset(
         "DiskLimitExceededError",
         "ProcessLimitExceededError",
         "SandboxExitedError",
+        "SandboxBrokenError",
         "RewardTamperingError",
         "OutputLimitExceededError",
     }
 )
+
+# A reward counts in spite of these. RuntimeError is Harbor's name for a step's failed set-up, among others.
+SCORED = AGENT_FAILURES | FORFEITS | {"RuntimeError"}
 
 # The cluster's faults. They are retried from a budget of their own.
 INFRASTRUCTURE = frozenset({"PodLostError", "PodEvictedError", "RunnerCrashedError", "GatewayUnreachableError"})
@@ -64,6 +71,7 @@ NOT_RETRIED = (
         "UnsupportedTaskError",
         "NetworkPolicyError",
         "TrialTimeoutError",
+        "RunnerError",
     }
 )
 
@@ -75,3 +83,12 @@ class TrialError(Exception):
         super().__init__(message)
         self.kind = kind
         self.message = message
+
+
+@contextmanager
+def storing() -> Iterator[None]:
+    """Names the store as the cause of an OSError."""
+    try:
+        yield
+    except OSError as error:
+        raise TrialError("StoreError", f"the store could not be read or written; it may be full: {error}") from None

@@ -1,6 +1,8 @@
 """Where things are in our pods."""
 
 ORDER_VARIABLE = "SEATRIAL_ORDER"
+
+# In our image.
 BUSYBOX = "/usr/bin/busybox"
 
 # In the runner.
@@ -10,8 +12,6 @@ RECORDED_TRIAL = "/store/recorded"
 AGENT_INSTALL = "/store/agent"
 # CONTROL_ROOT/N is writable here, and is SHIM in the Nth service's container, read-only.
 CONTROL_ROOT = "/control"
-# VOLUME_ROOT/N is the Nth named volume of a compose file, in order of name.
-VOLUME_ROOT = "/volumes"
 
 # In task containers.
 SHIM = "/.seatrial"
@@ -22,3 +22,13 @@ AGENT_FILES = "/opt/agent"
 
 # In the prepare, build and store pods.
 STORE = "/store"
+
+
+def shim_command(directory: str = SHIM) -> list[str]:
+    """A task container's command. It waits at the FIFO until the runner has put the shim's script in place."""
+    return [f"{directory}/busybox", "sh", "-c", 'trap "exit 143" TERM; exec 2>"$0/pulse"; . "$0/main"', directory]
+
+
+def order_variable(part: int) -> str:
+    """The kernel limits a variable's length, so a trial's order may take several."""
+    return f"{ORDER_VARIABLE}_{part}" if part else ORDER_VARIABLE

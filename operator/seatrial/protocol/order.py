@@ -1,4 +1,4 @@
-"""What a trial pod is told to do. The runner finds its order, as JSON, in the variable ORDER_VARIABLE."""
+"""What a trial pod is told to do. The runner finds its order, as JSON, in its variables: see ORDER_VARIABLE."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -30,12 +30,14 @@ class ModelRoute(TypedDict):
     base_url: str
     key: Value | None
     prices: Prices | None
+    ca_bundle: NotRequired[str]
 
 
 class AgentOrder(TypedDict):
     name: str
     type: str  # oracle, nop, command, claude-code, codex, or a Harbor agent's name or `module:Class`
     version: str | None
+    model: str | None
     command: list[str]
     args: list[str]
     kwargs: dict[str, Any]
@@ -52,6 +54,7 @@ class Limits(TypedDict):
     budget_usd: float | None
     budget_tokens: int | None
     trial_sec: float
+    message_bytes: int  # the longest termination message that the kubelet keeps whole
 
 
 class Order(TypedDict):

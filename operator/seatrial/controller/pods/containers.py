@@ -1,0 +1,130 @@
+"""A trial pod's task containers: one for each service, with their volumes and resources."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from seatrial.controller.pods.common import Job, Manifest, literal
+from seatrial.controller.settings import Settings
+from seatrial.protocol import mounts, names
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.plan import Environment, ImageConfig, Mount, Resources, Service
+from seatrial.protocol.startup import is_awaited, service_argv
+
+# Without a request of its own, the whole limit on disk would be asked of the scheduler.
+_SMALL_DISK_MB = 16
+_DEFAULT_TMPFS_MB = 1024
+# Docker's set, less NET_RAW. Sudo has to work, so privileges may be gained within it.
+TASK_SECURITY = {
+    "runAsUser": 0,
+    "runAsGroup": 0,
+    "capabilities": {"drop": ["NET_RAW"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
+
+@dataclass(slots=True)
+class Containers:
+    job: Job
+    environment: Environment
+    images: Mapping[str, ImageConfig]
+    settings: Settings
+    manifests: list[Manifest] = field(default_factory=list)
+    volumes: dict[str, Manifest] = field(default_factory=dict)
+    # What has to be copied before a container starts: paths in the task, and an image's content for a volume.
+    binds: list[str] = field(default_factory=list)
+    seeds: list[tuple[str, str, str]] = field(default_factory=list)  # image, directory, volume
+
+    def __post_init__(self) -> None:
+        _refuse_shared_ports(self.environment, self.images)
+        self.scratch("logs")
+        for position, service in enumerate(self.environment["services"]):
+            self.manifests.append(self._container(position, service))
+
+    def scratch(self, name: str) -> str:
+        self.volumes.setdefault(name, {"sizeLimit": f"{disk_mb(self.job, self.environment['resources'])}Mi"})
+        return name
+
+    def _container(self, position: int, service: Service) -> Manifest:
+        self.volumes[f"control-{position}"] = {}
+        attached = [{"name": f"control-{position}", "mountPath": mounts.SHIM, "readOnly": True}]
+        if position == 0:
+            attached.append({"name": "logs", "mountPath": mounts.LOGS})
+        reference = image_reference(service["image"], self.images)
+        for mount in service["mounts"]:
+            if not (position == 0 and mount["source"] == mount["target"] and _is_log_directory(mount)):
+                attached.append(self._attach(mount, reference) | {"mountPath": mount["target"]})
+        return {
+            "name": names.container_name(position, service["name"]),
+            "image": reference,
+            "imagePullPolicy": "IfNotPresent",
+            "command": [literal(word) for word in mounts.shim_command()],
+            "resources": service_resources(self.job, self.environment, service, self.settings),
+            "securityContext": TASK_SECURITY,
+            "volumeMounts": attached,
+        }
+
+    def _attach(self, mount: Mount, image: str) -> Manifest:
+        read_only = {"readOnly": mount.get("read_only", mount["kind"] == "bind")}
+        if mount["kind"] == "tmpfs":
+            name = f"tmpfs-{len(self.volumes)}"
+            self.volumes[name] = {"medium": "Memory", "sizeLimit": str(mount["size_bytes"] or _DEFAULT_TMPFS_MB << 20)}
+            return {"name": name}
+        if mount["kind"] == "bind":
+            if mount["source"] not in self.binds:
+                self.binds.append(mount["source"])
+            return {"name": self.scratch("binds"), "subPath": str(self.binds.index(mount["source"])), **read_only}
+        if _is_log_directory(mount):
+            return {"name": "logs", "subPath": mount["source"].removeprefix(mounts.LOGS).strip("/"), **read_only}
+        every = (each for service in self.environment["services"] for each in service["mounts"])
+        named = sorted({each["source"] for each in every if each["kind"] == "volume"})
+        name = self.scratch(f"volume-{named.index(mount['source'])}")
+        self.seeds.append((image, mount["target"], name))
+        return {"name": name, **read_only}
+
+
+def image_reference(name: str, images: Mapping[str, ImageConfig]) -> str:
+    if name not in images:
+        raise TrialError("SandboxBuildFailedError", f"the image {name} has not been built or looked up")
+    return images[name]["reference"]
+
+
+def disk_mb(job: Job, declared: Resources) -> int:
+    return max(job.spec.limits.disk_mb, declared["storage_mb"] or 0)
+
+
+def service_resources(job: Job, environment: Environment, service: Service, settings: Settings) -> Manifest:
+    declared = environment["resources"]
+    is_main = service["name"] == names.MAIN_SERVICE
+    cpus = declared["cpus"] if is_main else service.get("cpus")
+    memory_mb = declared["memory_mb"] if is_main else service.get("memory_mb")
+    requests = {"ephemeral-storage": f"{(is_main and declared['storage_mb']) or _SMALL_DISK_MB}Mi"}
+    limits = {"ephemeral-storage": f"{max(disk_mb(job, declared), _SMALL_DISK_MB)}Mi"}
+    if cpus:
+        requests["cpu"] = f"{math.ceil(round(cpus * 1000, 6))}m"
+    if memory_mb:
+        requests["memory"] = f"{memory_mb}Mi"
+        limits["memory"] = f"{math.ceil(memory_mb * job.spec.resources.memory_limit_factor)}Mi"
+    if is_main and declared["gpus"]:
+        requests[settings.gpus.resource] = limits[settings.gpus.resource] = str(declared["gpus"])
+    return {"requests": requests, "limits": limits}
+
+
+def _is_log_directory(mount: Mount) -> bool:
+    return mount["kind"] == "volume" and mount["source"].startswith(mounts.LOGS)
+
+
+def _refuse_shared_ports(environment: Environment, images: Mapping[str, ImageConfig]) -> None:
+    owners: dict[int, str] = {}
+    for service in environment["services"]:
+        image = images.get(service["image"])
+        if not image or not service_argv(service, image) or is_awaited(service, environment):
+            continue
+        for port in service["ports"] or image["ports"]:
+            if owners.setdefault(port, service["name"]) != service["name"]:
+                raise TrialError(
+                    "UnsupportedTaskError",
+                    f"docker-compose.yaml: the services {owners[port]} and {service['name']} both use port {port}, "
+                    "by `expose`, `ports` or their image's EXPOSE. Services share one network stack: "
+                    "move one to another port, and name that port in its `expose`",
+                )

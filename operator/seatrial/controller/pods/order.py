@@ -1,0 +1,194 @@
+"""What a trial pod's runner is told. A pod gets only the values that its own phases use."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from seatrial.agents import routes
+from seatrial.api.agents import ModelAccess
+from seatrial.api.base import EnvVar, ValueSource
+from seatrial.api.identity import WantedTrial, recorded_settings, template_names
+from seatrial.controller import network
+from seatrial.controller.pods import common
+from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.settings import Settings
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.order import AgentOrder, Limits, ModelRoute, Order, Value
+from seatrial.protocol.plan import Environment, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
+
+_NO_NETWORK: Network = {"mode": "no-network", "hosts": []}
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    job: Job
+    plan: JobPlan
+    trial: WantedTrial
+    trial_name: str
+    trial_uid: str
+    pod_name: str
+    role: Literal["agent", "verifier"]
+    step: int
+    run: int
+    first_wanted_run: int
+    images: Mapping[str, ImageConfig]  # the plan's, and finished builds
+
+    @property
+    def task(self) -> TaskPlan:
+        task = self.trial.cell.task
+        if task["plan"] is None:
+            assert task["error"]
+            raise TrialError(task["error"]["type"], task["error"]["message"])
+        return task["plan"]
+
+    @property
+    def runs_agent(self) -> bool:
+        return self.role == "agent" and self.trial.cell.recorded is None
+
+    @property
+    def verifiers(self) -> list[VerifierPhase]:
+        """Those that run in this pod."""
+        phases = [step["verifier"] for step in self.task["steps"]]
+        if self.role == "verifier":
+            return [phase for phase in phases[self.step : self.step + 1] if phase]
+        return [phase for phase in phases if phase and not phase["environment"] and self.runs_agent]
+
+    @property
+    def environment(self) -> Environment | None:
+        """None for a regrade's agent pod, which holds only the runner."""
+        if self.role == "verifier":
+            return self.verifiers[0]["environment"]
+        return self.task["environment"] if self.runs_agent else None
+
+
+class _Values:
+    """Collects the references that the kubelet resolves into the runner's variables. We never see their values."""
+
+    def __init__(self) -> None:
+        self.variables: list[Manifest] = []
+
+    def of(self, variables: Iterable[EnvVar]) -> dict[str, Value]:
+        return {variable.name: self._value(variable) for variable in variables}
+
+    def route(self, access: ModelAccess | None, kind: str, job: Job) -> ModelRoute | None:
+        if access is None or kind in ("oracle", "nop"):
+            return None
+        key = self._from(ValueSource(secret_key_ref=access.api_key.secret_key_ref)) if access.api_key else None
+        return routes.model_route(access, kind, key, job.spec.budget)
+
+    def _value(self, variable: EnvVar) -> Value:
+        return self._from(variable.value_from) if variable.value_from else {"value": variable.value or ""}
+
+    def _from(self, source: ValueSource) -> Value:
+        name = f"SEATRIAL_VALUE_{len(self.variables)}"
+        self.variables.append({"name": name, "valueFrom": source.manifest()})
+        return {"variable": name, "secret": source.secret_key_ref is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    order: Order
+    variables: list[Manifest]  # for the runner's container
+    network: network.PodNetwork
+
+
+def briefing(launch: Launch, settings: Settings) -> Briefing:
+    job, cell, values = launch.job, launch.trial.cell, _Values()
+    agent = _agent_order(launch, values)
+    judge = values.route(job.spec.verifier.judge, "judge", job) if launch.verifiers else None
+    named = template_names(_templated_parts(launch)) if job.spec.variables else set()
+    pod_network = _pod_network(launch, [route["base_url"] for route in (agent["route"], judge) if route], settings)
+    order: Order = {
+        "role": launch.role,
+        "step": launch.step,
+        "run": launch.run,
+        "first_wanted_run": launch.first_wanted_run,
+        "job": {"name": job.name, "namespace": job.namespace, "uid": job.uid},
+        "trial": {
+            "uid": launch.trial_uid,
+            "name": launch.trial.directory_name(),
+            "job_directory": job.directory,
+            "variant": cell.variant,
+            "attempt": launch.trial.attempt,
+            "agent_identity": cell.agent_identity,
+            "verifier_identity": cell.verifier_identity,
+        },
+        "settings": recorded_settings(job.spec),
+        "task": {**cell.task, "recorded": []},
+        "regrade": cell.recorded,
+        "images": {name: launch.images[name] for name in _image_names(launch.task) if name in launch.images},
+        "agent": agent,
+        "verifier_env": values.of(job.spec.verifier.env if launch.verifiers else ()),
+        "judge": judge,
+        "variables": values.of(variable for variable in job.spec.variables if variable.name in named),
+        "limits": _limits(job),
+        "network": pod_network.order,
+        "callback": common.callback(settings, job.namespace, launch.pod_name, launch.trial_uid),
+    }
+    return Briefing(order, values.variables, pod_network)
+
+
+def _agent_order(launch: Launch, values: _Values) -> AgentOrder:
+    agent = launch.trial.cell.agent
+    install = launch.plan["agents"].get(agent.key)
+    named: AgentOrder = {
+        "name": agent.name,
+        "type": agent.kind,
+        "version": install["version"] if install else agent.version,
+        "model": agent.model,
+        "command": [],
+        "args": [],
+        "kwargs": {},
+        "env": {},
+        "route": None,
+        "install": None,
+    }
+    if not launch.runs_agent:
+        return named
+    return {
+        **named,
+        "command": agent.command or [],
+        "args": agent.args,
+        "kwargs": agent.kwargs,
+        "env": values.of(agent.env),
+        "route": values.route(agent, agent.kind, launch.job),
+        "install": install,
+    }
+
+
+def _templated_parts(launch: Launch) -> list[Any]:
+    parts: list[Any] = [launch.environment, launch.verifiers]
+    if launch.runs_agent:
+        is_oracle = launch.trial.cell.agent.kind == "oracle"
+        parts += [launch.task["mcp_servers"], launch.task["solution_env"] if is_oracle else None]
+    return parts
+
+
+def _pod_network(launch: Launch, model_urls: list[str], settings: Settings) -> network.PodNetwork:
+    phases = [phase["network"] for phase in launch.verifiers]
+    if launch.runs_agent:
+        phases += [step["agent"]["network"] for step in launch.task["steps"]]
+    baseline = launch.environment["network"] if launch.environment else _NO_NETWORK
+    return network.pod_network(launch.job, launch.pod_name, baseline, phases, model_urls, settings)
+
+
+def _image_names(task: TaskPlan) -> list[str]:
+    environments = [
+        task["environment"],
+        *(step["verifier"]["environment"] for step in task["steps"] if step["verifier"]),
+    ]
+    return [service["image"] for environment in environments if environment for service in environment["services"]]
+
+
+def _limits(job: Job) -> Limits:
+    limits, budget = job.spec.limits, job.spec.budget.trial
+    return {
+        "artifact_bytes": limits.artifact_mb << 20,
+        "artifact_entries": limits.artifact_entries,
+        "log_bytes": limits.log_mb << 20,
+        "log_entries": limits.log_entries,
+        "budget_usd": budget.usd,
+        "budget_tokens": budget.tokens,
+        "trial_sec": job.spec.timeouts.trial_seconds,
+        "message_bytes": 0,  # it depends on the pod's containers
+    }

@@ -1,0 +1,235 @@
+"""Agent and verifier pods: the runner, then one container for each of the task's services."""
+
+import json
+
+from seatrial.agents import routes
+from seatrial.controller.pods import common, containers
+from seatrial.controller.pods.common import Job, Manifest, literal
+from seatrial.controller.pods.containers import Containers
+from seatrial.controller.pods.order import Launch, briefing
+from seatrial.controller.settings import Settings
+from seatrial.protocol import mounts, names
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.order import Order
+from seatrial.protocol.plan import Environment, Healthcheck
+
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+# A character takes up to four bytes, and a variable holds 128 KiB. An object in etcd holds 1.5 MiB.
+_ORDER_PART_CHARACTERS = 30_000
+_MAX_ORDER_CHARACTERS = 700_000
+# The kubelet keeps this much of one container's termination message, and of all of a pod's together.
+_MESSAGE_BYTES, _POD_MESSAGE_BYTES = 4096, 12288
+# The runner allows half an hour for each copy of files, and a step makes at most a few large ones.
+_STEP_MARGIN_SEC = 2 * 3600
+_VERIFIER_POD_WAIT_SEC = 12 * 3600
+_RESERVE_SEC = 7 * 86400
+_HARBOR_MEMORY = "512Mi"
+# Room for an installed agent in the control volume, which counts towards the sum of the containers' limits.
+_RUNNER_DISK = {"requests": {"ephemeral-storage": "16Mi"}, "limits": {"ephemeral-storage": "2Gi"}}
+
+_EQUIP = f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/pulse"; done; true'
+_COPY_BINDS = f'n=0; for from; do cp -RL "{mounts.TASK}/$from" /binds/$n || exit; n=$((n + 1)); done'
+# As in Docker, an empty volume starts with what the image has at its place, owner and mode included.
+_SEED = '[ ! -d "$1" ] || [ "$(ls -A "$2")" ] || cp -a "$1/." "$2"'
+_COPY_AGENT = '[ -d "$1" ] || { echo "the agent\'s image has no directory $1"; exit 1; }; cp -a "$1/." "$2"'
+_FILLED = "/.seatrial-volume"
+
+
+def trial_pod(launch: Launch, settings: Settings) -> Manifest:
+    """Raises TrialError for a trial that cannot run."""
+    job, told = launch.job, briefing(launch, settings)
+    pod = _placed(job, launch.pod_name, launch.role, _deadline(launch), launch.environment, settings)
+    pod["metadata"]["ownerReferences"] = [common.owner_reference("Trial", launch.trial_name, launch.trial_uid)]
+    pod["metadata"]["labels"] |= {names.TRIAL_LABEL: launch.trial_name} | told.network.labels
+    if job.spec.pod.queue_name:
+        pod["metadata"]["labels"][KUEUE_LABEL] = job.spec.pod.queue_name
+    runner = _runner(launch, told.order, settings)
+    spec = pod["spec"]
+    spec |= told.network.spec | {"containers": [runner], "volumes": [common.STORE_VOLUME]}
+    if launch.environment:
+        _add_task(spec, launch, Containers(job, launch.environment, launch.images, settings), settings)
+    count = len(spec["containers"]) + len(spec.get("initContainers", ()))
+    told.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
+    runner["env"] = _order_variables(told.order) + told.variables
+    return pod
+
+
+def trial_policies(launch: Launch, settings: Settings) -> list[Manifest]:
+    return briefing(launch, settings).network.policies
+
+
+def reserve_pod(job: Job, name: str, environments: list[Environment], settings: Settings) -> Manifest:
+    """An idle pod that asks for as much of each resource as the largest of these verifier pods."""
+    from kubernetes.utils.quantity import parse_quantity
+
+    largest: Manifest = {"requests": {}, "limits": {}}
+    for environment in environments:
+        parts = [containers.service_resources(job, environment, each, settings) for each in environment["services"]]
+        for side, amounts in largest.items():
+            stated = [part.get(side, {}) for part in (*parts, _runner_resources(settings, harbor=False))]
+            for resource in {resource for part in stated for resource in part}:
+                total = sum(parse_quantity(part.get(resource, 0)) for part in stated)
+                amounts[resource] = max(amounts.get(resource, 0), total)
+    for resource, limit in largest["limits"].items():
+        largest["limits"][resource] = max(limit, largest["requests"].get(resource, 0))
+    resources = {side: {key: f"{each:f}" for key, each in amounts.items()} for side, amounts in largest.items()}
+    neediest = max(environments, key=lambda environment: environment["resources"]["gpus"], default=None)
+    pod = _placed(job, name, "reserve", _RESERVE_SEC, neediest, settings)
+    idle = common.own_container(
+        settings, "", resources=resources, command=_shell(f"trap exit TERM; sleep {_RESERVE_SEC} & wait")
+    )
+    pod["spec"] |= {"containers": [idle], "terminationGracePeriodSeconds": 0}
+    return pod
+
+
+def _placed(
+    job: Job, name: str, role: str, deadline_sec: float, environment: Environment | None, settings: Settings
+) -> Manifest:
+    pod = common.job_pod(job, name, role, deadline_sec)
+    if job.spec.pod.runtime_class_name:
+        pod["spec"]["runtimeClassName"] = job.spec.pod.runtime_class_name
+    if environment and environment["resources"]["gpus"]:
+        gpus = settings.gpus
+        tolerated = {"key": gpus.resource, "operator": "Exists", "effect": "NoSchedule"}
+        pod["spec"].setdefault("tolerations", []).append(tolerated)
+        if types := environment["resources"]["gpu_types"]:
+            known = {kind.lower(): values for kind, values in gpus.types.items()}
+            values = [value for kind in types for value in known.get(kind.lower(), [kind.replace(" ", "-")])]
+            common.require_node(pod, "matchExpressions", {"key": gpus.type_label, "operator": "In", "values": values})
+    return pod
+
+
+def _runner(launch: Launch, order: Order, settings: Settings) -> Manifest:
+    cell = launch.trial.cell
+    stored = {mounts.TRIAL: f"{launch.job.directory}/{launch.trial.directory_name()}"}
+    if launch.environment:
+        stored[mounts.TASK] = cell.task["directory"]
+    elif cell.recorded:
+        stored[mounts.RECORDED_TRIAL] = cell.recorded["directory"]
+    if install := order["agent"]["install"]:
+        stored[mounts.AGENT_INSTALL] = install["directory"]
+    image = settings.image
+    if launch.runs_agent:
+        image = routes.runner_image(cell.agent.kind, settings.image, settings.harbor_image)
+    runner = common.own_container(
+        settings,
+        "seatrial.runner",
+        image=image,
+        resources=_runner_resources(settings, harbor=image != settings.image),
+        volumeMounts=[_from_store(path, directory) for path, directory in stored.items()],
+    )
+    # To clear /logs of other users' files, and to answer the pod's DNS queries.
+    runner["securityContext"]["capabilities"]["add"] += ["FOWNER", "NET_BIND_SERVICE"]
+    return runner
+
+
+def _runner_resources(settings: Settings, *, harbor: bool) -> Manifest:
+    resources = {side: disk | settings.runner_resources.get(side, {}) for side, disk in _RUNNER_DISK.items()}
+    if harbor:
+        resources["requests"]["memory"] = _HARBOR_MEMORY
+        if "memory" in resources["limits"]:
+            resources["limits"]["memory"] = "2Gi"
+    return resources
+
+
+def _from_store(path: str, directory: str) -> Manifest:
+    return {"name": "store", "mountPath": path, "subPath": directory, "readOnly": path != mounts.TRIAL}
+
+
+def _add_task(spec: Manifest, launch: Launch, task: Containers, settings: Settings) -> None:
+    runner = spec["containers"][0]
+    controls = [
+        {"name": f"control-{position}", "mountPath": f"{mounts.CONTROL_ROOT}/{position}"}
+        for position in range(len(task.manifests))
+    ]
+    runner["volumeMounts"] += [*controls, {"name": "logs", "mountPath": mounts.LOGS}]
+    directories = [control["mountPath"] for control in controls]
+    copies = _image_copies(launch, task)
+    if copies or task.binds:
+        equip = _shell(_EQUIP, *directories)
+        first = common.own_container(settings, "", name="equip", command=equip, volumeMounts=controls)
+        spec["initContainers"] = [first, *_bind_copy(launch, task, settings), *copies]
+    else:
+        # The kubelet starts the next container only after this hook, and it costs less than an init container.
+        runner["lifecycle"] = {
+            "postStart": {"exec": {"command": [mounts.BUSYBOX, "sh", "-c", _EQUIP, "sh", *directories]}}
+        }
+    spec["containers"] += task.manifests
+    spec["volumes"] += [{"name": name, "emptyDir": details} for name, details in task.volumes.items()]
+    is_built = any(service["image"].startswith("build:") for service in task.environment["services"])
+    if is_built and settings.builds.push_secret:
+        spec.setdefault("imagePullSecrets", []).append({"name": settings.builds.push_secret})
+
+
+def _bind_copy(launch: Launch, task: Containers, settings: Settings) -> list[Manifest]:
+    """A task container never mounts the store, so what it binds is a copy."""
+    if not task.binds:
+        return []
+    attached = [_from_store(mounts.TASK, launch.trial.cell.task["directory"]), {"name": "binds", "mountPath": "/binds"}]
+    command = _shell(_COPY_BINDS, *task.binds)
+    return [common.own_container(settings, "", name="binds", command=command, volumeMounts=attached)]
+
+
+def _image_copies(launch: Launch, task: Containers) -> list[Manifest]:
+    """Init containers that copy out of others' images. They run only our busybox, so no code of theirs runs yet."""
+    wanted = [(_SEED, *seed) for seed in task.seeds]
+    if launch.runs_agent and (source := launch.trial.cell.agent.image):
+        reference = launch.images[source.name]["reference"] if source.name in launch.images else source.name
+        wanted.append((_COPY_AGENT, reference, source.path, task.scratch("agent")))
+        task.manifests[0]["volumeMounts"].append({"name": "agent", "mountPath": mounts.AGENT_FILES, "readOnly": True})
+    return [
+        {
+            "name": f"copy-{position}",
+            "image": image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": _shell(script, directory, _FILLED, busybox=f"{mounts.SHIM}/busybox"),
+            "resources": task.settings.runner_resources,
+            "securityContext": containers.TASK_SECURITY,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": [
+                {"name": "control-0", "mountPath": mounts.SHIM, "readOnly": True},
+                {"name": volume, "mountPath": _FILLED},
+            ],
+        }
+        for position, (script, image, directory, volume) in enumerate(wanted)
+    ]
+
+
+def _shell(script: str, *arguments: str, busybox: str = mounts.BUSYBOX) -> list[str]:
+    return [literal(word) for word in (busybox, "sh", "-c", script, "sh", *arguments)]
+
+
+def _order_variables(order: Order) -> list[Manifest]:
+    text = json.dumps(order, separators=(",", ":"), ensure_ascii=False)
+    if len(text) > _MAX_ORDER_CHARACTERS:
+        message = (
+            f"the task's and the agent's settings take {len(text)} characters; a pod can hold {_MAX_ORDER_CHARACTERS}"
+        )
+        raise TrialError("UnsupportedTaskError", message)
+    parts = (text[start : start + _ORDER_PART_CHARACTERS] for start in range(0, len(text), _ORDER_PART_CHARACTERS))
+    return [{"name": mounts.order_variable(number), "value": literal(part)} for number, part in enumerate(parts)]
+
+
+def _deadline(launch: Launch) -> float:
+    """Beyond every timeout that the runner applies, so it ends only a pod whose runner is stuck or forsaken."""
+    task, open_ended = launch.task, launch.job.spec.timeouts.trial_seconds
+    seconds = _STEP_MARGIN_SEC + sum(phase["timeout_sec"] for phase in launch.verifiers)
+    if launch.environment:
+        seconds += launch.environment["start_timeout_sec"] + _patience(launch.environment["healthcheck"])
+    if launch.role == "verifier":
+        return seconds
+    for step in task["steps"]:
+        seconds += (step["agent"]["timeout_sec"] or 0) + sum(hook["timeout_sec"] for hook in step["hooks"])
+        seconds += _patience(step["healthcheck"]) + (open_ended if step["workdir"] else 0)
+    for step in task["steps"][:-1]:
+        seconds += _STEP_MARGIN_SEC
+        if step["verifier"] and (apart := step["verifier"]["environment"]):
+            seconds += _VERIFIER_POD_WAIT_SEC + apart["start_timeout_sec"] + step["verifier"]["timeout_sec"]
+    unlimited = any(step["agent"]["timeout_sec"] is None for step in task["steps"])
+    return seconds + task["agent_setup_timeout_sec"] + (open_ended if unlimited else 0)
+
+
+def _patience(check: Healthcheck | None) -> float:
+    if check is None:
+        return 0
+    return check["start_period_sec"] + (check["retries"] + 1) * (check["interval_sec"] + check["timeout_sec"])

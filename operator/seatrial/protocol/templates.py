@@ -1,0 +1,25 @@
+"""`${NAME}` and `${NAME:-default}` in a task's variables."""
+
+import re
+from collections.abc import Mapping
+
+from seatrial.protocol.errors import TrialError
+
+WHOLE = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>.*))?\}")
+EMBEDDED = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>[^}]*))?\}")
+
+
+def fill(env: Mapping[str, str], offered: Mapping[str, str]) -> dict[str, str]:
+    """Only a value that is a template from end to end is one."""
+    return {key: _value(found, offered) if (found := WHOLE.fullmatch(text)) else text for key, text in env.items()}
+
+
+def fill_embedded(text: str, offered: Mapping[str, str]) -> str:
+    return EMBEDDED.sub(lambda found: _value(found, offered), text)
+
+
+def _value(found: re.Match[str], offered: Mapping[str, str]) -> str:
+    value: str | None = offered.get(found["name"], found["default"])
+    if value is None:
+        raise TrialError("InvalidTaskError", f"the task reads ${{{found['name']}}}: offer it in spec.variables")
+    return value

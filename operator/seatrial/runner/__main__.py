@@ -1,0 +1,61 @@
+"""The runner's entry point."""
+
+import itertools
+import json
+import os
+from contextlib import suppress
+
+from seatrial.protocol import mounts
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.order import Order
+from seatrial.protocol.report import TrialReport
+from seatrial.runner import clock, handover, harbor_files
+from seatrial.runner.pod import Pod
+
+
+def read_order() -> Order:
+    parts = (os.environ.pop(mounts.order_variable(part), "") for part in itertools.count())
+    order: Order = json.loads("".join(itertools.takewhile(bool, parts)))
+    return order
+
+
+def conduct(pod: Pod) -> TrialReport:
+    with pod.recording():
+        return handover.run_verifier_pod(pod) if pod.order["role"] == "verifier" else _run_agent_pod(pod)
+    return pod.conclude()
+
+
+def _run_agent_pod(pod: Pod) -> TrialReport:
+    if replayed := handover.stored_result(pod) or handover.stored_handover(pod):
+        return replayed
+    pod.directory.begin(pod.order["run"])
+    pod.directory.write("config.json", harbor_files.config(pod.order))
+    pod.directory.write("lock.json", harbor_files.lock(pod.order))
+    for warning in pod.order["task"]["warnings"]:
+        with suppress(TrialError):
+            pod.note(f"Warning: {warning}")
+    if pod.order["regrade"]:
+        from seatrial.runner.regrade import regrade
+
+        return regrade(pod)
+    from seatrial.runner.agent_pod import AgentPod
+
+    return AgentPod(pod).run()
+
+
+def main() -> int:
+    clock.raise_on_sigterm()
+    pod = Pod(read_order())
+    try:
+        report = conduct(pod)
+    except clock.Terminated:
+        print("The pod was stopped before the trial ended.", flush=True)
+        return 143
+    with suppress(clock.Terminated):
+        pod.reporter.finish(report)
+    return 0
+
+
+if __name__ == "__main__":
+    # Nothing is left to tidy, and a thread of the proxy or an agent must not hold the pod up.
+    os._exit(main())

@@ -1,0 +1,40 @@
+"""Times for the record, and the two ways in which the main thread is interrupted."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seatrial.protocol.errors import TrialError
+
+
+class Terminated(BaseException):
+    """The pod is being deleted, or nobody wants this run any more. No result is written."""
+
+
+def stamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1e6):06d}Z"
+
+
+def raise_on_sigterm() -> None:
+    def terminate(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise Terminated
+
+    signal.signal(signal.SIGTERM, terminate)
+
+
+@contextmanager
+def time_limit(seconds: float, kind: str, subject: str) -> Iterator[None]:
+    """Raises in the main thread, whatever it is waiting for. Limits do not nest."""
+
+    def expire(*_: object) -> None:
+        raise TrialError(kind, f"{subject} took more than {seconds:g} seconds")
+
+    signal.signal(signal.SIGALRM, expire)
+    # It repeats, in case best-effort code swallows the first.
+    signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 0.001), 1e9), 5)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,0 +1,210 @@
+"""One command in a task container. Its streams and its exit code are served from the calling thread."""
+
+import os
+import re
+import select
+import shlex
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.protocol.errors import TrialError
+from seatrial.runner.archive import CHUNK_BYTES
+from seatrial.runner.launch import Launch, refusal, shell_code
+from seatrial.runner.processes import living
+from seatrial.runner.shim import PATIENCE_SEC, Shim
+
+MAX_OUTPUT_BYTES = 4 << 20
+_TICK_SEC = 0.25
+_TAIL_BYTES = 64 * 1024
+
+
+class Drain:
+    """Reads the pipes of processes that run on in the background, which a full or closed pipe would stop.
+
+    Its thread starts before the task does, since the task can use up the pod's allowance of processes.
+    """
+
+    def __init__(self) -> None:
+        self._poll = select.epoll()
+        self._tails: dict[int, bytearray] = {}
+        threading.Thread(target=self._serve, name="drain", daemon=True).start()
+
+    def adopt(self, fd: int, tail: bytearray) -> None:
+        self._tails[fd] = tail
+        self._poll.register(fd, select.EPOLLIN)
+
+    def _serve(self) -> None:
+        while True:
+            for fd, _ in self._poll.poll():
+                with suppress(BlockingIOError):
+                    self._take(fd)
+
+    def _take(self, fd: int) -> None:
+        if chunk := os.read(fd, CHUNK_BYTES):
+            self._tails[fd][:] = (self._tails[fd] + chunk)[-_TAIL_BYTES:]
+        else:
+            self._poll.unregister(fd)
+            del self._tails[fd]
+            os.close(fd)
+
+
+class Command:
+    """Leaving the context closes our ends, apart from output that is still open, which goes to the drain."""
+
+    def __init__(self, shim: Shim, drain: Drain, launch: Launch) -> None:
+        self.pid = 0
+        self.code: int | None = None
+        # False if the task killed the shim's process that was waiting for the command. The code is then given as 0.
+        self.code_is_known = True
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self._shim, self._drain, self._launch = shim, drain, launch
+        self._poll = select.poll()
+        self._poll.register(shim.pulse, select.POLLIN)
+        self._handlers: dict[int, Callable[[int], None]] = {}
+        self._outputs: dict[int, bytearray] = {}
+        self._files: list[Path] = []
+        self._status = b""
+        self._chunks: Iterator[bytes] = iter(())
+        self._unsent = memoryview(b"")
+
+    def __enter__(self) -> "Command":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.detach()
+        for fd in list(self._handlers):
+            self._close(fd)
+
+    def start(self, stdin: bytes | Iterator[bytes] | None = None, log: str | None = None) -> None:
+        """Raises NotStartedError."""
+        source, sending = self._input(stdin)
+        output = f"7>{shlex.quote(log)} 8>&7" if log else f"7>{self._output(self.stdout)} 8>{self._output(self.stderr)}"
+        redirections = f"5>{self._fifo(os.O_RDONLY, self._take_status)[1]} 6<{source} {output}"
+        self._files.append(self._shim.call(shell_code(self._launch, f"{self._shim.inside}/busybox", redirections)))
+        deadline = time.monotonic() + PATIENCE_SEC
+        while not self.pid:
+            if time.monotonic() > deadline:
+                raise self._shim.unanswered()
+            self._serve(1)
+        self._remove_files()
+        if sending is not None:
+            self._poll.register(sending, select.POLLOUT)
+
+    def wait(self, timeout: float | None, tick: Callable[[], None] | None = None) -> bool:
+        """False if the time ran out first. Only this side's clock counts."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while self.code is None:
+            self._serve(min(_TICK_SEC, deadline - time.monotonic()))
+            if tick:
+                tick()
+            if self.code is None and time.monotonic() >= deadline:
+                return False
+        # What it wrote before it ended fits in a pipe, but a process that it left may write for ever.
+        for _ in range(8):
+            if not self._serve(0):
+                break
+        return True
+
+    def read(self, size: int) -> bytes:
+        """Takes from standard output as it comes. Returns less only once the command has ended."""
+        while len(self.stdout) < size and (self._serve(_TICK_SEC if self.code is None else 0) or self.code is None):
+            pass
+        taken = bytes(self.stdout[:size])
+        del self.stdout[:size]
+        return taken
+
+    def detach(self) -> None:
+        """From now on the drain keeps the end of the output in `stdout` and `stderr`."""
+        while self._outputs:
+            fd, buffer = self._outputs.popitem()
+            self._poll.unregister(fd)
+            del self._handlers[fd]
+            self._drain.adopt(fd, buffer)
+
+    def _serve(self, timeout: float) -> bool:
+        ready = self._poll.poll(max(timeout, 0) * 1000)
+        for fd, _ in ready:
+            if fd == self._shim.pulse:
+                self._shim.check()
+            else:
+                with suppress(BlockingIOError):
+                    self._handlers[fd](fd)
+        if not self.code_is_known and self.code is None and not self._is_alive():
+            self.code = 0
+        return any(fd != self._shim.pulse for fd, _ in ready)
+
+    def _is_alive(self) -> bool:
+        try:
+            return any(process.pid == self.pid for process in living(self._shim))
+        except TrialError as error:
+            # The task may have killed this question as it did the waiter.
+            if error.kind == "SandboxBrokenError":
+                return True
+            raise
+
+    def _fifo(self, flags: int, handler: Callable[[int], None]) -> tuple[int, str]:
+        fd, path = self._shim.new_fifo(flags)
+        self._files.append(path)
+        self._handlers[fd] = handler
+        self._poll.register(fd, select.POLLIN if flags == os.O_RDONLY else 0)
+        return fd, self._shim.quoted(path)
+
+    def _input(self, stdin: bytes | Iterator[bytes] | None) -> tuple[str, int | None]:
+        if stdin is None:
+            return os.devnull, None
+        if isinstance(stdin, bytes):
+            # A file, because opening /dev/stdin would block on a FIFO whose writer has finished.
+            self._files.append(path := self._shim.new_path())
+            path.write_bytes(stdin)
+            return self._shim.quoted(path), None
+        self._chunks = stdin
+        fd, quoted = self._fifo(os.O_RDWR, self._send)
+        return quoted, fd
+
+    def _output(self, buffer: bytearray) -> str:
+        fd, quoted = self._fifo(os.O_RDONLY, self._take_output)
+        self._outputs[fd] = buffer
+        return quoted
+
+    def _send(self, fd: int) -> None:
+        self._unsent = self._unsent or memoryview(next(self._chunks, b""))
+        if self._unsent:
+            self._unsent = self._unsent[os.write(fd, self._unsent) :]
+        else:
+            self._close(fd)
+
+    def _take_output(self, fd: int) -> None:
+        if chunk := os.read(fd, CHUNK_BYTES):
+            self._outputs[fd] += chunk
+            del self._outputs[fd][:-MAX_OUTPUT_BYTES]
+        else:
+            self._close(fd)
+
+    def _take_status(self, fd: int) -> None:
+        chunk = os.read(fd, 256)
+        self._status = (self._status + chunk)[-256:]
+        if refused := re.match(rb"refused (12[67]) (\w+)\n", self._status):
+            self._remove_files()
+            raise refusal(self._launch, int(refused[1]), refused[2].decode())
+        if not self.pid and (started := re.match(rb"pid (\d{1,9})\n", self._status)):
+            self.pid = int(started[1])
+        if not chunk and not self.pid:
+            raise self._shim.unanswered()
+        if ended := re.search(rb"exit (\d{1,3})\n", self._status):
+            self.code = int(ended[1])
+        if ended or not chunk:
+            self.code_is_known = bool(ended)
+            self._close(fd)
+
+    def _remove_files(self) -> None:
+        while self._files:
+            self._files.pop().unlink()
+
+    def _close(self, fd: int) -> None:
+        self._poll.unregister(fd)
+        del self._handlers[fd]
+        self._outputs.pop(fd, None)
+        os.close(fd)

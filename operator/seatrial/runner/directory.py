@@ -1,0 +1,129 @@
+"""A trial's directory in the store. A file of ours appears whole or not at all, and result.json comes last."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from seatrial.protocol.errors import TrialError, storing
+from seatrial.runner import archive, clock, intake
+from seatrial.runner.record import Record
+
+RESULT = "result.json"
+RETRIES = "retries"
+_STATE = ".state"
+_RUN = f"{_STATE}/run.json"
+_PROGRESS = f"{_STATE}/progress.json"
+# Beyond this many files, one sync of everything is the quicker.
+_MAX_SYNCED_SINGLY = 64
+
+
+class TrialDirectory:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def step(self, name: str | None) -> Path:
+        return self.root / "steps" / name if name else self.root
+
+    def read(self, name: str) -> Any:
+        with storing():
+            try:
+                return json.loads((self.root / name).read_bytes())
+            except FileNotFoundError:
+                return None
+
+    def write(self, name: str, content: Any, *, durable: bool = False) -> None:
+        write_whole(self.root / name, json.dumps(content, indent=2).encode() + b"\n", durable=durable)
+
+    def note(self, text: str) -> None:
+        """A line for trial.log, and for whoever follows the pod's log."""
+        print(text, flush=True)
+        with storing(), (self.root / "trial.log").open("a", encoding="utf-8") as log:
+            log.write(f"{clock.stamp(time.time())} {text}\n")
+
+    def started_run(self) -> int | None:
+        run: int | None = self.read(_RUN)
+        return run
+
+    def begin(self, run: int) -> None:
+        """Sets earlier runs' files aside, and leaves the mark that keeps this run from being made twice."""
+        earlier = self.started_run()
+        if earlier is not None and earlier >= run:
+            raise TrialError("PodLostError", "an earlier pod began this run, and was lost before it stored a result")
+        with storing():
+            # The result goes first, so that it never stands beside only a part of its files.
+            left = sorted(set(os.listdir(self.root)) - {RETRIES}, key=lambda name: (name != RESULT, name == _STATE))
+            if left:
+                kept = self.root / RETRIES / str(earlier or 0)
+                kept.mkdir(parents=True, exist_ok=True)
+                for name in left:
+                    intake.remove(kept / name)
+                    (self.root / name).rename(kept / name)
+        self.write(_RUN, run, durable=True)
+
+    def confirm(self, run: int) -> None:
+        if self.started_run() != run:
+            print("A later run has taken this trial over.", flush=True)
+            raise clock.Terminated
+
+    def earlier_runs(self) -> list[int]:
+        retries = self.root / RETRIES
+        with storing():
+            return sorted(int(name) for name in os.listdir(retries)) if retries.is_dir() else []
+
+    def progress(self) -> Record | None:
+        record: Record | None = self.read(_PROGRESS)
+        return record
+
+    def pass_on(self, record: Record) -> None:
+        """Leaves the record for a verifier pod. A crash of the node must not leave it with half the artifacts."""
+        self.confirm(record["run"])
+        with storing():
+            _sync_tree(self.step(record["steps"][-1]["name"]) / "artifacts")
+        self.write(_PROGRESS, record, durable=True)
+
+    def verdict(self, step: int) -> Record | None:
+        name = f"verdict-{step}.json"
+        # Listing makes a network file system look again, where opening would answer from its cache.
+        with storing():
+            record: Record | None = self.read(f"{_STATE}/{name}") if name in os.listdir(self.root / _STATE) else None
+        return record
+
+    def write_verdict(self, step: int, record: Record) -> None:
+        self.confirm(record["run"])
+        self.write(f"{_STATE}/verdict-{step}.json", record, durable=True)
+
+
+def write_whole(path: Path, content: bytes | Iterator[bytes], *, durable: bool = False) -> None:
+    draft = path.with_name(f".{os.urandom(6).hex()}.part")
+    with storing():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                file.writelines([content] if isinstance(content, bytes) else content)
+            if durable:
+                _sync(draft)
+            draft.rename(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        if durable:
+            _sync(path.parent)
+
+
+def _sync_tree(root: Path) -> None:
+    for count, entry in enumerate(archive.from_disk(str(root))):
+        if count > _MAX_SYNCED_SINGLY:
+            os.sync()
+            return
+        if entry.kind == "file":
+            _sync(root / entry.name)
+
+
+def _sync(path: Path) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

@@ -1,0 +1,84 @@
+"""Both sides of grading a step in a pod of its own. They meet in the trial's directory."""
+
+import time
+
+from seatrial.protocol import errors
+from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.report import TrialReport
+from seatrial.runner import artifacts, intake, record, verification
+from seatrial.runner.directory import RESULT
+from seatrial.runner.pod import Pod
+
+
+def stored_result(pod: Pod) -> TrialReport | None:
+    """What an earlier pod earned and did not get to report."""
+    result = pod.directory.read(RESULT)
+    if result is None or result["seatrial"]["run"] < pod.order["first_wanted_run"]:
+        return None
+    pod.record = result["seatrial"]["record"]
+    return {"stage": "done", "step": pod.step_number, "outcome": result["seatrial"]["outcome"]}
+
+
+def stored_handover(pod: Pod) -> TrialReport | None:
+    progress = pod.directory.progress()
+    if progress is None or not progress["handed_over"] or progress["run"] < pod.order["first_wanted_run"]:
+        return None
+    pod.record = progress
+    return {"stage": "handed-over", "step": pod.step_number}
+
+
+def hand_over(pod: Pod) -> TrialReport:
+    """For the last step: the agent pod ends, and leaves the trial to the verifier pod."""
+    pod.settle()
+    pod.keep_service_output()
+    pod.directory.pass_on({**pod.record, "handed_over": True})
+    return {"stage": "handed-over", "step": pod.step_number}
+
+
+def await_verdict(pod: Pod) -> None:
+    """No timeout runs meanwhile. If no verdict can ever come, the operator deletes this pod."""
+    pod.settle()
+    pod.directory.pass_on(pod.record)
+    pod.reporter.tell({"stage": "waiting", "step": pod.step_number})
+    pause = 0.05
+    while (verdict := pod.directory.verdict(pod.step_number)) is None:
+        time.sleep(pause := min(pause * 1.02, 1))
+    pod.adopt(verdict)
+
+
+def run_verifier_pod(pod: Pod) -> TrialReport:
+    number = pod.order["step"]
+    if replayed := stored_result(pod):
+        return replayed
+    if verdict := pod.directory.verdict(number):
+        pod.record = verdict
+        return {"stage": "graded", "step": number}
+    progress = pod.directory.progress()
+    if progress is None or len(progress["steps"]) != number + 1:
+        raise TrialError("StoreError", "the store lacks what the agent pod left for this verification")
+    pod.record = progress
+    with record.timed(pod.step["timings"], "verifier"), pod.recording():
+        _grade(pod, number)
+    cause = record.decisive(pod.step["errors"])
+    if progress["handed_over"] or (cause and cause["type"] in errors.INFRASTRUCTURE):
+        return pod.conclude()
+    pod.settle()
+    pod.keep_service_output()
+    pod.directory.write_verdict(number, pod.record)
+    return {"stage": "graded", "step": number}
+
+
+def _grade(pod: Pod, number: int) -> None:
+    step = pod.plan["steps"][number]
+    phase, stored = step["verifier"], pod.directory.step(step["name"])
+    assert phase
+    assert phase["environment"]
+    pod.step["mode"] = "separate"
+    with storing():
+        # A verifier pod that was lost may have left some.
+        intake.remove(stored / "verifier")
+    pod.note("Verifying in a pod of its own")
+    pod.start(phase["environment"])
+    pod.logs.stored = stored
+    artifacts.deliver(step, stored, pod.services.main)
+    verification.verify(pod, step, phase)

@@ -1,0 +1,148 @@
+"""The one way by which files from a task container reach the store. Every entry is taken to be hostile."""
+
+import fnmatch
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.protocol.errors import TrialError, storing
+from seatrial.runner.archive import DamagedError, Entry, Kind
+from seatrial.runner.redaction import Secrets
+
+MAX_DEPTH = 128
+MAX_PATH_BYTES = 3072
+_MAX_NAME_BYTES = 255
+_MAX_NOTED = 10
+
+
+class Intake:
+    """One allowance of bytes and entries, shared by all the trees that it receives."""
+
+    def __init__(self, secrets: Secrets, most_bytes: int, most_entries: int, setting: str) -> None:
+        """`setting` is how the job's two limits begin: artifact or log."""
+        self._secrets = secrets
+        self._most_bytes, self._most_entries, self._setting = most_bytes, most_entries, setting
+        self._bytes = self._entries = 0
+        self.dropped: list[str] = []
+
+    def receive(self, entries: Iterable[Entry], source: str, target: Path, exclude: Sequence[str] = ()) -> Kind | None:
+        """Writes the stream's root at `target`, and returns its kind. Raises DamagedError if the stream breaks off."""
+        stream = iter(entries)
+        root = next(stream, None)
+        if root is None or root.kind not in ("file", "directory"):
+            return None
+        with storing():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._write(root, source, str(target))
+            if root.kind == "directory":
+                self._fill(stream, source, str(target), exclude)
+        return root.kind
+
+    def _fill(self, entries: Iterable[Entry], source: str, target: str, exclude: Sequence[str]) -> None:
+        # As tar's --exclude: a pattern may start after any slash, and its wildcards match slashes.
+        patterns = [re.compile("(?s:.*/)?" + fnmatch.translate(pattern.rstrip("/"))) for pattern in exclude]
+        # The directories that lead to the last entry. We made each, so nothing is ever written through a link.
+        trail = ["."]
+        for entry in entries:
+            name = self._hidden(entry.name)
+            parent, _, last = name.rpartition("/")
+            if parent not in trail or last in ("", ".", "..") or any(each.match(entry.name) for each in patterns):
+                continue
+            del trail[trail.index(parent) + 1 :]
+            origin = source.rstrip("/") + name[1:]
+            if len(trail) > MAX_DEPTH or _too_long(name, MAX_PATH_BYTES) or _too_long(last, _MAX_NAME_BYTES):
+                limits = f"{MAX_DEPTH} directories, {MAX_PATH_BYTES} bytes"
+                raise TrialError("OutputLimitExceededError", f"{origin[:300]} is too deep or too long ({limits})")
+            if safe := self._made_safe(entry, len(trail) - 1, target):
+                self._write(safe, origin, target + name[1:])
+                if entry.kind == "directory":
+                    trail.append(name)
+            else:
+                self._charge(origin, 0)
+                if len(self.dropped) < _MAX_NOTED:
+                    self.dropped.append(origin)
+
+    def _made_safe(self, entry: Entry, depth: int, target: str) -> Entry | None:
+        if entry.kind == "link":
+            link = self._hidden(entry.link)
+            return entry._replace(link=link) if _stays_within(link, depth) else None
+        if entry.kind == "hardlink":
+            first = _stored_file(target, self._hidden(entry.link))
+            # It is charged as a copy, which is what a separate verifier gets.
+            return entry._replace(link=first, size=os.path.getsize(first)) if first else None
+        return None if entry.kind == "other" else entry
+
+    def _write(self, entry: Entry, origin: str, path: str) -> None:
+        self._charge(origin, entry.size)
+        if entry.kind == "hardlink" and entry.link == path:
+            return
+        try:
+            self._create(entry, path)
+        except FileExistsError:
+            is_directory = os.path.isdir(path) and not os.path.islink(path)
+            if is_directory and entry.kind == "directory":
+                return
+            if is_directory:
+                # Links already written may lead through it, and were judged by where it lies.
+                raise DamagedError(f"{origin} is both a directory and something else") from None
+            os.unlink(path)
+            self._create(entry, path)
+
+    def _create(self, entry: Entry, path: str) -> None:
+        if entry.kind == "directory":
+            os.mkdir(path, 0o755)
+        elif entry.kind == "link":
+            os.symlink(entry.link, path)
+        elif entry.kind == "hardlink":
+            os.link(entry.link, path)
+        else:
+            # Whoever grades it can read it, and no set-id bit survives.
+            mode = 0o755 if entry.mode & 0o100 else 0o644
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                file.writelines(self._secrets.hide_if_text(iter(entry.content)))
+            with suppress(OverflowError):
+                os.utime(path, (entry.mtime, entry.mtime))
+
+    def _charge(self, origin: str, size: int) -> None:
+        self._bytes += size
+        self._entries += 1
+        if self._bytes > self._most_bytes:
+            cap = f"{self._most_bytes >> 20} MiB (spec.limits.{self._setting}Mb)"
+        elif self._entries > self._most_entries:
+            cap = f"{self._most_entries} entries (spec.limits.{self._setting}Entries)"
+        else:
+            return
+        raise TrialError("OutputLimitExceededError", f"{origin} passed the cap of {cap}")
+
+    def _hidden(self, name: str) -> str:
+        return os.fsdecode(self._secrets.hide(os.fsencode(name))) if self._secrets.pattern else name
+
+
+def remove(path: Path) -> None:
+    """Clears the way for a file of our own, where the task may have left anything."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _too_long(name: str, most: int) -> bool:
+    return len(os.fsencode(name)) > most
+
+
+def _stays_within(link: str, depth: int) -> bool:
+    """`..` is allowed only at the start: after a name, which may be a link itself, it could lead anywhere."""
+    parts = [part for part in link.split("/") if part not in ("", ".")]
+    ups = parts.count("..")
+    relative = bool(link) and not link.startswith("/") and not _too_long(link, MAX_PATH_BYTES)
+    return relative and ups <= depth and parts[:ups] == [".."] * ups
+
+
+def _stored_file(target: str, name: str) -> str | None:
+    if not name.startswith("./"):
+        return None
+    path = os.path.realpath(target) + name[1:]
+    return target + name[1:] if os.path.isfile(path) and os.path.realpath(path) == path else None

@@ -1,0 +1,241 @@
+"""What agent and verifier pods share: their order, their containers, and the record of what goes wrong."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seatrial.protocol import errors, mounts
+from seatrial.protocol.errors import TrialError
+from seatrial.runner import archive, clock, harbor_files, logs, record
+from seatrial.runner.command import Drain
+from seatrial.runner.directory import RESULT, TrialDirectory, write_whole
+from seatrial.runner.intake import Intake
+from seatrial.runner.network import PodNetwork
+from seatrial.runner.redaction import Secrets
+from seatrial.runner.reporter import Reporter
+from seatrial.runner.sandbox import TRANSFER_SEC, Surroundings
+from seatrial.runner.services import Services
+from seatrial.runner.shim import Shim, process_limit
+from seatrial.runner.vitals import Vitals, out_of_memory
+
+if TYPE_CHECKING:
+    from seatrial.protocol.order import ModelRoute, Order, Value
+    from seatrial.protocol.plan import Environment, Network, Step
+    from seatrial.protocol.report import TrialReport, Usage
+    from seatrial.proxy import ModelLine, ModelProxy
+
+_LONGEST_MESSAGE = 2400
+_SANDBOX_FAULTS = ("SandboxExitedError", "SandboxBrokenError")
+
+
+class Pod:
+    logs: logs.LogVolume
+    services: Services
+
+    def __init__(self, order: Order) -> None:
+        assert order["task"]["plan"]
+        self.order, self.plan = order, order["task"]["plan"]
+        self.task = Path(mounts.TASK)
+        self.directory = TrialDirectory(Path(mounts.TRIAL))
+        self.record = record.new_record(order["run"])
+        self.secrets = Secrets(os.environ.get(name, "") for name in _secret_variables(order))
+        self.offered = self.resolve(order["variables"])
+        self.reporter = Reporter(order["callback"], order["limits"]["message_bytes"])
+        self.reporter.usage = self.usage
+        # Whether the agent, or what it made, has run here. Before that, a wrecked container is not its doing.
+        self.exposed = False
+        self.vitals: Vitals | None = None
+        self.model: ModelLine | None = None
+        self.judge: ModelLine | None = None
+        self._network = PodNetwork(order)
+        self._proxy: ModelProxy | None = None
+        self._judged_apart: Usage | None = None
+        self._baseline: Network | None = None
+        self._is_started = False
+
+    @property
+    def step(self) -> record.StepRecord:
+        return self.record["steps"][-1]
+
+    @property
+    def step_number(self) -> int:
+        return max(len(self.record["steps"]) - 1, 0)
+
+    def resolve(self, values: Mapping[str, Value]) -> dict[str, str]:
+        """An optional reference to something that is missing leaves its variable unset."""
+        found = {name: _value(value) for name, value in values.items()}
+        return {name: text for name, text in found.items() if text is not None}
+
+    def usage(self) -> Usage | None:
+        return record.combined(self._proxy.usage(), self._judged_apart) if self._proxy else self.record["usage"]
+
+    def adopt(self, verdict: record.Record) -> None:
+        """Takes the record back from a verifier pod, with what its judge spent."""
+        if verdict["usage"] != self.record["usage"]:
+            spent = record.combined(verdict["usage"], self.record["usage"], -1)
+            self._judged_apart = record.combined(self._judged_apart, spent)
+        self.record = verdict
+
+    def note(self, text: str) -> None:
+        self.directory.note(self._fit_to_show(text))
+
+    def start(self, environment: Environment) -> None:
+        """No code of the task's runs until the network is known to be closed as it should be."""
+        count = len(environment["services"])
+        shims = [Shim(Path(mounts.CONTROL_ROOT, str(position)), mounts.SHIM) for position in range(count)]
+        limits = self.order["limits"]
+        self.logs = logs.LogVolume(mounts.LOGS, self.secrets, limits["log_bytes"])
+        self.logs.prepare(*logs.DIRECTORIES)
+        around = Surroundings(self.logs, Drain(), self.secrets, (limits["artifact_bytes"], limits["artifact_entries"]))
+        self._network.open()
+        self._baseline = environment["network"]
+        self.model, self.judge = self._line(self.order["agent"]["route"]), self._line(self.order["judge"])
+        with clock.time_limit(environment["start_timeout_sec"], "EnvironmentStartTimeoutError", "starting the task"):
+            self.services = Services(environment, self.order["images"], self.offered, shims, around)
+            self._is_started = True
+            self.reporter.tell({"stage": "running", "step": self.step_number})
+            self.services.start(self.task)
+
+    @contextmanager
+    def phase(self, network: Network) -> Iterator[None]:
+        assert self._baseline
+        self._network.switch(network)
+        try:
+            yield
+        except TrialError as error:
+            # Recorded first, since a fault of the gateway would otherwise hide a forfeit.
+            self._add_error(error)
+            raise
+        finally:
+            self._network.switch(self._baseline)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Puts an error on record in place of raising it."""
+        try:
+            yield
+        except TrialError as error:
+            self._add_error(error)
+        except Exception as error:
+            self._add_error(self._unforeseen(error))
+
+    @contextmanager
+    def forgiving(self, work: str, *, unless: bool = False, also: str = "") -> Iterator[None]:
+        """For work that the trial can do without."""
+        try:
+            yield
+        except TrialError as error:
+            if unless or error.kind not in (*_SANDBOX_FAULTS, also):
+                raise
+            self.note(f"{work} failed: {error.message}")
+
+    def store_logs(self, name: str, step: Step) -> None:
+        self.directory.confirm(self.record["run"])
+        limits = self.order["limits"]
+        intake = Intake(self.secrets, limits["log_bytes"], limits["log_entries"], "log")
+        source, target = f"{mounts.LOGS}/{name}", self.directory.step(step["name"]) / name
+        # A file that shrinks while it is read breaks the stream off, and seldom does so twice.
+        for _ in range(3):
+            with suppress(archive.DamagedError), clock.time_limit(TRANSFER_SEC, "OutputLimitExceededError", source):
+                if self.logs.is_directory(name):
+                    intake.receive(self.logs.entries(name), source, target)
+                return
+
+    def settle(self) -> None:
+        """Brings the record up to date before it is stored."""
+        self.record["usage"] = self.usage()
+        refused = [*self.record["refused_hosts"], *map(self.secrets.hide_text, self._network.refused_hosts())]
+        self.record["refused_hosts"] = list(dict.fromkeys(refused))
+
+    def conclude(self) -> TrialReport:
+        """The cluster's own faults leave no result, so that the next pod does not report them again."""
+        self.settle()
+        outcome = record.outcome(self.record, self.plan)
+        if not (outcome["error"] and outcome["error"]["type"] in errors.INFRASTRUCTURE):
+            with self.recording():
+                self._store_result()
+            outcome = record.outcome(self.record, self.plan)
+        return {"stage": "done", "step": self.step_number, "outcome": outcome}
+
+    def keep_service_output(self) -> None:
+        for name, text in (self.services.outputs() if self._is_started else {}).items():
+            role = "" if self.order["role"] == "agent" else f"verifier-{self.order['step']}-"
+            write_whole(self.directory.root / "services" / f"{role}{name}.txt", self.secrets.hide_text(text).encode())
+
+    def _store_result(self) -> None:
+        if self.directory.started_run() is not None:
+            self.directory.confirm(self.record["run"])
+        outcome = record.outcome(self.record, self.plan)
+        self.keep_service_output()
+        if error := outcome["error"]:
+            write_whole(self.directory.root / "exception.txt", f"{error['type']}: {error['message']}\n".encode())
+        self.note(f"Rewards: {outcome['rewards']}")
+        result = harbor_files.result(self.order, self.record, outcome, self.directory.earlier_runs())
+        self.directory.write(RESULT, result, durable=True)
+
+    def _line(self, route: ModelRoute | None) -> ModelLine | None:
+        if route is None:
+            return None
+        if self._proxy is None:
+            from seatrial.proxy import ModelProxy
+
+            limits, spent = self.order["limits"], self.record["usage"]
+            self._proxy = ModelProxy(self._network.tunnel, limits, spent=spent, on_usage=self.reporter.tell_usage)
+            self.reporter.stop_spending = self._proxy.stop_spending
+        return self._proxy.line(route, _value(route["key"]) if route["key"] else None)
+
+    def _add_error(self, error: TrialError) -> None:
+        found = self.step["errors"] if self.record["steps"] else self.record["errors"]
+        if any(each["type"] in errors.FORFEITS for each in found) and error.kind in errors.FORFEITS:
+            return
+        if error.kind in _SANDBOX_FAULTS and self._is_started:
+            error = self._cause_of(error)
+        if error.kind in errors.FORFEITS and not self.exposed:
+            error = TrialError("EnvironmentStartError", f"before any of the agent's code ran, {error.message}")
+        message = self._fit_to_show(error.message)
+        if {"type": error.kind, "message": message} not in found:
+            found.append({"type": error.kind, "message": message})
+            with suppress(TrialError):
+                self.note(f"{error.kind}: {message}")
+
+    def _cause_of(self, error: TrialError) -> TrialError:
+        try:
+            self.services.main.shim.check()
+            return (self.vitals and self.vitals.breach()) or error
+        except TrialError as found:
+            if found.kind != "SandboxExitedError":
+                return found
+            return out_of_memory() if self.reporter.task_exit(self.step_number) == "OOMKilled" else found
+
+    def _unforeseen(self, error: Exception) -> TrialError:
+        import traceback
+
+        print(self.secrets.hide_text("".join(traceback.format_exception(error))), flush=True)
+        if "can't start new thread" in str(error):
+            return process_limit("the runner could not start a thread")
+        # Once the agent has run, another try would be a second chance.
+        kind = "RunnerError" if self.exposed else "RunnerCrashedError"
+        return TrialError(kind, f"the runner failed: {type(error).__name__}: {error}")
+
+    def _fit_to_show(self, text: str) -> str:
+        """Secrets go before the cut, which could leave half of one. The cause is at the start, output at the end."""
+        text = self.secrets.hide_text(text).replace("\0", "")
+        if len(text) > _LONGEST_MESSAGE:
+            return f"{text[: _LONGEST_MESSAGE // 3]} … {text[-_LONGEST_MESSAGE * 2 // 3 :]}"
+        return text
+
+
+def _value(value: Value) -> str | None:
+    return os.environ.get(value["variable"]) if "variable" in value else value["value"]
+
+
+def _secret_variables(order: Order) -> list[str]:
+    keys = [route["key"] for route in (order["agent"]["route"], order["judge"]) if route and route["key"]]
+    named = (order["variables"], order["verifier_env"], order["agent"]["env"])
+    return [
+        value["variable"] for value in (*keys, *(v for each in named for v in each.values())) if value.get("secret")
+    ]

@@ -1,0 +1,79 @@
+"""Which of a container's processes are a command's foreground, and which are services that it detached."""
+
+import re
+import signal
+from typing import NamedTuple
+
+from seatrial.runner.shim import Shim
+
+_SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "busybox"})
+_MAX_ROUNDS = 100
+# A process chooses its own name, which can hold brackets and line ends but is too short to imitate the rest.
+_STAT = re.compile(rb"(?ms)^(\d{1,9}) \((.{0,16}?)\) (\w)((?: -?\d{1,20}){30})")
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    parent: int
+    session: int
+    started: int
+    ignored: int  # a mask of signals
+
+    def ignores(self, number: int) -> bool:
+        return bool(self.ignored >> (number - 1) & 1)
+
+    @property
+    def is_shell(self) -> bool:
+        # A script's process is named after its file.
+        return self.name in _SHELLS or self.name.endswith(".sh")
+
+
+def living(shim: Shim) -> list[Process]:
+    found = []
+    for pid, name, state, numbers in _STAT.findall(shim.query("cat /proc/[0-9]*/stat 2>/dev/null")):
+        parent, _, session, *rest = map(int, numbers.split())
+        threads, started, ignored = rest[13], rest[15], rest[26]
+        # A process whose first thread has ended looks like a zombie while its other threads run.
+        if state not in b"ZX" or threads > 1:
+            found.append(Process(int(pid), name.decode(errors="replace"), parent, session, started, ignored))
+    return found
+
+
+def task_processes(shim: Shim) -> set[tuple[int, int]]:
+    """Without the shim's own, which share its session. The start time tells apart two users of one pid."""
+    return {(process.pid, process.started) for process in living(shim) if process.session > 1}
+
+
+def foreground(processes: list[Process], root: int) -> set[int]:
+    """The command and its descendants, apart from those that it detached."""
+    children: dict[int, list[Process]] = {}
+    for process in processes:
+        children.setdefault(process.parent, []).append(process)
+    pending = [process for process in processes if process.pid == root]
+    found = set()
+    while pending:
+        parent = pending.pop()
+        found.add(parent.pid)
+        pending += [child for child in children.pop(parent.pid, []) if not _is_detached(child, parent)]
+    return found
+
+
+def end_foreground(shim: Shim, root: int) -> None:
+    """Stops the tree before killing it: otherwise a child forked meanwhile would pass for a detached one."""
+    stopped: set[int] = set()
+    for _ in range(_MAX_ROUNDS):
+        running = foreground(living(shim), root) - stopped
+        if not running:
+            break
+        shim.signal("STOP", sorted(running))
+        stopped |= running
+    shim.signal("KILL", sorted(stopped))
+
+
+def _is_detached(child: Process, parent: Process) -> bool:
+    if child.session != parent.session:
+        # An agent's program gives each of its tool's shells a session of its own, and waits for it.
+        return parent.is_shell or not child.is_shell
+    # The mark of nohup. A process that ignores SIGTERM too is resisting the timeout.
+    return child.ignores(signal.SIGHUP) and not parent.ignores(signal.SIGHUP) and not child.ignores(signal.SIGTERM)

@@ -1,0 +1,71 @@
+"""Keeps Secrets' values out of the text that is stored or reported."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+MARK = b"[REDACTED]"
+# A shorter value, such as "true", is all over ordinary files, which a separate verifier still has to grade.
+SHORTEST = 6
+_SNIFFED_BYTES = 8192
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str]) -> None:
+        forms = {
+            os.fsencode(form)
+            for value in map(str.strip, values)
+            if len(value) >= SHORTEST
+            for form in (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+        }
+        self.forms = sorted(forms, key=len, reverse=True)
+        self.longest = len(self.forms[0]) if forms else 0
+        self.pattern = re.compile(b"|".join(map(re.escape, self.forms))) if forms else None
+
+    def hide(self, content: bytes) -> bytes:
+        return self.pattern.sub(MARK, content) if self.pattern else content
+
+    def hide_text(self, text: str) -> str:
+        """The result is also valid Unicode, whatever bytes a file's name put into the text."""
+        return self.hide(text.encode(errors="replace")).decode(errors="replace")
+
+    def hide_if_text(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """A file with a NUL near its start is data, and passes unaltered."""
+        first = next(chunks, b"")
+        if self.pattern is None or b"\0" in first[:_SNIFFED_BYTES]:
+            yield first
+            yield from chunks
+            return
+        stream = Redactor(self)
+        yield stream.feed(first)
+        yield from map(stream.feed, chunks)
+        yield stream.finish()
+
+
+class Redactor:
+    """Holds back only as much of a stream as could be the start of a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._single_lines = not any(b"\n" in form for form in secrets.forms)
+        self._held = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._secrets.pattern is None:
+            return chunk
+        text = self._held + chunk
+        settled = max(len(text) - self._secrets.longest + 1, text.rfind(b"\n") + 1 if self._single_lines else 0)
+        parts, done = [], 0
+        if any(form in text for form in self._secrets.forms):
+            for found in self._secrets.pattern.finditer(text):
+                if found.start() >= settled:
+                    break
+                parts += [text[done : found.start()], MARK]
+                done = found.end()
+        self._held = text[max(done, settled) :]
+        return b"".join([*parts, text[done:settled]])
+
+    def finish(self) -> bytes:
+        held, self._held = self._held, b""
+        return self._secrets.hide(held)

@@ -1,0 +1,49 @@
+"""Stands in for the agent pod when a recorded trial is graded again: it copies, and asks for verifier pods."""
+
+import sys
+from pathlib import Path
+
+from seatrial.protocol import mounts
+from seatrial.protocol.errors import TrialError
+from seatrial.protocol.report import TrialReport
+from seatrial.runner import archive, handover, record
+from seatrial.runner.directory import RESULT, TrialDirectory
+from seatrial.runner.intake import Intake
+from seatrial.runner.pod import Pod
+
+
+def regrade(pod: Pod) -> TrialReport:
+    """The agent's identity, usage and errors are kept. min_reward does not apply, as every recorded step has run."""
+    source = TrialDirectory(Path(mounts.RECORDED_TRIAL))
+    result = source.read(RESULT)
+    if result is None:
+        raise TrialError("RegradeError", "the recorded trial is no longer in the store")
+    recorded: record.Record = result["seatrial"]["record"]
+    names = [step["name"] for step in recorded["steps"]]
+    if not names or names != [step["name"] for step in pod.plan["steps"][: len(names)]]:
+        raise TrialError(
+            "RegradeError", f"the recorded trial ran the steps {names}, which the task does not begin with"
+        )
+    pod.record["agent_version"], pod.record["timings"] = recorded["agent_version"], recorded["timings"]
+    for earlier, step in zip(recorded["steps"], pod.plan["steps"], strict=False):
+        _take_over(pod, earlier, source.step(step["name"]))
+        if not record.is_gradable(pod.record) or "agent_execution" not in earlier["timings"]:
+            break
+        if not (step["verifier"] and step["verifier"]["environment"]):
+            raise TrialError("RegradeError", "a regrade needs a separate verifier: set spec.verifier.mode to separate")
+        if earlier is recorded["steps"][-1]:
+            return handover.hand_over(pod)
+        handover.await_verdict(pod)
+    return pod.conclude()
+
+
+def _take_over(pod: Pod, earlier: record.StepRecord, files: Path) -> None:
+    kept = record.new_step(earlier["name"])
+    kept["errors"] = earlier["errors"][: earlier["agent_errors"]]
+    kept["agent_errors"], kept["agent_usage"] = earlier["agent_errors"], earlier["agent_usage"]
+    kept["timings"] = {phase: times for phase, times in earlier["timings"].items() if phase != "verifier"}
+    pod.record["steps"].append(kept)
+    pod.record["usage"] = record.combined(pod.record["usage"], earlier["agent_usage"])
+    intake = Intake(pod.secrets, sys.maxsize, sys.maxsize, "artifact")
+    for name in ("instruction.md", "agent", "artifacts"):
+        intake.receive(archive.from_disk(str(files / name)), name, pod.directory.step(earlier["name"]) / name)

@@ -1,0 +1,111 @@
+"""Tells the operator where the pod stands. The trial never waits for the operator to be up."""
+
+import json
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.protocol.report import Callback, TrialReply, TrialReport, Usage
+
+TERMINATION_MESSAGE = Path("/dev/termination-log")
+_REPEAT_SEC = 3.0
+_PATIENCE_WITH_FALLBACK_SEC = 5.0
+_PATIENCE_FOR_CAUSE_SEC = 20.0
+_GONE = 410
+
+
+class Reporter:
+    def __init__(self, callback: Callback, message_bytes: int) -> None:
+        self.usage: Callable[[], Usage | None] = lambda: None
+        self.stop_spending: Callable[[str], None] = lambda _: None
+        self._callback = callback
+        self._message_bytes = message_bytes
+        self._standing: TrialReport | None = None
+        self._due = float("inf")
+        self._changed = threading.Condition()
+        threading.Thread(target=self._keep_posting, name="reporter", daemon=True).start()
+
+    def tell(self, report: TrialReport | None, *, after: float = 0) -> None:
+        """Returns at once. With `after`, a stage that passes quickly costs the operator nothing."""
+        with self._changed:
+            self._standing, self._due = report, min(self._due, time.monotonic() + after)
+            self._changed.notify()
+
+    def tell_usage(self) -> None:
+        with self._changed:
+            self.tell(self._standing)
+
+    def task_exit(self, step: int) -> str | None:
+        """The kubelet's reason for the task container's end. If the pod is being deleted, SIGTERM comes meanwhile."""
+        self.tell(None)
+        deadline = time.monotonic() + _PATIENCE_FOR_CAUSE_SEC
+        while time.monotonic() < deadline:
+            reply = self._post(self._with_usage({"stage": "crashed", "step": step}))
+            time.sleep(0.3)
+            if reply and "task_exit" in reply:
+                return reply["task_exit"]
+        return None
+
+    def finish(self, report: TrialReport) -> None:
+        """The pod's last report. If the termination message can hold it, the operator is not waited for long."""
+        self.tell(None)
+        report = self._with_usage(report)
+        message = json.dumps(report, separators=(",", ":")).encode()
+        deadline, pause = float("inf"), 0.05
+        if len(message) <= self._message_bytes:
+            with suppress(OSError):
+                TERMINATION_MESSAGE.write_bytes(message)
+                deadline = time.monotonic() + _PATIENCE_WITH_FALLBACK_SEC
+        while self._post(report) is None and time.monotonic() < deadline:
+            time.sleep(pause := min(pause * 2, _REPEAT_SEC))
+
+    def _keep_posting(self) -> None:
+        while True:
+            with self._changed:
+                while (left := self._due - time.monotonic()) > 0:
+                    self._changed.wait(min(left, 3600))
+                report, self._due = self._standing, float("inf")
+            if report is None:
+                continue
+            report = self._with_usage(report)
+            # An operator that has restarted learns of a wait, and a runner of a spent budget, only from a repeat.
+            if self._post(report) is None or report["stage"] == "waiting" or "usage" in report:
+                with self._changed:
+                    self._due = min(self._due, time.monotonic() + _REPEAT_SEC)
+
+    def _with_usage(self, report: TrialReport) -> TrialReport:
+        usage = self.usage()
+        return {**report, "usage": usage} if usage else report
+
+    def _post(self, report: TrialReport) -> TrialReply | None:
+        try:
+            status, body = _exchange(self._callback, json.dumps(report).encode())
+            reply: TrialReply | None = json.loads(body) if status == 200 else None
+        except (OSError, ValueError):
+            return None
+        if status == _GONE:
+            os.kill(os.getpid(), signal.SIGTERM)
+        if reply and "stop_spending" in reply:
+            self.stop_spending(reply["stop_spending"])
+        return reply
+
+
+def _exchange(callback: Callback, body: bytes) -> tuple[int, bytes]:
+    """HTTP/1.0, whose answer ends with the connection. Importing http.client would slow every trial's start."""
+    head = (
+        f"POST {callback['path']} HTTP/1.0\r\nHost: seatrial-operator\r\nAuthorization: Bearer {callback['token']}\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    )
+    with socket.socket(socket.AF_INET6 if ":" in callback["host"] else socket.AF_INET) as connection:
+        connection.settimeout(2)
+        connection.connect((callback["host"].encode(), callback["port"]))
+        connection.settimeout(30)
+        connection.sendall(head.encode() + body)
+        with connection.makefile("rb") as stream:
+            answer = stream.read(1 << 20)
+    return int(answer[9:12]), answer.partition(b"\r\n\r\n")[2]

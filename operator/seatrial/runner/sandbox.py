@@ -1,0 +1,242 @@
+"""One task container: running commands in it, and moving files in and out."""
+
+import os
+import posixpath
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from seatrial.protocol.errors import TrialError, storing
+from seatrial.runner import archive, processes
+from seatrial.runner.accounts import Account, NotStartedError, find_account
+from seatrial.runner.command import Command, Drain
+from seatrial.runner.intake import Intake
+from seatrial.runner.launch import Launch
+from seatrial.runner.logs import FollowedLog, LogVolume
+from seatrial.runner.redaction import Secrets
+from seatrial.runner.shim import PATIENCE_SEC, Shim, process_limit
+
+TRANSFER_SEC = 1800.0
+_ROOT = Account(0, 0, [0], "/root")
+# Scripts for busybox's shell, which runs its own tools whatever the image has. $1 is a path.
+_UNPACK = 'mkdir -p "$1" && exec tar -xf - -C "$1"'
+_PACK = (
+    'if [ -d "$1" ]; then exec tar -cf - -C "$1" .; '
+    'elif [ -f "$1" ]; then exec tar -chf - -C "${1%/*}/" "./${1##*/}"; fi'
+)
+_EMPTY = 'if [ -d "$1" ]; then find "$1/" -mindepth 1 -delete; else rm -f "$1" && mkdir -p "$1"; fi && chmod 777 "$1"'
+_MAKE_ROOM = 'rm -rf "$1" && mkdir -p "${1%/*}/" && chmod 777 "${1%/*}/"'
+
+
+class Completed(NamedTuple):
+    code: int
+    stdout: bytes  # with `log`, the end of what was written there
+    stderr: bytes
+    timed_out: bool = False
+    started: bool = True  # if not, `stderr` says why
+
+
+class Surroundings(NamedTuple):
+    """What a pod's sandboxes share."""
+
+    logs: LogVolume
+    drain: Drain
+    secrets: Secrets
+    limits: tuple[int, int]  # the most bytes and entries in one download
+
+
+class Sandbox:
+    """Thread-safe. `user` is the current phase's, and `env` and `workdir` apply to every command."""
+
+    def __init__(self, shim: Shim, around: Surroundings, user: str, workdir: str, env: dict[str, str]) -> None:
+        self.shim = shim
+        self.own_user = user
+        self.user: str | None = None
+        self.workdir = workdir
+        self.env = env
+        self._around = around
+        self._accounts: dict[str, Account] = {}
+        self._running: set[int] = set()
+        names = [os.fsdecode(each.partition(b"=")[0]) for each in shim.query("cat /proc/$$/environ").split(b"\0")[:-1]]
+        self._unwanted = [name for name in names if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))]
+        # If the image sets no HOME, the runtime adds root's as the last variable.
+        self._image_sets_home = "HOME" in names[:-1]
+
+    def run(
+        self,
+        argv: list[str],
+        *,
+        user: str | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        stdin: bytes | None = None,
+        log: str | None = None,
+        timeout: float | None = None,
+    ) -> Completed:
+        """`log` is a file in /logs/agent or /logs/verifier that gets both streams, and is followed live.
+
+        Otherwise the end of each stream is in the result. At the timeout, the foreground process tree is killed.
+        """
+        followed = self._around.logs.follow(log) if log else None
+        try:
+            with self.command(argv, user=user, cwd=cwd, env=env) as command:
+                command.start(stdin, followed.path if followed else None)
+                done = self._finish(command, timeout, followed)
+        except NotStartedError as error:
+            done = Completed(error.code, b"", os.fsencode(f"{error}\n"), started=False)
+            if followed:
+                with suppress(OSError):
+                    os.write(followed.fd, done.stderr)
+        finally:
+            tail = followed.finish() if followed else None
+        return done if tail is None else done._replace(stdout=tail)
+
+    def command(
+        self,
+        argv: list[str],
+        *,
+        user: str | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        restart: str = "no",
+    ) -> Command:
+        """A command that is ready to start. Raises NotStartedError."""
+        account = self.account(user or self.user or self.own_user)
+        variables = ({} if self._image_sets_home else {"HOME": account.home}) | self.env | (env or {})
+        launch = Launch(argv, account, self.absolute(cwd or "."), variables, self._unwanted, restart)
+        return Command(self.shim, self._around.drain, launch)
+
+    def stop_commands(self) -> None:
+        """Ends the foreground of every command that `run` is waiting for."""
+        for pid in list(self._running):
+            processes.end_foreground(self.shim, pid)
+
+    def account(self, user: str) -> Account:
+        """A user who was once found stays known, so an agent cannot remove the verifier's."""
+        passwd, group = self.shim.read("/etc/passwd", "/etc/group")
+        try:
+            self._accounts[user] = find_account("0" if user == "root" else user, passwd, group)
+        except NotStartedError:
+            if user not in self._accounts:
+                raise
+        return self._accounts[user]
+
+    def script(self, path: str) -> list[str]:
+        """The arguments that run an executable script as bash would, also in an image that has only sh."""
+        if self.has_program("bash"):
+            return ["bash", "-c", '"$0"', path]
+        first_line = self.shim.read(path, most=256)[0].partition(b"\n")[0]
+        for_a_shell = not first_line.startswith((b"#!", b"\x7fELF")) or any(
+            word.rpartition(b"/")[2] in (b"bash", b"sh") for word in first_line.split()
+        )
+        return ["sh", path] if for_a_shell else [path]
+
+    def has_program(self, name: str) -> bool:
+        return bool(
+            self.shim.query('PATH=${2:-$PATH}; seatrial_find "$1" && echo found', name, self.env.get("PATH", ""))
+        )
+
+    def absolute(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self.workdir, path))
+
+    def write_file(self, target: str, content: bytes, mode: int = 0o644) -> None:
+        directory, name = posixpath.split(self.absolute(target))
+        self._unpack([archive.Entry(name, "file", mode, time.time(), len(content), content=[content])], directory)
+
+    def upload(self, source: Path, target: str, *, executable: str | None = None) -> None:
+        """A directory is merged into the target. `executable` names a file in it that gets the run bit."""
+        target = self.absolute(target)
+        entries = archive.from_disk(os.path.realpath(source))
+        if source.is_dir():
+            next(entries)
+            self._unpack((_readable(entry, entry.name == f"./{executable}") for entry in entries), target)
+        else:
+            directory, name = posixpath.split(target)
+            self._unpack([_readable(next(entries), False)._replace(name=name)], directory)
+
+    def replace(self, source: Path, target: str) -> None:
+        """As `upload`, but nothing that was at the target remains, and its directory is open to every user."""
+        self._housekeep(_EMPTY if source.is_dir() else _MAKE_ROOM, self.absolute(target), "clear")
+        self.upload(source, target)
+
+    def empty(self, directory: str) -> None:
+        self._housekeep(_EMPTY, directory, "empty")
+
+    def make_directory(self, directory: str) -> None:
+        self._housekeep('exec mkdir -p "$1"', directory, "make")
+
+    def download(self, source: str, target: Path) -> None:
+        """Raises FileNotFoundError if the source is neither a file nor a directory."""
+        with self.entries(source) as entries:
+            if not Intake(self._around.secrets, *self._around.limits, "artifact").receive(entries, source, target):
+                raise FileNotFoundError(f"{source} is not in the task container")
+
+    @contextmanager
+    def entries(self, source: str) -> Iterator[Iterator[archive.Entry]]:
+        """A file or directory as root sees it, with no limit on time. There are no entries if it is missing."""
+        with self._tool(_PACK, self.absolute(source), None) as command:
+            try:
+                yield archive.from_tar(command.read)
+            finally:
+                if command.code is None:
+                    with suppress(TrialError):
+                        processes.end_foreground(self.shim, command.pid)
+
+    def share(self, source: Path, name: str) -> str:
+        """Copies a file or directory to where the container can read and run it, but not change it."""
+        target = self.shim.control / "shared" / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        else:
+            shutil.copyfile(source, target)
+        for path in (target, *target.rglob("*")):
+            if not path.is_symlink():
+                path.chmod(0o755 if (source / path.relative_to(target)).stat().st_mode & 0o100 else 0o644)
+        return f"{self.shim.inside}/shared/{name}"
+
+    def _finish(self, command: Command, timeout: float | None, followed: FollowedLog | None = None) -> Completed:
+        self._running.add(command.pid)
+        try:
+            in_time = command.wait(timeout, followed.catch_up if followed else None)
+        finally:
+            self._running.discard(command.pid)
+            if command.code is None:
+                with suppress(TrialError):
+                    processes.end_foreground(self.shim, command.pid)
+        if not command.wait(PATIENCE_SEC) or command.code is None:
+            raise TrialError("SandboxBrokenError", "a command in the task container could not be stopped")
+        if not command.code_is_known:
+            print("A command's exit code is unknown, as the task killed the process that waited for it.", flush=True)
+        return Completed(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
+
+    def _unpack(self, entries: Iterable[archive.Entry], directory: str) -> None:
+        with storing():
+            self._housekeep(_UNPACK, directory, "write to", archive.to_tar(entries))
+
+    def _housekeep(self, script: str, path: str, verb: str, stdin: Iterator[bytes] | None = None) -> None:
+        with self._tool(script, path, stdin) as command:
+            done = self._finish(command, TRANSFER_SEC)
+        if done.code or not command.code_is_known:
+            cause = done.stderr[-500:].decode(errors="replace").strip() or "it was killed"
+            if "can't fork" in cause:
+                raise process_limit(cause)
+            raise TrialError("SandboxBrokenError", f"could not {verb} {path} in the task container: {cause}")
+
+    @contextmanager
+    def _tool(self, script: str, path: str, stdin: Iterator[bytes] | None) -> Iterator[Command]:
+        argv = [f"{self.shim.inside}/busybox", "sh", "-c", script, "sh", path]
+        with Command(self.shim, self._around.drain, Launch(argv, _ROOT, "/", {}, [])) as command:
+            try:
+                command.start(stdin)
+            except NotStartedError as error:
+                raise TrialError("SandboxBrokenError", f"the task container runs nothing: {error}") from None
+            yield command
+
+
+def _readable(entry: archive.Entry, executable: bool) -> archive.Entry:
+    runs = executable or entry.kind == "directory" or entry.mode & 0o100
+    return entry._replace(mode=entry.mode & 0o777 | (0o755 if runs else 0o644))

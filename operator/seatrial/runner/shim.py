@@ -1,0 +1,148 @@
+"""The runner's end of shim.sh, which is process 1 of a task container.
+
+A call is a numbered file of shell code in the control volume, which the task cannot write to, and a byte on the
+FIFO `bell`. Answers come on FIFOs of the call's own. The shim's errors come on `pulse`, which closes when the
+container ends. Root in the container can write to any of these, so nothing that they carry is trusted for more
+than the task's own fate, and all of it is bounded.
+"""
+
+import itertools
+import os
+import select
+import shlex
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.protocol.errors import TrialError
+
+# A container that is short of CPU still answers well within this.
+PATIENCE_SEC = 120.0
+_MAX_ANSWER_BYTES = 16 << 20
+_END = b"\0end"
+
+
+class Shim:
+    """Thread-safe. `control` and `inside` are the same directory, as we and the container see it."""
+
+    def __init__(self, control: Path, inside: str) -> None:
+        self.control = control
+        self.inside = inside
+        self._calls = control / "calls"
+        self._calls.mkdir(0o700)
+        (control / "main").write_bytes(Path(__file__).with_suffix(".sh").read_bytes())
+        os.mkfifo(control / "bell", 0o600)
+        # The pod's start-up hook makes it too, so that it is there whichever side comes first.
+        with suppress(FileExistsError):
+            os.mkfifo(control / "pulse", 0o600)
+        self._bell = os.open(control / "bell", os.O_RDWR | os.O_NONBLOCK)
+        self.pulse = os.open(control / "pulse", os.O_RDONLY | os.O_NONBLOCK)
+        self._complaints = b""
+        self._closed = False
+        self._lock = threading.Lock()
+        self._call_numbers = itertools.count(1)
+        self._file_numbers = itertools.count(1)
+
+    def wait_for_start(self) -> None:
+        select.select([self.pulse], [], [])
+        self.check()
+
+    def check(self) -> None:
+        """Raises if the container has ended. Call it whenever `pulse` is ready."""
+        with suppress(BlockingIOError):
+            text = b"" if self._closed else os.read(self.pulse, 65536)
+            if not text:
+                raise self.explain(TrialError("SandboxExitedError", "the task container's main process ended"))
+            self._complaints = (self._complaints + text.replace(b"\n", b""))[-1000:]
+
+    def explain(self, error: TrialError) -> TrialError:
+        return process_limit("a process could not be started") if b"can't fork" in self._complaints else error
+
+    def unanswered(self) -> TrialError:
+        self.check()
+        return self.explain(TrialError("SandboxBrokenError", "the task container stopped answering the runner"))
+
+    def new_path(self) -> Path:
+        return self._calls / f"file-{next(self._file_numbers)}"
+
+    def new_fifo(self, flags: int) -> tuple[int, Path]:
+        path = self.new_path()
+        os.mkfifo(path)
+        # So that a user other than root can open /dev/stdout.
+        path.chmod(0o666)
+        return os.open(path, flags | os.O_NONBLOCK), path
+
+    def quoted(self, path: Path) -> str:
+        return shlex.quote(f"{self.inside}/calls/{path.name}")
+
+    def call(self, code: str) -> Path:
+        """Runs the code in a new subshell. The caller removes the file once it has begun, as it may hold secrets."""
+        if self._closed:
+            self.check()
+        draft = self.new_path()
+        draft.write_bytes(os.fsencode(code))
+        with self._lock:
+            path = draft.rename(self._calls / str(next(self._call_numbers)))
+            with suppress(BlockingIOError):
+                os.write(self._bell, b"\n")
+        return path
+
+    def query(self, code: str, *arguments: str) -> bytes:
+        """What a few lines of shell print, run as root with busybox's own tools."""
+        fd, fifo = self.new_fifo(os.O_RDONLY)
+        try:
+            lines = [f"exec >{self.quoted(fifo)}", f"set -- {shlex.join(arguments)}", code, r"printf '\0end'"]
+            request = self.call("\n".join(lines))
+            answer = self._collect(fd)
+            request.unlink()
+            return answer
+        finally:
+            os.close(fd)
+            fifo.unlink()
+
+    def read(self, *paths: str, most: int = 1 << 20) -> list[bytes]:
+        """The start of each text file, or nothing where there is none."""
+        code = rf'for path; do [ -f "$path" ] && [ -r "$path" ] && head -c {most} "$path"; printf "\0\1"; done'
+        return [*self.query(code, *paths).split(b"\0\1"), *[b""] * len(paths)][: len(paths)]
+
+    def signal(self, name: str, pids: Sequence[int]) -> None:
+        self.query(f'kill -{name} "$@" 2>/dev/null', *map(str, pids))
+
+    def stop(self) -> None:
+        """Ends the container, and waits a little for that."""
+        if self._closed:
+            return
+        self.call("kill -TERM $$")
+        deadline = time.monotonic() + 10
+        with suppress(TrialError):
+            while time.monotonic() < deadline:
+                select.select([self.pulse], [], [], 1)
+                self.check()
+        self._closed = True
+
+    def _collect(self, fd: int) -> bytes:
+        answer = bytearray()
+        deadline = time.monotonic() + PATIENCE_SEC
+        poll = select.poll()
+        for each in (fd, self.pulse):
+            poll.register(each, select.POLLIN)
+        while not answer.endswith(_END):
+            if time.monotonic() > deadline or len(answer) > _MAX_ANSWER_BYTES:
+                raise self.unanswered()
+            ready = dict(poll.poll(1000))
+            if self.pulse in ready:
+                self.check()
+            if fd in ready:
+                with suppress(BlockingIOError):
+                    if not (chunk := os.read(fd, 65536)):
+                        # If the whole container is ending, its pulse closes a moment later.
+                        select.select([self.pulse], [], [], 1)
+                        raise self.unanswered()
+                    answer += chunk
+        return bytes(answer[: -len(_END)])
+
+
+def process_limit(evidence: str) -> TrialError:
+    return TrialError("ProcessLimitExceededError", f"the pod reached its limit on processes: {evidence}")
