@@ -27,7 +27,10 @@ _PACK = (
     'if [ -d "$1" ]; then exec tar -cf - -C "$1" .; '
     'elif [ -f "$1" ]; then exec tar -chf - -C "${1%/*}/" "./${1##*/}"; fi'
 )
-_EMPTY = 'if [ -d "$1" ]; then find "$1/" -mindepth 1 -delete; else rm -f "$1" && mkdir -p "$1"; fi && chmod 777 "$1"'
+_EMPTY = (
+    'if [ -d "$1" ]; then find "$1/" -mindepth 1 -maxdepth 1 -exec rm -rf {} +; '
+    'else rm -f "$1" && mkdir -p "$1"; fi && chmod 777 "$1"'
+)
 _MAKE_ROOM = 'rm -rf "$1" && mkdir -p "${1%/*}/" && chmod 777 "${1%/*}/"'
 
 
