@@ -19,10 +19,7 @@ async def reconcile(context: Context, namespace: NamespaceState) -> None:
         # Policies are not the job's children: the garbage collector could remove one while its pods still run.
         in_use = namespace.jobs or any(context.trial_pods_in(namespace.name))
         if in_use or any(pod.role == "build" for pod in namespace.pods.values()):
-            for policy in list(namespace.needed_policies.values()):
-                await _restore_policy(context, namespace, policy)
             return
-        namespace.needed_policies.clear()
         for policy in list(namespace.policies.values()):
             if is_ours(policy):
                 await _delete_policy(context, policy)
@@ -101,19 +98,13 @@ async def _require_policy(context: Context, namespace: NamespaceState, policy: M
     owner = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "name": names.STORE_NAME}
     owners = [owner | {"uid": namespace.claim["metadata"]["uid"]}]
     policy = policy | {"metadata": policy["metadata"] | {"namespace": namespace.name, "ownerReferences": owners}}
-    async with namespace.policy_lock:
-        await _restore_policy(context, namespace, policy)
-        namespace.needed_policies[policy["metadata"]["name"]] = policy
-
-
-async def _restore_policy(context: Context, namespace: NamespaceState, policy: Manifest) -> None:
     name = policy["metadata"]["name"]
-    if name not in namespace.policies:
-        context.policy_feed.observe(await context.api.ensure(POLICIES, policy))
-    # Ours never change, so a later generation is someone's edit.
-    if (found := namespace.policies.get(name)) and found["metadata"]["generation"] > 1:
-        await _delete_policy(context, found)
-        context.policy_feed.observe(await context.api.ensure(POLICIES, policy))
+    async with namespace.policy_lock:
+        # Ours never change, so a later generation is someone's edit.
+        if name in namespace.policies and namespace.policies[name]["metadata"]["generation"] > 1:
+            await _delete_policy(context, namespace.policies[name])
+        if name not in namespace.policies:
+            context.policy_feed.observe(await context.api.ensure(POLICIES, policy))
 
 
 async def _delete_policy(context: Context, policy: Manifest) -> None:

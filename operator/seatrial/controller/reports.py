@@ -53,6 +53,7 @@ async def _from_runner(context: Context, request: web.Request, pod: Pod) -> web.
     earlier = trial.reports.get(pod.name)
     if report != earlier and (earlier is None or earlier["stage"] not in rules.LAST_STAGES):
         trial.reports[pod.name] = report
+        trial.refusals, trial.not_before = 0, 0
         context.queue.add(trial)
     if report["stage"] in rules.LAST_STAGES:
         recorded = asyncio.get_running_loop().create_future()

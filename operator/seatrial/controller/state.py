@@ -26,8 +26,6 @@ class NamespaceState(Work):
     jobs: dict[str, "JobState"] = field(default_factory=dict)
     pods: dict[str, Pod] = field(default_factory=dict)
     policies: dict[str, Manifest] = field(default_factory=dict)
-    # Every policy that a pod of ours has been started under, to put back if it is deleted.
-    needed_policies: dict[str, Manifest] = field(default_factory=dict)
     policy_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     claim: Manifest | None = None
     store_request_uid: str | None = None

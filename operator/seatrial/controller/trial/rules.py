@@ -108,6 +108,9 @@ class _Turn:
             self._lose(role, pod, heard_from=report is not None)
         elif role == "verifier" or self.status.verifier_step is None:
             self.status.reason, self.status.message = pod.waiting or (None, None)
+            # A runner says once that it has begun, and an operator before us may have been the one to hear it.
+            if self.status.phase == "Pending" and pod.started and not pod.waiting:
+                self.status.phase = "Running"
 
     def decision(self) -> Decision:
         status = self.status
