@@ -86,6 +86,17 @@ def hosts_toml(registry: str, local: str, fall_through: bool) -> str:
     return f'{last_resort}[host."{mirror}"]\n{options}'
 
 
+def wait_for_registry(backend: Backend) -> None:
+    def answers() -> bool:
+        try:
+            with _DIRECT.open(f"http://{backend.registry_from_host}/v2/", timeout=60):
+                return True
+        except OSError:
+            return False
+
+    host.wait_until(answers, "the registry", 60)
+
+
 def holds(backend: Backend, path: str) -> bool:
     """Whether the cluster's registry has `path`, a repository and tag."""
     repository, _, tag = path.rpartition(":")

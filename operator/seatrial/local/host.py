@@ -71,11 +71,12 @@ def lock(name: str) -> Iterator[None]:
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 180) -> None:
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while not condition():
         if time.monotonic() > deadline:
             raise LocalClusterError(f"Waited {seconds:.0f} s for {what}. The node's logs are in {layout.LOGS}")
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(pause * 1.3, 1.0)
 
 
 def write(path: Path, text: str, mode: int = 0o644) -> None:

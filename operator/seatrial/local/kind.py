@@ -66,6 +66,7 @@ class Kind:
             options = ["--detach", "--restart=always", "--network=kind", publish, f"--name={_REGISTRY_CONTAINER}"]
             host.run("docker", "run", *options, "registry:2")
         host.wait_until(lambda: host.succeeds("kubectl", "get", "--raw=/readyz"), "the API server")
+        backend.wait_for_registry(self)
         self.configure_mirrors()
         if not online:
             host.say("A kind node is online whenever Docker is, and pulls the published images.")

@@ -49,6 +49,9 @@ def install_system_packages(packages: dict[str, str]) -> None:
         host.run(*apt, "update")
         install = ["install", "--reinstall", "--no-install-recommends", *missing]
         host.run(*apt, *install, env={"DEBIAN_FRONTEND": "noninteractive"})
+    # These packages start a service on the machine. The node runs its own.
+    for service in {"containerd", "docker-registry"}.intersection(missing):
+        host.succeeds("systemctl", "disable", "--now", service)
 
 
 def install_conda_packages(specs: Sequence[str], folder: Path, *, runs_at: str | None = None) -> None:

@@ -42,6 +42,8 @@ class Node:
         # A test that was killed may have left any of these off.
         for service in services.commands():
             lifecycle.set_running(service, online or service != "uplink")
+        host.wait_until(lifecycle.api_is_ready, "the API server")
+        backend.wait_for_registry(self)
         set_enforcement(True)
         dns.configure(online)
         self.configure_mirrors()
@@ -54,6 +56,7 @@ class Node:
         lifecycle.start()
         dns.configure(online=False)
         self.configure_mirrors()
+        backend.wait_for_registry(self)
         for image, (program, arguments) in _SYSTEM_IMAGES.items():
             self._serve_program(image, program, arguments)
         addons = {"apiVersion": "v1", "kind": "List", "items": [STORAGE_CLASS, *dns.manifests()]}

@@ -48,17 +48,16 @@ def create(folders: Iterable[Path]) -> None:
 
 def mount_as_root() -> None:
     """Inside the node: mount the tree so that its root is the node's own subtree."""
-    if is_v2():
-        _remount_sys()
+    unified = is_v2()
+    host.run("umount", "--lazy", "/sys")
+    host.run("mount", "-t", "sysfs", "sysfs", "/sys")
+    if unified:
         host.run("mount", "-t", "cgroup2", "cgroup2", MOUNT)
         (MOUNT / "init").mkdir()
-        for pid in (MOUNT / "cgroup.procs").read_text().split():
-            if pid != "0":  # what is outside the node's PID namespace reads as 0
-                (MOUNT / "init/cgroup.procs").write_text(pid)
+        (MOUNT / "init/cgroup.procs").write_text(str(os.getpid()))
         controllers = (MOUNT / "cgroup.controllers").read_text().split()
         (MOUNT / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
         return
-    _remount_sys()
     host.run("mount", "-t", "tmpfs", "tmpfs", MOUNT)
     for controllers_of_tree in filter(None, _memberships(Path("/proc/self/cgroup").read_text())):
         folder = MOUNT / controllers_of_tree.removeprefix("name=")
@@ -68,11 +67,6 @@ def mount_as_root() -> None:
         if "," in folder.name:
             for name in folder.name.split(","):
                 (MOUNT / name).symlink_to(folder.name)
-
-
-def _remount_sys() -> None:
-    host.run("umount", "--lazy", "/sys")
-    host.run("mount", "-t", "sysfs", "sysfs", "/sys")
 
 
 def destroy(folders: Iterable[Path]) -> bool:
