@@ -7,19 +7,28 @@ import ssl
 import sys
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 BLOCKED = "blocked"
 TIMEOUT = 20
 
 
+def _trusting(authority):
+    """The default context reads the system's certificates, which costs more than all else here."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if authority:
+        context.load_verify_locations(cadata=authority)
+    return context
+
+
 def get(url, host=None, authority=None):
-    context = ssl.create_default_context(cadata=authority) if authority else None
+    context = _trusting(authority)
     request = urllib.request.Request(url, headers={"Host": host} if host else {})
     return urllib.request.urlopen(request, timeout=TIMEOUT, context=context).read().decode()
 
 
 def handshake(address, host, authority):
-    context = ssl.create_default_context(cadata=authority)
+    context = _trusting(authority)
     return bool(context.wrap_socket(socket.create_connection((address, 443), TIMEOUT), server_hostname=host))
 
 
@@ -71,4 +80,7 @@ def outcome(expression):
 
 
 if __name__ == "__main__":
-    print(json.dumps({name: outcome(expression) for name, expression in json.loads(sys.argv[1]).items()}))
+    checks = json.loads(sys.argv[1])
+    # Where a plug-in drops packets in silence, each blocked check waits for the timeout.
+    with ThreadPoolExecutor(len(checks)) as pool:
+        print(json.dumps(dict(zip(checks, pool.map(outcome, checks.values()), strict=True))))
