@@ -26,11 +26,11 @@ _INSTALL = (
 )
 _STORAGE = f"Set store.storageClassName in the chart's values, or make a claim named {names.STORE_NAME} yourself."
 _REGISTRY = (
-    "Set builds.registry in the chart's values to a registry that the nodes can pull from, and builds.pushSecret if\n"
-    "it needs a login. Build pods also need a namespace that does not enforce Pod Security `baseline`."
+    "Set builds.registry in the chart's values to a registry that the nodes can pull from, and builds.pushSecret if "
+    "it needs a login. docs/images.md has the steps."
 )
 _POLICIES = (
-    "Turn on NetworkPolicy in the cluster's network plug-in, or install Calico or Cilium. If another policy opens\n"
+    "Turn on NetworkPolicy in the cluster's network plug-in, or install Calico or Cilium. If another policy opens "
     f"these pods, have its podSelector leave out the label {names.NETWORK_LABEL}."
 )
 

@@ -1,5 +1,6 @@
 """Following a job to its end: sending the files that it waits for, showing progress, and reporting the result."""
 
+import importlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from seatrial.cli.options import cluster_source, command_line
 from seatrial.cli.output import Exit, Failure, remark, say_json
-from seatrial.cli.progress import Progress, megabytes, progress
+from seatrial.cli.progress import Progress, progress
 from seatrial.client.kube import Kube, Object
 from seatrial.store import layout
 
@@ -90,28 +91,28 @@ class _Waiting:
     def until_end(self, job: Object, shown: Progress) -> Object:
         if self._wishes.detach and not self.may_owe_files:
             return job
-        uploads, first = self._wishes.uploads, True
+        uploads = self._wishes.uploads
         for current in changes(self._kube, job):
             if has_ended(current):
                 return current
-            if uploads is not None and reason(current, "Reconciling") == "AwaitingUpload":
+            if uploads is None or reason(current, "Reconciling") != "AwaitingUpload":
+                _show(current, shown)
+                self.may_owe_files &= not (is_observed(current) and current["status"].get("trials", {}).get("total"))
+            else:
                 _send_files(self._kube, current, uploads, shown)
-                uploads, self.may_owe_files = None, False
-            elif is_observed(current) and current["status"].get("trials", {}).get("total"):
                 self.may_owe_files = False
             if self._wishes.detach and not self.may_owe_files:
                 return current
-            _show(current, shown)
-            if first and reason(current, "Reconciling") not in (None, "Preparing"):
-                first = False
-                import seatrial.cli.report
-                import seatrial.results.cluster  # noqa: F401  (what the end needs is loaded while there is time)
+            if reason(current, "Reconciling") == "Running":
+                importlib.import_module("seatrial.cli.report")  # what the end needs is loaded while there is time
+                importlib.import_module("seatrial.results.cluster")
+                importlib.import_module("seatrial.results.export")
         raise AssertionError("a watch does not end")
 
 
 def _show(job: Object, shown: Progress) -> None:
     if not is_observed(job):
-        shown.show("Pending", detail="Waiting for the operator to take the job up.")
+        shown.show("Pending", detail="Waiting for the operator. If this lasts, try `seatrial doctor`.")
         return
     status = job["status"]
     counts = status.get("trials", {})
@@ -129,7 +130,6 @@ def _send_files(kube: Kube, job: Object, uploads: Mapping[str, "Upload"], shown:
     store, spec = RemoteStore(kube), job["spec"]
     sources = [*spec["tasks"], spec.get("verifier", {}).get("overlay", {})]
     sources += [variant.get("files", {}) for variant in spec.get("variants", [])]
-    shown.show("Uploading", detail="Waiting for the store pod.")
     for wanted in (source["upload"] for source in sources if "upload" in source):
         try:
             store.stat(f"{layout.UPLOADS}/{wanted['digest']}")
@@ -141,16 +141,20 @@ def _send_files(kube: Kube, job: Object, uploads: Mapping[str, "Upload"], shown:
                 ) from None
             files = uploads[wanted["digest"]]
             store.upload(files.digest, files.size, _counting(files, shown))
+            shown.show("Preparing", detail="Reading the tasks.")
 
 
 def _counting(files: "Upload", shown: Progress) -> Iterator[bytes]:
+    from rich.filesize import decimal
+
+    size = decimal(files.size)
     sent = last_shown = 0
     for piece in files.stream():
         yield piece
         sent += len(piece)
         if not last_shown or sent - last_shown > 100_000:
             last_shown = sent
-            shown.show("Uploading", sent, files.size, f"{files.name}, {megabytes(sent)} of {megabytes(files.size)}")
+            shown.show("Uploading", sent, files.size, f"{files.name}, {100 * sent // files.size}% of {size}")
 
 
 def _report(kube: Kube, ended: Object, wishes: Wishes) -> None:
@@ -171,7 +175,7 @@ def _report(kube: Kube, ended: Object, wishes: Wishes) -> None:
 
         download(source, job, wishes.download_to, wishes.quiet)
     elif job.counts.total and not wishes.quiet and not wishes.as_json:
-        remark(f"Output: {command_line('logs', job.name)}    Browse: {command_line('view')}", dim=True)
+        remark(f"Output: {command_line('logs', job.name)}\nBrowse: {command_line('view')}", dim=True)
 
 
 def _say_how_to_return(name: str, heading: str) -> None:

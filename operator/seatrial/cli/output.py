@@ -1,6 +1,9 @@
 """What commands say. Results go to standard output and remarks to standard error. Neither can steer a terminal."""
 
 import json
+import shutil
+import sys
+import textwrap
 from enum import IntEnum
 from typing import Any
 
@@ -45,6 +48,14 @@ def say(text: str = "", **style: Any) -> None:
 
 def remark(text: str, **style: Any) -> None:
     click.secho(harmless(text), err=True, **style)
+
+
+def wrapped(line: str, indent: int = 2) -> str:
+    """On a terminal, a long line breaks between words."""
+    if not sys.stdout.isatty():
+        return line
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(line, width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False)
 
 
 def say_json(value: Any) -> None:

@@ -34,21 +34,21 @@ class _Bar(Progress):
         from rich import progress
         from rich.console import Console, Group
         from rich.live import Live
-        from rich.table import Column
+        from rich.padding import Padding
         from rich.text import Text
 
         console = Console(stderr=True)
         self._bar = progress.Progress(
             progress.SpinnerColumn(finished_text=" "),
             progress.TextColumn("{task.description}", style="bold", markup=False),
-            progress.BarColumn(24, complete_style="green", pulse_style="cyan"),
+            progress.BarColumn(40, complete_style="green", pulse_style="cyan"),
             progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[figures]}", markup=False, table_column=Column(overflow="fold")),
             console=console,
         )
-        self._task = self._bar.add_task("", total=None, figures="")
-        self._detail = Text(style="dim")
-        self.live = Live(Group(self._bar, self._detail), console=console, transient=True, redirect_stdout=False)
+        self._task = self._bar.add_task("", total=None)
+        self._figures, self._detail = Text(), Text(style="dim")
+        lines = Padding(Group(self._figures, self._detail), (0, 2), expand=False)
+        self.live = Live(Group(self._bar, lines), console=console, transient=True, redirect_stdout=False)
 
     def show(self, stage: str, done: int = 0, total: int = 0, figures: str = "", detail: str = "") -> None:
         from seatrial.results.text import one_line
@@ -56,8 +56,8 @@ class _Bar(Progress):
         task = self._bar.tasks[0]
         # A later stage goes on from one that was complete, and may have no total.
         task.total, task.completed, task.description = total or None, done, stage
-        task.fields["figures"] = one_line(figures)
-        self._detail.plain = f"  {one_line(detail)[:600]}"
+        self._figures.plain = one_line(figures or detail)[:600]
+        self._detail.plain = one_line(detail)[:600] if figures else ""
 
 
 @contextmanager
@@ -68,7 +68,3 @@ def progress(quiet: bool = False) -> Iterator[Progress]:
     bar = _Bar()
     with bar.live:
         yield bar
-
-
-def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"

@@ -35,8 +35,8 @@ def job_and_trial(kube: Kube, source: ClusterSource, first: str, second: str | N
 
 
 def matches(trial: TrialRecord, pattern: str) -> bool:
-    known_as = (trial.name, trial.object_name or "", trial.task, trial.task.rpartition("/")[2])
-    return any(name == pattern or fnmatchcase(name, pattern) for name in known_as)
+    known_as = (trial.name, trial.task, trial.task.rpartition("/")[2])
+    return pattern in (*known_as, trial.object_name) or any(fnmatchcase(name, pattern) for name in known_as)
 
 
 def is_of(trial: Object, job: JobRecord) -> bool:

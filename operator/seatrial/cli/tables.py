@@ -1,55 +1,62 @@
-"""Tables: fitted to a terminal, and otherwise plain, with one line for each row."""
+"""Tables with one line for each row, so that names can be copied and lines can be searched."""
 
+import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+import click
+from rich.cells import cell_len
 
 from seatrial.results.text import one_line
 
-Cell = str | int | Text
 PHASE_COLOURS = {"Completed": "green", "Scored": "green", "Failed": "red", "Errored": "red", "Cancelled": "yellow"}
+_GAP = "  "
 
 
-def styled(text: object, style: str | None = "") -> Text:
-    return Text(one_line(str(text)), style or "")
+class Styled(NamedTuple):
+    text: str
+    style: dict[str, Any]
 
 
-def phase_cell(phase: str) -> Text:
-    return styled(phase, PHASE_COLOURS.get(phase, "cyan"))
+Cell = str | int | Styled
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """A header that starts with `>` is of a column of figures. A column that is empty throughout is left out."""
-    cells = [[cell if isinstance(cell, Text) else styled(cell) for cell in row] for row in rows]
-    shown = [index for index in range(len(headers)) if any(row[index] for row in cells)]
-    if not sys.stdout.isatty():
-        _print_plain(
-            [headers[index] for index in shown], [[row[index].plain or "-" for index in shown] for row in cells]
-        )
+def styled(text: object, **style: Any) -> Styled:
+    return Styled(one_line(str(text)), style)
+
+
+def phase_cell(phase: str) -> Styled:
+    return styled(phase, fg=PHASE_COLOURS.get(phase, "cyan"))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], heading: str | None = None) -> None:
+    """A header that starts with `>` is of a column of figures. A column that is empty throughout is left out.
+
+    Where a terminal is too narrow, the column named `heading` is lifted out, and stands above its rows.
+    """
+    cells = [[cell if isinstance(cell, Styled) else styled(cell) for cell in row] for row in rows]
+    titles = [styled(header.lstrip(">"), bold=True) for header in headers]
+    shown = [index for index in range(len(headers)) if any(row[index].text for row in cells)]
+    widths = {index: max(cell_len(row[index].text) for row in (titles, *cells)) for index in shown}
+
+    def line(row: Sequence[Styled]) -> str:
+        padded = []
+        for index, width in widths.items():
+            text, style = row[index]
+            shown, space = click.style(text, **style) if style else text or "-", " " * (width - (cell_len(text) or 1))
+            padded.append(space + shown if headers[index].startswith(">") else shown + space)
+        return _GAP.join(padded).rstrip()
+
+    too_wide = sum(width + len(_GAP) for width in widths.values()) - len(_GAP) > shutil.get_terminal_size().columns
+    if heading is None or not (too_wide and sys.stdout.isatty()):
+        click.echo("\n".join(map(line, (titles, *cells))))
         return
-    columns = [_column(headers[index]) for index in shown]
-    table = Table(
-        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim"
-    )
+    lifted, groups = headers.index(heading), defaultdict(list)
+    widths.pop(lifted, None)
     for row in cells:
-        table.add_row(*(row[index] for index in shown))
-    Console().print(table)
-
-
-def _column(header: str) -> Column:
-    if header.startswith(">"):
-        return Column(header[1:], justify="right", no_wrap=True)
-    return Column(header, overflow="fold")
-
-
-def _print_plain(headers: list[str], rows: list[list[str]]) -> None:
-    """Rich measures every cell many times over, which takes a minute for a large job's trials."""
-    lines = [[header.lstrip(">") for header in headers], *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if header.startswith(">") else str.ljust for header in headers]
-    for line in lines:
-        print("  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip())
+        groups[row[lifted].text].append(_GAP + line(row))
+    click.echo(_GAP + line(titles))
+    for name, lines in groups.items():
+        click.echo("\n".join([click.style(name, fg="cyan"), *lines]))

@@ -52,7 +52,8 @@ def test_lint_says_where_each_verifier_runs(tmp_path, seatrial):
         "network": closed,
     }
     assert together["steps"][0]["verifier"]["mode"] == "shared"
-    assert "image debian:bookworm-slim; network public; shared" in seatrial("lint", "together").stdout
+    printed = " ".join(seatrial("lint", "together").stdout.split())
+    assert "verifier shared, in the agent's container image debian:bookworm-slim; network public" in printed
 
 
 def test_lint_fails_on_an_invalid_task_and_shows_its_name_harmlessly(tmp_path, seatrial):

@@ -95,9 +95,9 @@ def _print_comparison(comparison: "Comparison", old_name: str, new_name: str, ev
     shown = changed if every_task else changed[:_MOST_TASKS]
     rows: list[list[tables.Cell]] = []
     for each in shown:
-        colour = "" if not each.difference else "green" if each.difference > 0 else "red"
+        colour = None if not each.difference else "green" if each.difference > 0 else "red"
         note = "flipped" if each.flipped else "not paired" if each.difference is None else ""
-        change = tables.styled(figure(each.difference, signed=True), colour)
+        change = tables.styled(figure(each.difference, signed=True), fg=colour)
         rows.append([each.task, side(each.before), side(each.after), change, note])
     if rows:
         tables.print_table(("Task", ">Before", ">After", ">Change", "Note"), rows)

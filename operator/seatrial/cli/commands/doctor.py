@@ -5,7 +5,7 @@ import dataclasses
 import click
 
 from seatrial.cli.options import cluster_options, connect, json_option
-from seatrial.cli.output import Exit, say, say_json
+from seatrial.cli.output import Exit, say, say_json, wrapped
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
@@ -30,9 +30,10 @@ def doctor(ctx: click.Context, image: str, timeout: int, no_probe: bool, as_json
         findings.append(finding)
         if not as_json:
             say(f"{finding.state:8}", fg=_COLOURS[finding.state], bold=True, nl=False)
-            say(f"{finding.check:10}{finding.message}")
+            say(wrapped(f"{'':8}{finding.check:10}{finding.message}", 18)[8:])
             for line in finding.mend.splitlines():
-                say(f"{'':18}{line}", fg="cyan")
+                is_command = line.startswith(("helm ", "kubectl "))
+                say(f"{'':18}{line}" if is_command else wrapped(f"{'':18}{line}", 18), fg="cyan")
     if as_json:
         say_json([dataclasses.asdict(finding) for finding in findings])
     ctx.exit(Exit.FAILED if any(finding.state == "failed" for finding in findings) else Exit.SUCCESS)

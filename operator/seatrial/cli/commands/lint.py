@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from seatrial.cli.options import json_option
-from seatrial.cli.output import BadInput, Exit, counted, say, say_json
+from seatrial.cli.output import BadInput, Exit, counted, say, say_json, wrapped
 from seatrial.protocol.errors import TrialError
 
 if TYPE_CHECKING:
@@ -95,9 +95,9 @@ def _print_task(task: Linted, quiet: bool) -> None:
     verdict, colour = ("invalid", "red") if task.error else ("valid", "yellow" if task.warnings else "green")
     say(f"{one_line(task.name)}: {verdict}", fg=colour, bold=True)
     if task.error:
-        say(f"  {task.error['type']}: {one_line(task.error['message'])}", fg="red")
+        say(wrapped(f"  {task.error['type']}: {one_line(task.error['message'])}", 4), fg="red")
     for warning in task.warnings:
-        say(f"  warning: {one_line(warning)}", fg="yellow")
+        say(wrapped(f"  warning: {one_line(warning)}", 4), fg="yellow")
     for step in [] if quiet else _document(task)["steps"]:
         indent = "    " if step["name"] else "  "
         if step["name"]:
@@ -106,7 +106,7 @@ def _print_task(task: Linted, quiet: bool) -> None:
         say(f"{indent}agent     {_surroundings(agent)}")
         if verifier:
             place = "separate, in its own pod" if verifier["mode"] == "separate" else "shared, in the agent's container"
-            say(f"{indent}verifier  {_surroundings(verifier)}; {place}")
+            say(f"{indent}verifier  {place}\n{indent}          {_surroundings(verifier)}")
     say()
 
 

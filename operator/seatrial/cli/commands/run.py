@@ -36,7 +36,7 @@ def run(ctx: click.Context, /, **given: Any) -> None:
 
     \b
       seatrial run -d hello-world
-      seatrial run -p tasks/ -a claude-code -m anthropic/claude-sonnet-4-6 -k 3 -n 16
+      seatrial run -p tasks/ -a claude-code -m anthropic/claude-sonnet-4-6 -k 3
     """
     from seatrial.cli.job import credentials, overrides, submit
     from seatrial.cli.job.draft import Draft

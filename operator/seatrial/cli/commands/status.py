@@ -91,9 +91,9 @@ def _print_trials(trials: Sequence["TrialRecord"]) -> None:
         earned = rewards if trial.reward is None else f"{trial.reward:g}"
         time = "" if trial.duration is None else _duration(trial.duration)
         note = trial.error.type if trial.error else trial.message[:200]
-        return [trial.name, row_label(trial.row), trial.attempt, tables.phase_cell(trial.phase), earned, time, note]
+        return [trial.name, row_label(trial.row), tables.phase_cell(trial.phase), earned, time, note]
 
-    tables.print_table(("Trial", "Agent", ">Attempt", "Phase", ">Reward", ">Time", "Note"), map(line, trials))
+    tables.print_table(("Trial", "Agent", "Phase", ">Reward", ">Time", "Note"), map(line, trials), "Agent")
     say()
 
 

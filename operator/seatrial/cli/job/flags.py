@@ -109,9 +109,7 @@ task_flags = together(
     _one("--task-git-commit", "git_ref", "Its commit, branch or tag.", metavar="REF"),
 )
 agent_flags = together(
-    _one(
-        "-a --agent --agent-import-path", "agent", "oracle (the default), nop, claude-code, codex, or one of Harbor's."
-    ),
+    _one("-a --agent", "agent", "oracle (the default), nop, claude-code, codex, or one of Harbor's."),
     _many("-m --model", "models", "PROVIDER/MODEL", "The model. Its key comes from your environment."),
     _many("--ak --agent-kwarg", "agent_kwargs", "NAME=VALUE", "An option for the agent.", callback=_pairs),
     _many("--ae --agent-env", "agent_env", "NAME=VALUE", "A variable for the agent.", callback=_pairs),

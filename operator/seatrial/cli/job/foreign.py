@@ -22,6 +22,7 @@ INSTEAD = {
     "--mounts --mounts-json --extra-docker-compose": "A pod cannot mount your disk. Put the files in the task, or lay "
     "them over it with spec.variants[].files.",
     "--skill --skills --mcp-config": "Declare skills_dir and mcp_servers under [environment] in task.toml.",
+    "--agent-import-path": "Use -a module:Class.",
     "--n-concurrent-agents": "Use -n, which limits whole trials.",
     "--resume-trajectory --load-trajectory": "Each step starts a new session. Put a history in the task's "
     "trajectory.json.",
@@ -50,7 +51,29 @@ def advice(flag: str) -> str | None:
     return next((text for flags, text in INSTEAD.items() if flag in flags.split()), None)
 
 
+# The parameter that each part of the help begins with.
+_HEADINGS = {
+    "paths": "Tasks",
+    "agent": "Agents",
+    "attempts": "Running",
+    "parallelism": "Running and grading",
+    "job_name": "The job",
+}
+
+
 class HarborCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        parts: list[tuple[str, list[tuple[str, str]]]] = [("Files", [])]
+        for parameter in self.get_params(ctx):
+            if parameter.name in _HEADINGS:
+                parts.append((_HEADINGS[parameter.name], []))
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                parts[-1][1].append(record)
+        for heading, records in parts:
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> Any:
         try:
             return super().parse_args(ctx, args)
