@@ -1,0 +1,140 @@
+"""Commands that act on a job while it runs, and those that set a user up."""
+
+import base64
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from seatrial.local import layout
+from tests.support.cli import Terminal, read_until, write_task
+from tests.support.cluster import wait_for
+from tests.support.tasks import IMAGE, SEPARATE, command_agent, task
+
+HOLD = "echo holding; until [ -e /tmp/go ]; do sleep 0.1; done; echo released"
+
+
+@pytest.fixture
+def seatrial(ns, tmp_path):
+    return Terminal(ns, tmp_path)
+
+
+def wait_running(ns, job):
+    wait_for(lambda: [each for each in ns.trials(job) if each.get("status", {}).get("phase") == "Running"], "a trial")
+
+
+def test_detach_cancel_retry_follow_and_shell(seatrial, ns):
+    write_task(seatrial.directory, task("held", solve=HOLD, check="echo grading >&2", toml=SEPARATE))
+    running = seatrial.start("run", "-p", "held", "--job-name", "held")
+    read_until(running.stderr, "Running")
+    running.send_signal(signal.SIGINT)
+    advice = seatrial.finish(running, status=130).stderr
+    assert f"seatrial status held --watch --namespace {ns.name}" in advice and "seatrial cancel held" in advice
+
+    wait_running(ns, "held")
+    assert "1 of 1 trials were cancelled" in seatrial("cancel", "held").stderr
+    seatrial("status", "held", "--watch", status=1)
+    assert "no running trial" in seatrial("shell", "held", status=1).stderr
+
+    seatrial("retry", "held", "--detach")
+    wait_running(ns, "held")
+    following = seatrial.start("logs", "held", "-f")
+    read_until(following.stdout, "holding")
+    assert "holding" in seatrial("logs", "held", "held").stdout
+    assert seatrial("shell", "held", "-c", "ls /solution; exit 7", status=7).stdout == "solve.sh\n"
+    seatrial.start("shell", "held", "-c", "touch /tmp/go").communicate()
+    rest = following.stdout.read()
+    seatrial.finish(following)
+    assert "released\n" in rest and "grading\n" in rest and rest.endswith("--- Scored: reward = 1\n")
+    assert seatrial.json("status", "held", "--watch")["results"][0]["mean"] == 1
+
+
+def test_a_new_task_passes_and_an_edit_runs_only_what_changed(seatrial, ns):
+    seatrial("init", "mine")
+    assert seatrial.json("run", "-p", "mine", "--job-name", "My Job")["results"][0]["mean"] == 1
+    [before] = ns.trials("my-job")
+    ns.kubectl("delete", "pod", "seatrial-store")
+    assert seatrial.json("run", "-p", "mine", "--job-name", "my-job", "-k", "2", "--update")["counts"]["scored"] == 2
+    assert before in ns.trials("my-job")
+    assert ns.get("pod", "seatrial-store") is None, "files that the store has are not sent again"
+
+    assert seatrial.json("retry", "my-job", "--all")["counts"]["scored"] == 2
+    ns.kubectl("delete", "evaljob", "my-job")
+    seatrial("pull", "my-job")
+    results = [json.loads(path.read_text()) for path in seatrial.directory.glob("jobs/my-job/*/result.json")]
+    assert [result["verifier_result"]["rewards"] for result in results] == [{"reward": 1}] * 2
+    assert before["spec"]["directory"].rpartition("/")[2] not in [result["trial_name"] for result in results]
+
+
+def test_a_harbor_job_file_and_its_dry_run_give_the_same_trials(seatrial, ns):
+    write_task(seatrial.directory, task("one", solve="touch /tmp/done", check="[ -e /tmp/done ]"))
+    (seatrial.directory / "job.yaml").write_text("tasks: [{path: one}]\nagents: [{name: oracle}, {name: nop}]\n")
+    ns.kubectl("apply", "-f", "-", stdin=seatrial("run", "-c", "job.yaml", "--dry-run").stdout)
+    ran = seatrial.json("run", "-c", "job.yaml")
+    means = [{row["agent"]: row["mean"] for row in job["results"]} for job in (ran, ns.finished("job")["status"])]
+    assert means == [{"oracle": 1, "nop": 0}] * 2
+    assert seatrial.json("compare", "job")["difference"] == 1
+
+
+def test_a_model_key_reaches_the_runner_and_not_the_agent(seatrial, ns):
+    agent = command_agent("env > /tmp/env", model="openai/gpt-5")
+    spec = {
+        "tasks": [task("keyed", check="grep -q OPENAI_API_KEY /tmp/env && ! grep -q hush /tmp/env")],
+        "agents": [agent],
+    }
+    manifest = {"apiVersion": "seatrial.dev/v1alpha1", "kind": "EvalJob", "metadata": {"generateName": "keyed-"}}
+    (seatrial.directory / "job.json").write_text(json.dumps(manifest | {"spec": spec}))
+    job = seatrial.json(
+        "run", "-c", "job.json", "--base-url", "http://models.test", "--api-key-name", "MINE", MINE="hush-hush"
+    )
+    assert job["name"].startswith("keyed-") and job["results"][0]["mean"] == 1
+    reference = ns.get("evaljob", job["name"])["spec"]["agents"][0]["apiKey"]["secretKeyRef"]
+    assert base64.b64decode(ns.get("secret", reference["name"])["data"][reference["key"]]) == b"hush-hush"
+
+
+def test_a_job_that_cannot_run_fails_with_its_cause(seatrial, ns):
+    write_task(seatrial.directory, task("needy", environment='[environment.env]\nA = "${NEVER_SET}"'))
+    failed = seatrial("run", "-p", "needy", status=1)
+    assert "${NEVER_SET}" in failed.stdout and "--var" in failed.stderr
+    assert "need a model" in seatrial("run", "-d", "hello-world", "-a", "codex", status=2).stderr
+
+    ns.secret("taken-keys", mine="kept")
+    assert "taken-keys" in seatrial("run", "-p", "needy", "--job-name", "taken", "--ae", "KEY=abc", status=2).stderr
+    assert ns.get("evaljob", "taken") is None and list(ns.get("secret", "taken-keys")["data"]) == ["mine"]
+
+
+def test_with_no_kubeconfig_the_local_cluster_is_used(seatrial, ns):
+    if layout.KUBECONFIG.is_relative_to(Path.home()):
+        (link := seatrial.directory / layout.STATE.relative_to(Path.home())).parent.mkdir(parents=True)
+        link.symlink_to(layout.STATE)
+    assert f"{ns.name} has no jobs" in seatrial("status", KUBECONFIG="", HOME=str(seatrial.directory)).stderr
+
+
+def test_doctor_passes_here_and_leaves_nothing(seatrial, ns):
+    findings = seatrial.json("doctor", "--image", IMAGE)
+    checks = ["cluster", "operator", "storage", "registry", "policies", "gateway"]
+    assert {each["check"]: each["state"] for each in findings} == dict.fromkeys(checks, "ok")
+    assert ns.list("evaljobs") == [] and list((ns.store() / "jobs").iterdir()) == []
+
+
+def test_doctor_finds_a_policy_that_opens_trials(seatrial, ns):
+    opening = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]}
+    ns.apply(
+        {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}, "spec": opening}
+    )
+    [policies] = [each for each in seatrial.json("doctor", "--image", IMAGE, status=1) if each["check"] == "policies"]
+    assert policies["state"] == "failed" and "open" in policies["message"] and "podSelector" in policies["mend"]
+
+
+def test_doctor_finds_storage_that_cannot_bind(seatrial, ns):
+    spec = {
+        "storageClassName": "absent",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    }
+    ns.apply(
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "seatrial-store"}, "spec": spec}
+    )
+    printed = seatrial("doctor", status=1).stdout
+    assert "no storage class absent" in printed and "store.storageClassName" in printed
