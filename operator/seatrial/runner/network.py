@@ -1,5 +1,7 @@
 """The pod's network, from the inside: proof of isolation, the phase that holds, and the way to a model."""
 
+from __future__ import annotations
+
 import select
 import socket
 import time
@@ -7,11 +9,11 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from seatrial.protocol.errors import TrialError
-from seatrial.protocol.order import Order
-from seatrial.protocol.plan import Network
 from seatrial.runner.network_control import Control, persist, stream_socket
 
 if TYPE_CHECKING:
+    from seatrial.protocol.order import Order
+    from seatrial.protocol.plan import Network
     from seatrial.runner.network_dns import Resolver
     from seatrial.runner.network_lease import Lease
 

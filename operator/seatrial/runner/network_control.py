@@ -1,5 +1,6 @@
 """Requests to the gateway's control port: one line of JSON each way."""
 
+import errno
 import json
 import socket
 import time
@@ -69,10 +70,17 @@ def persist(attempt: Callable[[], T]) -> T:
             return attempt()
         except OSError as error:
             if time.monotonic() > deadline:
-                raise TrialError(
-                    "GatewayUnreachableError",
-                    f"the gateway did not answer for {PATIENCE_SEC:.0f} s ({error}). "
-                    "Check the Deployment seatrial-gateway in the operator's namespace",
-                ) from error
+                raise _cause(error) from error
         time.sleep(pause)
         pause = min(pause * 2, 1.0)
+
+
+def _cause(error: OSError) -> TrialError:
+    # The task shares our ports, and taking them all must not earn it another try.
+    if error.errno == errno.EADDRNOTAVAIL:
+        return TrialError("SandboxBrokenError", "the task has taken all of the pod's ports")
+    return TrialError(
+        "GatewayUnreachableError",
+        f"the gateway did not answer for {PATIENCE_SEC:.0f} s ({error}). "
+        "Check the Deployment seatrial-gateway in the operator's namespace",
+    )

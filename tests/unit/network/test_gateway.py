@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import errno
 import http.client
 import json
 import random
@@ -19,7 +20,7 @@ import trustme
 from seatrial.gateway import server
 from seatrial.gateway.grant import Grant
 from seatrial.gateway.routes import Routes
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import FORFEITS, TrialError
 from seatrial.runner import network, network_control, network_dns
 from tests.support.cluster import wait_for
 from tests.support.site import serving
@@ -350,3 +351,13 @@ def test_a_policy_that_is_applied_late_is_waited_for(world):
     threading.Thread(target=lambda: (reached.append(canary.accept()), canary.close()), daemon=True).start()
     world.pod(canary_port=canary.getsockname()[1], networks=[]).open()
     assert reached
+
+
+def test_a_task_that_takes_every_port_forfeits(monkeypatch):
+    def connect():
+        raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
+
+    monkeypatch.setattr(network_control, "PATIENCE_SEC", 0)
+    with pytest.raises(TrialError) as raised:
+        network_control.persist(connect)
+    assert raised.value.kind in FORFEITS
