@@ -38,7 +38,7 @@ class _Https(urllib.request.AbstractHTTPHandler):
 class _Redirects(urllib.request.HTTPRedirectHandler):
     """A public server must not lead a request to the plain HTTP services that only a pod can reach."""
 
-    def redirect_request(self, request: urllib.request.Request, *answer: Any) -> urllib.request.Request | None:  # type: ignore[override]
+    def redirect_request(self, request: urllib.request.Request, *answer: Any) -> urllib.request.Request | None:
         following = super().redirect_request(request, *answer)
         return None if following and request.type == "https" and following.type != "https" else following
 

@@ -1,6 +1,7 @@
 """Fetching one commit of a repository. Its address, its refs and its content are all untrusted."""
 
 import errno
+import logging
 import os
 import re
 import shlex
@@ -13,6 +14,8 @@ from urllib.parse import unquote, urlsplit
 
 from seatrial.images.web import UnreachableError
 from seatrial.prepare.progress import PrepareError
+
+log = logging.getLogger(__name__)
 
 _PROTOCOLS = ("https", "http", "ssh", "git")
 _SCP_LIKE = r"(?:\w[\w.+-]*@)?\w[\w.-]*:(?![:-]|//)\S+"
@@ -151,9 +154,12 @@ class Remote:
 
         if not any(b"filter=lfs" in file.read_bytes() for file in _attribute_files(target)) or not pointers():
             return []
-        self._config |= {"filter.lfs.process": "git-lfs filter-process", "lfs.transfer.maxretries": "2"}
+        self._git("lfs", "install", "--local", "--skip-repo", cwd=target)
         only = [] if "" in paths or any("," in path for path in paths) else [f"--include={','.join(paths)}"]
-        self._git("lfs", "pull", *only, "--exclude=", "origin", cwd=target, check=False)
+        try:
+            self._git("lfs", "pull", *only, "--exclude=", "origin", cwd=target)
+        except PrepareError as error:
+            log.warning("%s", error)  # each task that lacks a file says so
         return pointers()
 
     def _start(self) -> None:

@@ -12,11 +12,11 @@ from typing import Any
 from seatrial.api.sources import Files, GitSource, TaskSource, UploadSource
 from seatrial.prepare import order, snapshots
 from seatrial.prepare.context import Context
-from seatrial.prepare.paths import directory_in, relative, stays_inside, write_files
+from seatrial.prepare.paths import directory_in, relative, write_files
 from seatrial.prepare.progress import PrepareError, concurrently
 from seatrial.protocol.errors import TrialError
 from seatrial.store import layout
-from seatrial.tasks.discovery import HELLO_WORLD, discover, select
+from seatrial.tasks.discovery import HELLO_WORLD, discover, inside, select
 from seatrial.tasks.problems import invalid
 
 _FETCHES_AT_ONCE = 4
@@ -109,7 +109,7 @@ def _upload(context: Context, upload: UploadSource) -> _Directory:
 def _tasks_in(directory: _Directory, entry: TaskSource) -> Source:
     commit = directory.origin.get("git_commit_id")
     try:
-        every = discover(directory.path)
+        every = discover(directory.path, confined=False)
     except TrialError as error:
         if not entry.inline:
             raise TrialError(error.kind, error.message.replace(directory.path.name, directory.name)) from None
@@ -119,7 +119,10 @@ def _tasks_in(directory: _Directory, entry: TaskSource) -> Source:
         select([label], entry.include, entry.exclude)
         return Source(label, None, commit, [FoundTask(label, directory.origin, lambda: every[0])])
     names = select([task.name for task in every], entry.include, entry.exclude, entry.limit)
-    tasks = [FoundTask(name, _within(directory.origin, name), partial(directory.path.joinpath, name)) for name in names]
+    tasks = [
+        FoundTask(name, _within(directory.origin, name), partial(inside, directory.path, directory.path / name))
+        for name in names
+    ]
     return Source(label, label, commit, tasks)
 
 
@@ -144,8 +147,8 @@ def _snapshot(context: Context, entry: TaskSource) -> Source:
     pinned = context.pins.hold("snapshot", entry.stated(), pin)
 
     def copy(name: str, target: Path) -> None:
-        source = live().path / name if pinned["dataset"] else live().path
-        if not source.is_dir() or not stays_inside(live().path, source):
+        source = inside(live().path, live().path / name) if pinned["dataset"] else live().path
+        if not source.is_dir():
             raise invalid(name, "its directory is gone. Change spec.refresh to list the tasks again")
         try:
             snapshots.copy_directory(source, target)

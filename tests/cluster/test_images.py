@@ -1,0 +1,239 @@
+"""Images that are named, and images that are built."""
+
+import functools
+import gzip
+import hashlib
+import io
+import json
+import shutil
+import tarfile
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.controller.network import build_network
+from seatrial.controller.pods.build import build_pod
+from seatrial.controller.pods.common import Job
+from seatrial.controller.settings import Settings
+from seatrial.local import layout, testing
+from tests.support.cluster import operator_image, wait_for
+from tests.support.servers import LOGIN, OCI_MANIFEST, PASSWORD, Registry
+from tests.support.tasks import IMAGE, task
+
+pytestmark = pytest.mark.node
+
+EVERY_FEATURE = f"""\ufeff# syntax=docker/dockerfile:1
+ARG BASE={IMAGE}
+FROM $BASE AS tools
+RUN --mount=type=cache,target=/cache echo cached > /cache/note
+RUN --mount=type=cache,target=/cache cp /cache/note /note
+FROM $BASE AS wanted
+ARG GREETING
+SHELL ["/bin/bash", "-c"]
+COPY --from=tools /note /out/
+COPY --from=SMALL /bin/busybox /out/
+COPY . /context/
+COPY <<EOF /out/inline
+inline
+EOF
+RUN <<EOF
+[[ -n $BASH_VERSION ]] && echo "$GREETING" > /out/greeting
+useradd app && chown app /out/greeting
+EOF
+HEALTHCHECK CMD true
+USER app
+WORKDIR /out
+FROM wanted
+RUN false
+""".replace("\n", "\r\n")
+COMPOSE = "services:\n  main:\n    build: {context: ., target: wanted, args: {GREETING: 'hi $$(there)'}}\n"
+# Each stage gets WORD in another way, and a stale layer would keep the old one.
+STAMPED = """\
+FROM SMALL AS base
+RUN mkdir /words; cat /proc/sys/kernel/random/uuid > /stamp
+FROM base AS script
+RUN <<EOF
+true
+echo WORD > /words/script
+EOF
+FROM base AS text
+COPY <<EOF /words/text
+
+WORD
+EOF
+FROM base AS bound
+RUN --mount=type=bind,target=/context cp /context/word /words/bound
+FROM base AS mounted
+RUN --mount=from=text,target=/text cp /text/words/text /words/mounted
+FROM base
+COPY --from=script /words /words
+COPY --from=text /words /words
+COPY --from=bound /words /words
+COPY --from=mounted /words /words
+"""
+
+
+@functools.cache
+def small_image():
+    """Unpacking its base is most of a build's work."""
+    with tempfile.TemporaryDirectory() as context:
+        shutil.copy(shutil.which("busybox"), context)
+        steps = 'FROM scratch\nCOPY busybox /bin/\nRUN ["/bin/busybox", "--install", "-s", "/bin"]\n'
+        Path(context, "Dockerfile").write_text(steps)
+        return testing.build_image(Path(context), "small-base")
+
+
+def built(name, dockerfile, files=None, **fields):
+    files = {"environment/Dockerfile": dockerfile.replace("SMALL", small_image()), **(files or {})}
+    return task(name, image=None, files=files, **fields)
+
+
+def stamped(name, word):
+    files = {"environment/word": f"{word}\n"}
+    return built(name, STAMPED.replace("WORD", word), files, solve="cat /stamp /words/* > /logs/artifacts/seen")
+
+
+def seen(ns, trial):
+    return (ns.stored(trial) / "artifacts/logs/artifacts/seen").read_text().split()
+
+
+@pytest.fixture(scope="module")
+def trials(module_ns):
+    context = {
+        "environment/docker-compose.yaml": COMPOSE,
+        "environment/.dockerignore": "*.log\n",
+        "environment/kept.txt": "",
+        "environment/left-out.log": "",
+    }
+    expected = [
+        "[ \"$(cat note inline greeting | xargs)\" = 'cached inline hi $(there)' ]",
+        '[ -x busybox -a -O greeting -a "$(id -un)" = app ]',
+        "[ -e /context/kept.txt -a ! -e /context/left-out.log -a ! -e /cache/note ]",
+    ]
+    tasks = [
+        built("features", EVERY_FEATURE, context, check=" && ".join(expected)),
+        stamped("first", "one"),
+        stamped("twin", "one"),
+        built("failing", "FROM SMALL\nRUN seq 5000; echo no such package; exit 3\n"),
+        built("no-base", "FROM fedora:no-such-tag\n"),
+        built("slow", "FROM SMALL\nRUN sleep 600\n", environment="build_timeout_sec = 2"),
+        task("no-image", image="no-such-image:1"),
+    ]
+    module_ns.run_job("builds", tasks=tasks)
+    return module_ns.by_task("builds")
+
+
+def test_a_dockerfile_builds_as_under_docker(trials):
+    assert trials["features"]["status"].get("rewards") == {"reward": 1}, trials["features"]["status"]
+
+
+def test_tasks_with_one_context_share_one_build(module_ns, trials):
+    assert seen(module_ns, trials["first"]) == seen(module_ns, trials["twin"])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "cause"),
+    [
+        ("failing", "SandboxBuildFailedError", "5000\nno such package"),
+        ("no-base", "SandboxBuildFailedError", "docker.io/library/fedora:no-such-tag does not exist"),
+        ("slow", "EnvironmentStartTimeoutError", "build_timeout_sec"),
+        ("no-image", "ImagePullError", "no-such-image"),
+    ],
+)
+def test_an_image_that_cannot_be_had_is_its_tasks_error(trials, name, kind, cause):
+    error = trials[name]["status"]["error"]
+    assert (error["type"], cause in error["message"]) == (kind, True), error
+
+
+def test_layers_are_reused_unless_the_build_is_forced(module_ns, trials):
+    stamp = seen(module_ns, trials["first"])[0]
+    first_stage = built("first", STAMPED.partition("FROM base")[0], solve="cat /stamp > /logs/artifacts/seen")
+    module_ns.apply_job("forced", tasks=[first_stage], forceBuild=True)
+    module_ns.run_job("later", tasks=[stamped("first", "one"), stamped("edited", "two")])
+    module_ns.finished("forced")
+    later = module_ns.by_task("later")
+    assert seen(module_ns, later["first"]) == [stamp, *["one"] * 4]
+    assert seen(module_ns, later["edited"]) == [stamp, *["two"] * 4]
+    assert seen(module_ns, module_ns.by_task("forced")["first"])[0] != stamp
+
+
+def add_busybox(registry, repository):
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w", dereference=True) as archive:
+        archive.add(shutil.which("busybox"), "bin/sh")
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer.getvalue()).hexdigest()}"]}
+    config = json.dumps({"os": "linux", "rootfs": rootfs, "history": [{"created": "2026-01-01T00:00:00Z"}]})
+    kind = "application/vnd.oci.image"
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": OCI_MANIFEST,
+        "config": registry.add(repository, "blobs", f"{kind}.config.v1+json", config.encode()),
+        "layers": [registry.add(repository, "blobs", f"{kind}.layer.v1.tar+gzip", gzip.compress(layer.getvalue(), 1))],
+    }
+    registry.add(repository, "manifests", OCI_MANIFEST, json.dumps(manifest).encode(), "latest")
+
+
+def start_build(ns, name, dockerfile, bases, results):
+    """Starts the pod that an operator would, if its chart named these registries."""
+    directory = f"tasks/{uuid.uuid4().hex}"
+    (ns.store() / directory / "environment").mkdir(parents=True)
+    (ns.store() / directory / "environment/Dockerfile").write_text(dockerfile)
+    (ns.store() / directory / "hidden-tests").touch()
+    settings = Settings(
+        image=operator_image(),
+        registries={"insecure": [bases.address, results.address]},
+        builds={"registry": results.address, "pushSecret": "push"},
+    )
+    spec = EvalJobSpec(tasks=[task("unused")], pod={"imagePullSecrets": [{"name": "pull"}]})
+    job = Job(ns.name, "builds", ns.get("evaljob", "builds")["metadata"]["uid"], spec)
+    build = {"context": "environment", "dockerfile": "environment/Dockerfile", "args": {}, "target": None}
+    pod = build_pod(job, name, name, build | {"timeout_sec": 200}, directory, settings)
+    del pod["metadata"]["labels"]["app.kubernetes.io/managed-by"]  # or the operator would remove it as left over
+    ns.apply(*build_network(job, settings).policies, pod)
+
+
+def build_report(ns, name):
+    def ended():
+        statuses = ns.get("pod", name)["status"].get("containerStatuses", [])
+        return next((each["state"].get("terminated") for each in statuses if each["name"] == "runner"), None)
+
+    return json.loads(wait_for(ended, f"the build {name}", explain=ns.describe)["message"])
+
+
+def test_a_build_uses_private_registries_whose_passwords_its_steps_cannot_reach(module_ns, trials):
+    ns = module_ns
+    with Registry("basic", host=layout.HOST_IP) as bases, Registry("token", host=layout.HOST_IP) as results:
+        ns.secret("pull", **{".dockerconfigjson": bases.pull_secret()})
+        ns.secret("push", **{".dockerconfigjson": results.pull_secret()})
+        add_busybox(bases, "private/base")
+        add_busybox(results, "another-namespace")
+        wait = "echo holding; until [ -e /go ]; do sleep 0.2; done"
+        start_build(ns, "private", f"FROM {bases.address}/private/base\nRUN {wait}\nUSER 7\n", bases, results)
+        start_build(ns, "prying", f"FROM {results.address}/another-namespace\n", bases, results)
+
+        def log():
+            return ns.kubectl("logs", "private", "-c=runner", check=False).stdout
+
+        wait_for(lambda: "\nholding" in log(), "the RUN step", explain=log)
+
+        # A step can leave its chroot, so the search covers its whole container.
+        def found_in(container):
+            places = "/sources /store /context /run /root /var/lib/containers/recipe /proc/[0-9]*/environ"
+            search = f'grep -rlsF -e "$0" -e "$1" {places}; find /store /context -name hidden-tests'
+            done = ns.kubectl(
+                "exec", "private", "-c", container, "--", "sh", "-c", search, PASSWORD, LOGIN, check=False
+            )
+            return sorted({line.rpartition("/")[2] for line in done.stdout.splitlines()})
+
+        assert found_in("runner") == [".dockerconfigjson", "hidden-tests"]
+        assert found_in("build") == []
+        release = "for root in /proc/[0-9]*/root; do touch $root/go; done; true"
+        ns.kubectl("exec", "private", "-c=build", "--", "sh", "-c", release)
+
+        image = build_report(ns, "private")["image"]
+        assert image["user"] == "7"
+        assert (ns.name, "manifests", image["reference"].partition("@")[2]) in results.content
+        assert "no Secret has a password" in build_report(ns, "prying")["error"]["message"]
