@@ -1,0 +1,132 @@
+"""The viewer in Chromium, on jobs that really run."""
+
+import pytest
+from playwright.sync_api import expect
+
+from seatrial.client.kube import Kube
+from seatrial.results.cluster import ClusterSource
+from seatrial.results.sources import DirectorySource
+from tests.support.browser import chromium, viewer, watched_page
+from tests.support.cluster import cluster_env, wait_for
+from tests.support.tasks import command_agent, stepped_task, task
+
+AGENT = """
+said=$(cat)
+echo "heard <b>$said</b>"
+echo "$said" > /logs/artifacts/answer.txt
+ln -sf /etc/passwd /logs/artifacts/escape
+getent hosts refused.test || true
+echo '{"agent": {"name": "a", "version": "1"}, "steps": [{"step_id": 1, "source": "agent", "message": "I thought"}]}' \
+  > /logs/agent/trajectory.json
+"""
+ALLOWLIST = 'network_mode = "allowlist"\nallowed_hosts = ["allowed.test"]'
+POLITE = "echo checking >&2; grep -q Please /logs/artifacts/answer.txt"
+
+
+@pytest.fixture(scope="module")
+def job(module_ns):
+    return module_ns.run_job(
+        "prompts",
+        tasks=[task("greet", check=POLITE, environment=ALLOWLIST), task("broken", files={"instruction.md": None})],
+        agents=[command_agent(AGENT)],
+        variants=[{"name": "plain"}, {"name": "polite", "instruction": "Please: {{ instruction }}"}],
+    )
+
+
+@pytest.fixture(scope="module")
+def served(module_ns):
+    with viewer("--namespace", module_ns.name, env=cluster_env()) as address, chromium() as browser:
+        yield browser, address
+
+
+@pytest.fixture
+def page(served):
+    with watched_page(*served) as opened:
+        yield opened
+
+
+def follow(page, *names):
+    for name in names:
+        page.locator("main").get_by_role("link", name=name, exact=True).first.click()
+
+
+def test_a_job_shows_the_operators_figures_and_errors(job, page):
+    page.goto("/?agent=scripted")
+    follow(page, "prompts")
+    expect(page.locator("#results td:nth-child(2)")).to_have_text(["0.000", "1.000"])
+    expect(page.locator("#tasks td a")).to_have_text(["1 errored", "1 errored", "0.000 n=1", "1.000 n=1"])
+    expect(page.locator("#timing svg")).to_be_visible()
+    follow(page, "InvalidTaskError", "broken")
+    expect(page.locator("#error")).to_contain_text("instruction.md")
+    follow(page, "Output")
+    expect(page.locator("#agent")).to_contain_text("wrote nothing")
+
+
+def test_a_trials_tabs_read_the_store(job, page):
+    page.goto("/jobs/prompts")
+    follow(page, "1.000 n=1")
+    expect(page.locator("#instruction")).to_contain_text("Please: Do greet.")
+    expect(page.locator("#timeline")).to_contain_text("Verifier")
+    expect(page.locator("#refused")).to_contain_text("refused.test")
+    follow(page, "Trajectory")
+    expect(page.locator(".turn")).to_contain_text("I thought")
+    follow(page, "Output")
+    expect(page.locator("#agent")).to_contain_text("heard <b>Please: Do greet.</b>")
+    expect(page.locator("#verifier")).to_contain_text("checking")
+    follow(page, "Artifacts", "artifacts/logs/artifacts/answer.txt")
+    with page.expect_download() as download:
+        follow(page, "Download")
+    assert download.value.path().read_text() == "Please: Do greet.\n"
+    assert page.request.get(download.value.url.replace("answer.txt", "escape")).status == 404
+
+
+def test_two_variants_and_their_artifacts_side_by_side(job, page):
+    page.goto("/jobs/prompts")
+    follow(page, "Compare")
+    expect(page.locator("#summary")).to_contain_text("1 task flipped")
+    follow(page, "Artifacts")
+    expect(page.locator("td.added", has_text="Please: Do greet.")).to_be_visible()
+
+
+def test_a_running_trial_is_followed_through_a_retry(module_ns, page):
+    waiting = command_agent("echo started; until [ -e /tmp/go ]; do sleep 0.2; done; echo released")
+    module_ns.apply_job("live", tasks=[task("wait")], agents=[waiting], attempts=2, parallelism=1)
+
+    def running_pod(run):
+        def found():
+            states = [trial.get("status", {}) for trial in module_ns.trials("live")]
+            return next((s["pod"] for s in states if s.get("phase") == "Running" and s.get("run", 1) == run), None)
+
+        return wait_for(found, f"run {run}", explain=module_ns.describe)
+
+    module_ns.kubectl("delete", "pod", running_pod(1), "--wait=false")
+    pod = running_pod(2)
+    page.goto("/jobs/live/trials")
+    expect(page.locator("#trials .badge")).to_have_text(["Running", "Pending"])
+    follow(page, "wait")
+    expect(page.locator("#retries")).to_contain_text("in the agent pod")
+    follow(page, "Output")
+    expect(page.locator("#agent")).to_contain_text("started")
+    module_ns.kubectl("exec", pod, "-c", "task", "--", "touch", "/tmp/go")
+    expect(page.locator("h1 .badge")).to_have_text("Scored")
+    expect(page.locator("#agent")).to_contain_text("released")
+    module_ns.kubectl("delete", "evaljob", "live")
+
+
+def test_a_deleted_job_is_still_there_without_the_trials_that_an_edit_dropped(module_ns, page):
+    module_ns.run_job("gone", tasks=[task("dropped", check="false")])
+    module_ns.run_job("gone", tasks=[stepped_task("stairs", check="echo graded {step} >&2")])
+    module_ns.kubectl("delete", "evaljob", "gone")
+    page.goto("/?q=gone")
+    expect(page.locator("#jobs .badge")).to_have_text("Deleted")
+    follow(page, "gone")
+    expect(page.locator("#tasks tbody tr")).to_have_text(["stairs 1.000 n=1"])
+    follow(page, "1.000 n=1", "two")
+    expect(page.locator("#verifier")).to_contain_text("graded two")
+
+
+def test_the_stored_files_give_the_same_rows_as_the_status(job, module_ns):
+    source = ClusterSource(Kube.connect(cluster_env()["KUBECONFIG"], namespace=module_ns.name))
+    live = source.job("prompts")
+    stored = DirectorySource(module_ns.store() / "jobs").job(live.id)
+    assert (stored.rows, stored.counts) == (live.rows, live.counts)
