@@ -15,6 +15,8 @@ CONTROL_ROOT = "/control"
 
 # In task containers.
 SHIM = "/.seatrial"
+# A FIFO in it, which is open for as long as the container lives.
+SHIM_PULSE = "shim.err"
 # One volume, in main and in the runner, so that logs outlive a container that the agent ends.
 LOGS = "/logs"
 # The files of an agent that comes from its own image.
@@ -25,8 +27,12 @@ STORE = "/store"
 
 
 def shim_command(directory: str = SHIM) -> list[str]:
-    """A task container's command. It waits at the FIFO until the runner has put the shim's script in place."""
-    return [f"{directory}/busybox", "sh", "-c", 'trap "exit 143" TERM; exec 2>"$0/pulse"; . "$0/main"', directory]
+    """A task container's command. It waits at the FIFO until the runner has put the shim's script in place.
+
+    It has few words, as an agent's `pkill -f WORD` would end the container.
+    """
+    script = f'trap exit TERM; exec 2>"$0/{SHIM_PULSE}"; . "$0/shim"'
+    return [f"{directory}/busybox", "sh", "-c", script, directory]
 
 
 def order_variable(part: int) -> str:

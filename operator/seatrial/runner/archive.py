@@ -43,9 +43,12 @@ class DamagedError(Exception):
 
 
 def from_tar(read: Callable[[int], bytes]) -> Iterator[Entry]:
-    """`read` returns fewer bytes than it is asked for only at the end."""
+    """`read` returns fewer bytes than it is asked for only at the end. An empty stream has no entries."""
     long_names: dict[bytes, str] = {}
-    while (block := read(tarfile.BLOCKSIZE)).strip(b"\0"):
+    block = read(tarfile.BLOCKSIZE)
+    if not block:
+        return
+    while block != bytes(tarfile.BLOCKSIZE):
         try:
             header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
         except tarfile.HeaderError as error:
@@ -64,6 +67,7 @@ def from_tar(read: Callable[[int], bytes]) -> Iterator[Entry]:
         for _ in content:
             pass
         read(-header.size % tarfile.BLOCKSIZE)
+        block = read(tarfile.BLOCKSIZE)
 
 
 def to_tar(entries: Iterable[Entry]) -> Iterator[bytes]:

@@ -12,16 +12,27 @@ class Terminated(BaseException):
     """The pod is being deleted, or nobody wants this run any more. No result is written."""
 
 
+_terminated = False
+
+
 def stamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1e6):06d}Z"
 
 
 def raise_on_sigterm() -> None:
     def terminate(*_: object) -> None:
+        global _terminated
+        _terminated = True
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise Terminated
 
     signal.signal(signal.SIGTERM, terminate)
+
+
+def refuse_if_terminated() -> None:
+    """An error during the tidying up can take the exception's place, and must not pass for the trial's outcome."""
+    if _terminated:
+        raise Terminated
 
 
 @contextmanager

@@ -79,6 +79,7 @@ class TrialDirectory:
 
     def pass_on(self, record: Record) -> None:
         """Leaves the record for a verifier pod. A crash of the node must not leave it with half the artifacts."""
+        clock.refuse_if_terminated()
         self.confirm(record["run"])
         with storing():
             _sync_tree(self.step(record["steps"][-1]["name"]) / "artifacts")
@@ -92,6 +93,7 @@ class TrialDirectory:
         return record
 
     def write_verdict(self, step: int, record: Record) -> None:
+        clock.refuse_if_terminated()
         self.confirm(record["run"])
         self.write(f"{_STATE}/verdict-{step}.json", record, durable=True)
 

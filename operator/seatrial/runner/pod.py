@@ -153,6 +153,7 @@ class Pod:
 
     def conclude(self) -> TrialReport:
         """The cluster's own faults leave no result, so that the next pod does not report them again."""
+        clock.refuse_if_terminated()
         self.settle()
         outcome = record.outcome(self.record, self.plan)
         if not (outcome["error"] and outcome["error"]["type"] in errors.INFRASTRUCTURE):

@@ -8,6 +8,7 @@ from seatrial.runner.shim import Shim
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "busybox"})
 _MAX_ROUNDS = 100
+_HUP, _TERM = (1 << (number - 1) for number in (signal.SIGHUP, signal.SIGTERM))
 # A process chooses its own name, which can hold brackets and line ends but is too short to imitate the rest.
 _STAT = re.compile(rb"(?ms)^(\d{1,9}) \((.{0,16}?)\) (\w)((?: -?\d{1,20}){30})")
 
@@ -20,8 +21,10 @@ class Process(NamedTuple):
     started: int
     ignored: int  # a mask of signals
 
-    def ignores(self, number: int) -> bool:
-        return bool(self.ignored >> (number - 1) & 1)
+    @property
+    def is_under_nohup(self) -> bool:
+        """A process that ignores SIGTERM too is resisting the timeout."""
+        return self.ignored & (_HUP | _TERM) == _HUP
 
     @property
     def is_shell(self) -> bool:
@@ -75,5 +78,4 @@ def _is_detached(child: Process, parent: Process) -> bool:
     if child.session != parent.session:
         # An agent's program gives each of its tool's shells a session of its own, and waits for it.
         return parent.is_shell or not child.is_shell
-    # The mark of nohup. A process that ignores SIGTERM too is resisting the timeout.
-    return child.ignores(signal.SIGHUP) and not parent.ignores(signal.SIGHUP) and not child.ignores(signal.SIGTERM)
+    return child.is_under_nohup and not parent.is_under_nohup

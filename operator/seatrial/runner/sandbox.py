@@ -125,6 +125,8 @@ class Sandbox:
         except NotStartedError:
             if user not in self._accounts:
                 raise
+            # Only a listed user can be given further groups.
+            return self._accounts[user]._replace(groups=[self._accounts[user].gid])
         return self._accounts[user]
 
     def script(self, path: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The runner's end of shim.sh, which is process 1 of a task container.
 
 A call is a numbered file of shell code in the control volume, which the task cannot write to, and a byte on the
-FIFO `bell`. Answers come on FIFOs of the call's own. The shim's errors come on `pulse`, which closes when the
+FIFO `bell`. Answers come on FIFOs of the call's own. The shim's errors come on its pulse, which closes when the
 container ends. Root in the container can write to any of these, so nothing that they carry is trusted for more
 than the task's own fate, and all of it is bounded.
 """
@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from seatrial.protocol import mounts
 from seatrial.protocol.errors import TrialError
 
 # A container that is short of CPU still answers well within this.
@@ -32,13 +33,13 @@ class Shim:
         self.inside = inside
         self._calls = control / "calls"
         self._calls.mkdir(0o700)
-        (control / "main").write_bytes(Path(__file__).with_suffix(".sh").read_bytes())
+        (control / "shim").write_bytes(Path(__file__).with_suffix(".sh").read_bytes())
         os.mkfifo(control / "bell", 0o600)
         # The pod's start-up hook makes it too, so that it is there whichever side comes first.
         with suppress(FileExistsError):
-            os.mkfifo(control / "pulse", 0o600)
+            os.mkfifo(control / mounts.SHIM_PULSE, 0o600)
         self._bell = os.open(control / "bell", os.O_RDWR | os.O_NONBLOCK)
-        self.pulse = os.open(control / "pulse", os.O_RDONLY | os.O_NONBLOCK)
+        self.pulse = os.open(control / mounts.SHIM_PULSE, os.O_RDONLY | os.O_NONBLOCK)
         self._complaints = b""
         self._closed = False
         self._lock = threading.Lock()

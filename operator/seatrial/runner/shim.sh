@@ -46,6 +46,7 @@ seatrial_supervise() {
     echo "exit $seatrial_code" >&5
 }
 
+trap 'exit 143' TERM
 # This wakes `read`, and the shell then collects the container's orphans.
 trap : CHLD
 unset SHLVL

@@ -24,9 +24,10 @@ def verify(pod: Pod, step: Step, phase: VerifierPhase, innocent: set[tuple[int, 
     try:
         with pod.recording():
             _clear_rewards(pod)
-            if innocent is not None and processes.task_processes(pod.services.main.shim) - innocent:
-                _watch_for_tampering(pod)
             _install_tests(pod, phase)
+            if innocent is not None:
+                left_running = processes.task_processes(pod.services.main.shim) - innocent
+                _watch_for_tampering(pod, _WATCH_SEC if left_running else 0)
             pod.step["rewards"] = _grade(pod, phase)
     finally:
         with pod.recording(), pod.forgiving("Storing the verifier's logs", also="OutputLimitExceededError"):
@@ -38,14 +39,14 @@ def _clear_rewards(pod: Pod) -> None:
         pod.logs.discard("verifier", name)
 
 
-def _watch_for_tampering(pod: Pod) -> None:
-    deadline = time.monotonic() + _WATCH_SEC
-    while time.monotonic() < deadline:
+def _watch_for_tampering(pod: Pod, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not (planted := [name for name in rewards.FILES if pod.logs.exists("verifier", name)]):
+        if time.monotonic() >= deadline:
+            return
         time.sleep(0.05)
-        for name in rewards.FILES:
-            if pod.logs.exists("verifier", name):
-                message = f"a process that the agent left running wrote /logs/verifier/{name} before the tests began"
-                raise TrialError("RewardTamperingError", message)
+    message = f"a process that the agent left running wrote /logs/verifier/{planted[0]} before the tests began"
+    raise TrialError("RewardTamperingError", message)
 
 
 def _install_tests(pod: Pod, phase: VerifierPhase) -> None:

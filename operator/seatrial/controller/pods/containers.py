@@ -29,6 +29,7 @@ class Containers:
     environment: Environment
     images: Mapping[str, ImageConfig]
     settings: Settings
+    verifies: bool
     manifests: list[Manifest] = field(default_factory=list)
     volumes: dict[str, Manifest] = field(default_factory=dict)
     # What has to be copied before a container starts: paths in the task, and an image's content for a volume.
@@ -42,7 +43,8 @@ class Containers:
             self.manifests.append(self._container(position, service))
 
     def scratch(self, name: str) -> str:
-        self.volumes.setdefault(name, {"sizeLimit": f"{disk_mb(self.job, self.environment['resources'])}Mi"})
+        size = disk_mb(self.job, self.environment["resources"], verifies=self.verifies)
+        self.volumes.setdefault(name, {"sizeLimit": f"{size}Mi"})
         return name
 
     def _container(self, position: int, service: Service) -> Manifest:
@@ -59,7 +61,7 @@ class Containers:
             "image": reference,
             "imagePullPolicy": "IfNotPresent",
             "command": [literal(word) for word in mounts.shim_command()],
-            "resources": service_resources(self.job, self.environment, service, self.settings),
+            "resources": service_resources(self.job, self.environment, service, self.settings, verifies=self.verifies),
             "securityContext": TASK_SECURITY,
             "volumeMounts": attached,
         }
@@ -89,17 +91,24 @@ def image_reference(name: str, images: Mapping[str, ImageConfig]) -> str:
     return images[name]["reference"]
 
 
-def disk_mb(job: Job, declared: Resources) -> int:
-    return max(job.spec.limits.disk_mb, declared["storage_mb"] or 0)
+def disk_mb(job: Job, declared: Resources, *, verifies: bool) -> int:
+    """Docker does not enforce storage_mb, so it gets the headroom that memory does.
+
+    A verifier has room for the artifacts besides, or an agent could have it evicted.
+    """
+    stated = declared["storage_mb"] and math.ceil(declared["storage_mb"] * job.spec.resources.memory_limit_factor)
+    return (stated or job.spec.limits.disk_mb) + (job.spec.limits.artifact_mb if verifies else 0)
 
 
-def service_resources(job: Job, environment: Environment, service: Service, settings: Settings) -> Manifest:
+def service_resources(
+    job: Job, environment: Environment, service: Service, settings: Settings, *, verifies: bool
+) -> Manifest:
     declared = environment["resources"]
     is_main = service["name"] == names.MAIN_SERVICE
     cpus = declared["cpus"] if is_main else service.get("cpus")
     memory_mb = declared["memory_mb"] if is_main else service.get("memory_mb")
     requests = {"ephemeral-storage": f"{(is_main and declared['storage_mb']) or _SMALL_DISK_MB}Mi"}
-    limits = {"ephemeral-storage": f"{max(disk_mb(job, declared), _SMALL_DISK_MB)}Mi"}
+    limits = {"ephemeral-storage": f"{max(disk_mb(job, declared, verifies=verifies), _SMALL_DISK_MB)}Mi"}
     if cpus:
         requests["cpu"] = f"{math.ceil(round(cpus * 1000, 6))}m"
     if memory_mb:

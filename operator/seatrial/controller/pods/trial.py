@@ -27,7 +27,7 @@ _HARBOR_MEMORY = "512Mi"
 # Room for an installed agent in the control volume, which counts towards the sum of the containers' limits.
 _RUNNER_DISK = {"requests": {"ephemeral-storage": "16Mi"}, "limits": {"ephemeral-storage": "2Gi"}}
 
-_EQUIP = f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/pulse"; done; true'
+_EQUIP = f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/{mounts.SHIM_PULSE}"; done; true'
 _COPY_BINDS = f'n=0; for from; do cp -RL "{mounts.TASK}/$from" /binds/$n || exit; n=$((n + 1)); done'
 # As in Docker, an empty volume starts with what the image has at its place, owner and mode included.
 _SEED = '[ ! -d "$1" ] || [ "$(ls -A "$2")" ] || cp -a "$1/." "$2"'
@@ -47,7 +47,8 @@ def trial_pod(launch: Launch, settings: Settings) -> Manifest:
     spec = pod["spec"]
     spec |= told.network.spec | {"containers": [runner], "volumes": [common.STORE_VOLUME]}
     if launch.environment:
-        _add_task(spec, launch, Containers(job, launch.environment, launch.images, settings), settings)
+        task = Containers(job, launch.environment, launch.images, settings, verifies=launch.role == "verifier")
+        _add_task(spec, launch, task, settings)
     count = len(spec["containers"]) + len(spec.get("initContainers", ()))
     told.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
     runner["env"] = _order_variables(told.order) + told.variables
@@ -64,7 +65,10 @@ def reserve_pod(job: Job, name: str, environments: list[Environment], settings: 
 
     largest: Manifest = {"requests": {}, "limits": {}}
     for environment in environments:
-        parts = [containers.service_resources(job, environment, each, settings) for each in environment["services"]]
+        parts = [
+            containers.service_resources(job, environment, each, settings, verifies=True)
+            for each in environment["services"]
+        ]
         for side, amounts in largest.items():
             stated = [part.get(side, {}) for part in (*parts, _runner_resources(settings, harbor=False))]
             for resource in {resource for part in stated for resource in part}:

@@ -1,0 +1,90 @@
+"""An agent that wrecks its sandbox scores 0, keeps its logs and gets no second try. A failing store is an error."""
+
+import subprocess
+
+import pytest
+
+from tests.support.cluster import wait_for
+from tests.support.referee import refereed
+from tests.support.tasks import SEPARATE, command_agent, task
+
+HOG = "head -c 1G /dev/zero | tail >/dev/null"
+SMALL = {"memory": "memory_mb = 32", "disk": "storage_mb = 8"}
+WRECKS = {
+    "memory": (HOG, "MemoryLimitExceededError"),
+    "main-process": ("kill 1; sleep 600", "SandboxExitedError"),
+    "processes": ("perl -e 'while (defined(my $pid = fork)) { $pid or sleep 600, exit }'", "ProcessLimitExceededError"),
+    "tests": ("mkdir -p /tests/test.sh/in-the-way", "SandboxBrokenError"),
+    "workdir": ("rmdir /app", "SandboxBrokenError"),
+}
+
+
+def ending(trial):
+    return trial["status"]["phase"], trial["status"].get("rewards"), trial["status"].get("error", {}).get("type")
+
+
+@pytest.fixture(scope="module")
+def module_referee():
+    with refereed() as referee:
+        yield referee
+
+
+@pytest.fixture(scope="module")
+def trials(module_ns, module_referee):
+    def wrecking(name, body):
+        environment = SMALL.get(name, 'workdir = "/app"')
+        return task(name, solve=f"{module_referee.count(name)}; echo about to; {body}", environment=environment)
+
+    # The kubelet measures disks seldom, so this trial has a job of its own that runs meanwhile.
+    filling = wrecking("disk", "sleep 1; head -c 40M /dev/zero >/logs/artifacts/fill; sleep 600")
+    module_ns.apply_job("disk", tasks=[filling], retry={"maxRetries": 1})
+    tasks = [wrecking(name, body) for name, (body, _) in WRECKS.items()]
+    tasks.append(task("all-processes", solve="kill -9 -1; sleep 1; touch /after", check="[ -e /after ]"))
+    module_ns.run_job("wreckage", tasks=tasks, parallelism=3, retry={"maxRetries": 1})
+    module_ns.finished("disk")
+    return module_ns.by_task("wreckage") | module_ns.by_task("disk")
+
+
+@pytest.mark.node
+@pytest.mark.parametrize("name", [*WRECKS, "disk"])
+def test_a_wreck_scores_0_once_with_its_logs(module_ns, module_referee, trials, name):
+    kind = WRECKS[name][1] if name in WRECKS else "DiskLimitExceededError"
+    assert ending(trials[name]) == ("Scored", {"reward": 0}, kind), trials[name]["status"]
+    assert module_referee.runs[name] == 1
+    assert "about to" in (module_ns.stored(trials[name]) / "agent/oracle.txt").read_text()
+
+
+@pytest.mark.node
+def test_an_agent_that_kills_every_other_process_is_waited_for_and_graded(trials):
+    assert ending(trials["all-processes"]) == ("Scored", {"reward": 1}, None)
+
+
+@pytest.mark.node
+def test_output_is_in_the_pods_log_and_the_store_while_the_agent_runs(ns, module_referee):
+    agent = command_agent(f"cat /dev/stdin; {module_referee.hold('live')}; exit 3")
+    ns.apply_job("live", tasks=[task("talking")], agents=[agent])
+    module_referee.reached("live", explain=ns.describe)
+    (pod,), (trial,) = ns.pods("live", "agent"), ns.trials("live")
+    wait_for(lambda: "Do talking." in ns.kubectl("logs", pod["metadata"]["name"], "-c", "runner"), "the pod's log")
+    assert (ns.stored(trial) / "agent/command.txt").read_text() == "Do talking.\n"
+    module_referee.release("live")
+    ns.finished("live")
+    (trial,) = ns.trials("live")
+    assert ending(trial) == ("Scored", {"reward": 1}, "NonZeroAgentExitCodeError")
+    assert "code 3" in trial["status"]["error"]["message"]
+
+
+@pytest.mark.node
+def test_a_store_that_fails_in_mid_write_gives_an_error_and_no_result(ns, module_referee):
+    solve = f"{module_referee.hold('store')}; echo made >/logs/artifacts/file"
+    ns.apply_job("store", tasks=[task("shared", solve=solve), task("apart", toml=SEPARATE, solve=solve)])
+    module_referee.reached("store", 2, explain=ns.describe)
+    directories = [ns.stored(trial) for trial in ns.trials("store")]
+    subprocess.run(["chattr", "+i", *directories], check=True)
+    try:
+        module_referee.release("store")
+        ns.finished("store")
+    finally:
+        subprocess.run(["chattr", "-i", *directories], check=True)
+    assert [ending(trial) for trial in ns.trials("store")] == [("Errored", None, "StoreError")] * 2
+    assert not any((directory / "result.json").exists() for directory in directories)

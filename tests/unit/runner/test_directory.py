@@ -1,0 +1,65 @@
+import errno
+from types import SimpleNamespace
+
+import pytest
+
+from seatrial.protocol.errors import TrialError
+from seatrial.runner import clock, handover, record
+from seatrial.runner.directory import TrialDirectory, write_whole
+
+
+@pytest.fixture
+def directory(tmp_path):
+    begun = TrialDirectory(tmp_path)
+    begun.begin(1)
+    return begun
+
+
+def one_step(run, **fields):
+    return record.new_record(run) | {"steps": [record.new_step(None)], **fields}
+
+
+def pod(directory, first_wanted_run):
+    return SimpleNamespace(directory=directory, order={"first_wanted_run": first_wanted_run, "step": 0}, step_number=0)
+
+
+def test_a_run_is_never_begun_twice(directory):
+    with pytest.raises(TrialError) as refused:
+        directory.begin(1)
+    assert refused.value.kind == "PodLostError"
+
+
+def test_a_later_run_keeps_the_earlier_files_and_supersedes_it(directory):
+    directory.write("result.json", "first")
+    directory.begin(3)
+    assert (directory.read("result.json"), directory.read("retries/1/result.json")) == (None, "first")
+    assert directory.earlier_runs() == [1]
+    with pytest.raises(clock.Terminated):
+        directory.pass_on(one_step(1))
+
+
+def test_a_stored_result_is_reported_again_unless_a_fresh_one_is_wanted(directory):
+    directory.write("result.json", {"seatrial": {"run": 1, "record": one_step(1), "outcome": "earned"}})
+    assert handover.stored_result(pod(directory, 1))["outcome"] == "earned"
+    assert handover.stored_result(pod(directory, 2)) is None
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_only_a_finished_agent_pods_hand_over_is_reported_again(directory, finished):
+    directory.pass_on(one_step(1, handed_over=finished))
+    assert handover.stored_handover(pod(directory, 1)) == ({"stage": "handed-over", "step": 0} if finished else None)
+
+
+def test_a_stored_verdict_is_not_earned_again(directory):
+    directory.write_verdict(0, one_step(1))
+    assert handover.run_verifier_pod(pod(directory, 1)) == {"stage": "graded", "step": 0}
+
+
+def test_a_write_that_fails_half_way_leaves_nothing(tmp_path):
+    def filling():
+        yield b'{"half":'
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(TrialError, match="No space") as refused:
+        write_whole(tmp_path / "result.json", filling())
+    assert (refused.value.kind, list(tmp_path.iterdir())) == ("StoreError", [])

@@ -1,0 +1,122 @@
+import json
+
+import pytest
+
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.api.identity import wanted_trials
+from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.order import Launch
+from seatrial.controller.pods.trial import reserve_pod, trial_pod
+from seatrial.controller.settings import Settings
+from seatrial.protocol.errors import TrialError
+from seatrial.tasks.resolve import resolve
+from tests.support.tasks import IMAGE, SEPARATE, task
+
+SETTINGS = Settings(image="seatrial:test", operator_host="10.0.0.1", gateway_host="10.0.0.2", signing_key=b"key")
+COMPOSE = "environment/docker-compose.yaml"
+
+
+def image(name, ports=()):
+    return {"reference": name, "entrypoint": [], "command": ["serve"], "user": "", "workdir": "", "ports": list(ports)}
+
+
+@pytest.fixture
+def launch(tmp_path):
+    def make(entry, role="agent", **fields):
+        for name, text in entry["inline"]["files"].items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        spec = EvalJobSpec.model_validate({"tasks": [entry], **fields})
+        planned = {"name": "t", "dataset": None, "variant": None, "digest": "sha256:0", "directory": "tasks/0"}
+        planned |= {"origin": {"path": "t"}, "plan": resolve(tmp_path, spec).plan, "error": None, "recorded": []}
+        images = {IMAGE: image(IMAGE), "db": image("db", [5432])}
+        plan = {"tasks": [planned], "images": images, "agents": {}}
+        (trial,) = wanted_trials(spec, plan)
+        return Launch(Job("team", "job", "0123456789", spec), plan, trial, "trial", "uid", "pod", role, 0, 1, 1, images)
+
+    return make
+
+
+def from_secret(name):
+    return {"name": name, "valueFrom": {"secretKeyRef": {"name": "values", "key": name}}}
+
+
+def secret_keys(pod):
+    return {v["valueFrom"]["secretKeyRef"]["key"] for v in pod["spec"]["containers"][0]["env"] if "valueFrom" in v}
+
+
+def test_the_task_container_has_no_variable_and_nothing_of_the_store(launch):
+    compose = "services: {db: {image: db, volumes: ['./init.sql:/init.sql:ro', 'data:/data']}}\nvolumes: {data: {}}"
+    spec = trial_pod(launch(task("t", files={COMPOSE: compose, "environment/init.sql": ""})), SETTINGS)["spec"]
+    foreign = [each for each in spec["containers"] + spec["initContainers"] if each["image"] != SETTINGS.image]
+    assert [each["name"] for each in foreign] == ["task", "db-1", "copy-0"]
+    for container in foreign:
+        assert "env" not in container
+        assert container["securityContext"]["capabilities"] == {"drop": ["NET_RAW"]}
+        assert "store" not in {mount["name"] for mount in container["volumeMounts"]}
+        assert all(mount["readOnly"] for mount in container["volumeMounts"] if mount["name"].startswith("control"))
+
+
+@pytest.mark.parametrize(("role", "keys"), [("agent", {"AGENT", "SOLUTION"}), ("verifier", {"TESTS", "JUDGE"})])
+def test_a_pod_refers_only_to_its_own_phases_secrets(launch, role, keys):
+    entry = task("t", toml=SEPARATE + 'env = {A = "${TESTS}"}\n[solution]\nenv = {B = "${SOLUTION}"}')
+    fields = {
+        "variables": [from_secret(name) for name in ("TESTS", "SOLUTION", "UNUSED")],
+        "agents": [{"name": "oracle", "env": [from_secret("AGENT")]}],
+        "verifier": {"env": [from_secret("JUDGE")]},
+    }
+    assert secret_keys(trial_pod(launch(entry, role, **fields), SETTINGS)) == keys
+
+
+def test_resources_and_gpus(launch):
+    entry = task(
+        "t", environment='cpus = 0.07\nmemory_mb = 100\nstorage_mb = 99000\ngpus = 2\ngpu_types = ["h100", "T4"]'
+    )
+    settings = SETTINGS.model_copy(deep=True)
+    settings.gpus.types = {"H100": ["NVIDIA-H100-PCIe"]}
+    spec = trial_pod(launch(entry), settings)["spec"]
+    both = {"nvidia.com/gpu": "2"}
+    assert spec["containers"][1]["resources"] == {
+        "requests": {"cpu": "70m", "memory": "100Mi", "ephemeral-storage": "99000Mi", **both},
+        "limits": {"memory": "300Mi", "ephemeral-storage": "297000Mi", **both},
+    }
+    (term,) = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert term["matchExpressions"][0]["values"] == ["NVIDIA-H100-PCIe", "T4"]
+    assert spec["tolerations"][0]["key"] == "nvidia.com/gpu"
+
+
+def test_placement_and_the_queue_reach_the_pod(launch):
+    wishes = {"queueName": "evals", "runtimeClassName": "gvisor", "nodeSelector": {"pool": "evals"}}
+    pod = trial_pod(launch(task("t"), pod=wishes), SETTINGS)
+    assert pod["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "evals"
+    assert (pod["spec"]["runtimeClassName"], pod["spec"]["nodeSelector"]) == ("gvisor", {"pool": "evals"})
+
+
+def test_two_images_that_expose_one_port_are_refused_by_name(launch):
+    with pytest.raises(TrialError, match="first and second both use port 5432"):
+        trial_pod(launch(task("t", files={COMPOSE: "services: {first: {image: db}, second: {image: db}}"})), SETTINGS)
+
+
+def test_a_large_order_is_cut_up_and_survives_the_kubelets_expansion(launch):
+    command = ["€$(HOME)$$" * 20_000]
+    pod = trial_pod(launch(task("t"), agents=[{"name": "long", "command": command}]), SETTINGS)
+    parts = [variable["value"].replace("$$", "$") for variable in pod["spec"]["containers"][0]["env"]]
+    assert max(len(part.encode()) for part in parts) < 128 * 1024 - 100
+    assert json.loads("".join(parts))["agent"]["command"] == command
+
+
+def test_a_harbor_agent_needs_the_harbor_image(launch):
+    harbor = launch(task("t"), agents=[{"name": "terminus-2"}])
+    with pytest.raises(TrialError, match="Harbor runner image"):
+        trial_pod(harbor, SETTINGS)
+    pod = trial_pod(harbor, SETTINGS.model_copy(update={"harbor_image": "harbor:test"}))
+    assert pod["spec"]["containers"][0]["image"] == "harbor:test"
+
+
+def test_the_reserve_is_as_large_as_the_largest_verifier_pod(launch):
+    small = launch(task("t", environment="cpus = 2\nmemory_mb = 10"))
+    large = launch(task("t", environment="cpus = 1\nmemory_mb = 100"))
+    pod = reserve_pod(small.job, "reserve", [small.environment, large.environment], SETTINGS)
+    resources = pod["spec"]["containers"][0]["resources"]
+    assert (float(resources["requests"]["cpu"]), resources["requests"]["memory"]) == (2.01, str(148 << 20))
+    assert resources["limits"]["memory"] == str(300 << 20)
