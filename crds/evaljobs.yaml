@@ -209,7 +209,7 @@ spec:
                     type: integer
                     description: Replaces the task's number of GPUs.
                   memoryLimitFactor:
-                    description: The memory limit, as a multiple of the request.
+                    description: The limits on memory and disk, as multiples of what the task declares.
                     minimum: 1
                     type: number
                     default: 3.0
@@ -228,7 +228,8 @@ spec:
                     type: integer
                     default: 500000
                   logMb:
-                    description: The most that is kept of one step's agent logs, and of its verifier logs, in MiB.
+                    description: The most that one step's logs may hold, in MiB. An agent that passes it scores 0; a verifier's
+                      are cut.
                     minimum: 1
                     type: integer
                     default: 1024
@@ -238,8 +239,8 @@ spec:
                     type: integer
                     default: 50000
                   diskMb:
-                    description: The most that a task container, /logs or a compose volume may hold, in MiB, if the task sets
-                      no larger size.
+                    description: The most that a task container, /logs or a compose volume may hold, in MiB, if the task declares
+                      no size.
                     minimum: 1
                     type: integer
                     default: 51200

@@ -42,7 +42,7 @@ class ResourceOverrides(Model):
     gpus: Annotated[int, Field(ge=0)] | None = None
     """Replaces the task's number of GPUs."""
     memory_limit_factor: Annotated[float, Field(ge=1)] = 3.0
-    """The memory limit, as a multiple of the request."""
+    """The limits on memory and disk, as multiples of what the task declares."""
 
 
 class Limits(Model):
@@ -51,11 +51,11 @@ class Limits(Model):
     artifact_entries: Size = 500_000
     """The most files, links and directories in one step's artifacts."""
     log_mb: Size = 1024
-    """The most that is kept of one step's agent logs, and of its verifier logs, in MiB."""
+    """The most that one step's logs may hold, in MiB. An agent that passes it scores 0; a verifier's are cut."""
     log_entries: Size = 50_000
     """The most files, links and directories kept of each."""
     disk_mb: Size = 51_200
-    """The most that a task container, /logs or a compose volume may hold, in MiB, if the task sets no larger size."""
+    """The most that a task container, /logs or a compose volume may hold, in MiB, if the task declares no size."""
 
 
 class ExtraHosts(Model):

@@ -100,9 +100,6 @@ async def _require_policy(context: Context, namespace: NamespaceState, policy: M
     policy = policy | {"metadata": policy["metadata"] | {"namespace": namespace.name, "ownerReferences": owners}}
     name = policy["metadata"]["name"]
     async with namespace.policy_lock:
-        # Ours never change, so a later generation is someone's edit.
-        if name in namespace.policies and namespace.policies[name]["metadata"]["generation"] > 1:
-            await _delete_policy(context, namespace.policies[name])
         if name not in namespace.policies:
             context.policy_feed.observe(await context.api.ensure(POLICIES, policy))
 

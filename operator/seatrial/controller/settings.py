@@ -1,9 +1,14 @@
 """The operator's own settings, which the chart writes from its values."""
 
+import ipaddress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
 
 from seatrial.api.base import Model
+
+Range = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_network(text)))]
 
 
 class Registries(Model):
@@ -32,15 +37,16 @@ class OpenService(Model):
 
     namespace: str
     name: str
-    pod_labels: dict[str, str]
-    ports: list[int]
+    # With no labels, or no ports, a policy would open them all.
+    pod_labels: Annotated[dict[str, str], Field(min_length=1)]
+    ports: Annotated[list[int], Field(min_length=1)]
 
 
 class Network(Model):
     # Ranges beyond the private ones that belong to the cluster, such as nodes with public addresses.
-    cluster_ranges: list[str] = []
+    cluster_ranges: list[Range] = []
     # Private ranges outside the cluster that count as the internet.
-    open_ranges: list[str] = []
+    open_ranges: list[Range] = []
     # Found at start: the name servers that pods use, which a node-local cache puts outside any pod.
     dns_addresses: list[str] = []
     cluster_domain: str = "cluster.local"
