@@ -39,6 +39,7 @@ def root(tmp_path_factory):
         "t0/agent/trajectory.json": trajectory("Sort the `list`.", steps=45),
         "t0/agent/output.txt": "".join(f"\x1b[32mline {n}\x1b[0m\r\n" for n in range(20_000)),
         "t0/verifier/test-stdout.txt": "3 passed\n",
+        "t0/services/db.txt": "listening\n",
         "t0/artifacts/app/sort.py": "def sort(x):\n    return sorted(x)\n",
         "t1/artifacts/app/sort.py": "def sort(x):\n    return filter(x)\n",
         "t0/artifacts/app/same.txt": "same",
@@ -138,6 +139,7 @@ def test_a_trial_shows_its_instruction_timeline_and_trajectory(page):
 def test_a_long_log_is_paged(page):
     page.goto(f"{TRIAL}/output")
     expect(page.locator("#verifier .log")).to_have_text("3 passed")
+    expect(page.locator("#services .log")).to_have_text("listening")
     expect(page.locator("#agent .log")).to_contain_text("line 19999")
     link(page, "agent/output.txt").click()
     expect(page.locator(".log")).to_contain_text("line 0\nline 1\n")

@@ -110,7 +110,10 @@ def _content(value: Any) -> str:
 
 
 def _literal(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return "[nested too deeply to show]"
 
 
 def _clipped(text: str) -> str:

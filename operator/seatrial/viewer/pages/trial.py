@@ -110,6 +110,8 @@ def output(visit: Visit) -> str:
     choices = parts.parts(visit.files, trial)
     part = _chosen_part(visit, choices)
     groups = {place: _logs(visit, trial, f"{part.prefix}{place}") for place in ("agent", "verifier")}
+    if services := _logs(visit, trial, "services"):
+        groups["services"] = services
     return render(visit, "output", trial, parts=choices, part=part, groups=groups)
 
 
