@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from seatrial.local import layout
+from seatrial.local import layout, testing
 from tests.support.cli import Terminal, read_until, write_task
 from tests.support.cluster import wait_for
 from tests.support.tasks import IMAGE, SEPARATE, command_agent, task
@@ -77,6 +77,22 @@ def test_a_harbor_job_file_and_its_dry_run_give_the_same_trials(seatrial, ns):
     assert seatrial.json("compare", "job")["difference"] == 1
 
 
+def test_a_job_whose_upload_fails_is_cancelled_and_can_be_resumed(seatrial, ns):
+    directory = write_task(seatrial.directory, task("moving"))
+    ns.apply(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "held"}, "spec": {"hard": {"pods": "0"}}}
+    )
+    wait_for(lambda: ns.get("resourcequota", "held")["status"], "the quota")
+    running = seatrial.start("run", "-p", "moving", "--job-name", "moving")
+    read_until(running.stderr, "Created")
+    (directory / "instruction.md").write_text("Changed.\n\n")
+    ns.kubectl("delete", "resourcequota", "held")
+    complaint = seatrial.finish(running, status=1).stderr
+    assert "changed while they were being uploaded" in complaint and "is cancelled" in complaint
+    assert list((ns.store() / "uploads").iterdir()) == []
+    assert seatrial.json("run", "-p", "moving", "--job-name", "moving", "--update")["counts"]["scored"] == 1
+
+
 def test_a_model_key_reaches_the_runner_and_not_the_agent(seatrial, ns):
     agent = command_agent("env > /tmp/env", model="openai/gpt-5")
     spec = {
@@ -125,6 +141,15 @@ def test_doctor_finds_a_policy_that_opens_trials(seatrial, ns):
     )
     [policies] = [each for each in seatrial.json("doctor", "--image", IMAGE, status=1) if each["check"] == "policies"]
     assert policies["state"] == "failed" and "open" in policies["message"] and "podSelector" in policies["mend"]
+
+
+@pytest.mark.node
+@pytest.mark.disruptive
+def test_doctor_finds_that_policies_are_not_enforced(seatrial):
+    with testing.policies_ignored():
+        findings = {each["check"]: each for each in seatrial.json("doctor", "--image", IMAGE, status=1)}
+    assert findings["policies"]["state"] == "failed" and "network plug-in" in findings["policies"]["mend"]
+    assert findings["storage"]["state"] == "ok"
 
 
 def test_doctor_finds_storage_that_cannot_bind(seatrial, ns):

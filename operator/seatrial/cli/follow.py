@@ -3,6 +3,7 @@
 import importlib
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from seatrial.cli.options import cluster_source, command_line
 from seatrial.cli.output import Exit, Failure, remark, say_json
 from seatrial.cli.progress import Progress, progress
+from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.store import layout
 
@@ -69,10 +71,14 @@ def follow(kube: Kube, job: Object, wishes: Wishes) -> Exit:
         with progress(wishes.quiet) as shown:
             job = waiting.until_end(job, shown)
     except KeyboardInterrupt:
-        if waiting.may_owe_files:
-            remark(f"\nIf {name} still waits for your files, run this again with --job-name {name}.")
-        _say_how_to_return(name, f"\nDetached. The job {name} goes on.")
+        remark("")
+        if not (waiting.may_owe_files and _abandon(kube, name)):
+            _say_how_to_return(name, f"Detached. The job {name} goes on.")
         return Exit.INTERRUPTED
+    except Exception:
+        if waiting.may_owe_files:
+            _abandon(kube, name)
+        raise
     if not has_ended(job):
         if wishes.as_json:
             say_json({"name": name, "namespace": kube.namespace})
@@ -81,6 +87,18 @@ def follow(kube: Kube, job: Object, wishes: Wishes) -> Exit:
         return Exit.SUCCESS
     _report(kube, job, wishes)
     return exit_status(job)
+
+
+def _abandon(kube: Kube, name: str) -> bool:
+    """A new job that lacks its files is cancelled. Left alone, it would start beside the next one that sends them."""
+    with suppress(ClusterError):
+        job = kube.get("evaljobs", name)
+        if job and job["metadata"]["generation"] == 1 and reason(job, "Reconciling") == "AwaitingUpload":
+            kube.patch("evaljobs", name, {"spec": {"cancel": True}})
+            remark(f"The job {name} did not get its files, and is cancelled. No trial ran.")
+            return True
+    remark(f"If {name} turns out to lack your files, run this again with --job-name {name}.")
+    return False
 
 
 class _Waiting:
@@ -99,6 +117,7 @@ class _Waiting:
                 _show(current, shown)
                 self.may_owe_files &= not (is_observed(current) and current["status"].get("trials", {}).get("total"))
             else:
+                self.may_owe_files = True
                 _send_files(self._kube, current, uploads, shown)
                 self.may_owe_files = False
             if self._wishes.detach and not self.may_owe_files:

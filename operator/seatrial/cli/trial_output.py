@@ -66,8 +66,9 @@ class Printer:
             return False
         return True
 
-    def print_stored(self, trial: TrialRecord, *parts: str) -> None:
-        files, directory = self._source.files, f"{self._job.path}/{trial.name}"
+    def print_stored(self, trial: TrialRecord, *parts: str) -> bool:
+        """False if there was nothing."""
+        files, directory, printed = self._source.files, f"{self._job.path}/{trial.name}", False
         for step in [f"steps/{step.name}/" for step in trial.steps if step.name] or [""]:
             for part in parts:
                 with suppress(FileNotFoundError):
@@ -75,6 +76,8 @@ class Printer:
                         if entry.size and _is_output(part, entry.name):
                             self._line(trial, f"--- {step}{part}/{entry.name}", bold=True)
                             self._print(trial, files.stream(f"{directory}/{step}{part}/{entry.name}"))
+                            printed = True
+        return printed
 
     def print_ending(self, trial: TrialRecord) -> None:
         if trial.finished:
@@ -117,6 +120,7 @@ class _Following:
         self._selector = f"{names.JOB_LABEL}={job.name}"
         self._trials: dict[str, TrialRecord] = {}
         self._ended: set[str] = set()
+        self._agent_printed: set[str] = set()
         self._started_pods: dict[str, dict[str, str]] = defaultdict(dict)  # by Trial: each pod's role
         self._streams: dict[str, dict[str, Future[bool]]] = defaultdict(dict)
 
@@ -160,6 +164,10 @@ class _Following:
     def _start_streams(self, name: str) -> None:
         trial = self._trials.get(name)
         if trial and not trial.finished:
+            roles = set(self._started_pods[name].values())
+            unseen = roles == {"verifier"} and not self._streams[name] and name not in self._agent_printed
+            if unseen and self._printer.print_stored(trial, "agent"):
+                self._agent_printed.add(name)  # its pod had gone, and its output belongs before the verifier's
             for pod in self._started_pods[name].keys() - self._streams[name].keys():
                 if sum(not each.done() for pods in self._streams.values() for each in pods.values()) < _MOST_STREAMS:
                     self._streams[name][pod] = _in_background(self._printer.print_pod, trial, pod, True)
@@ -168,7 +176,7 @@ class _Following:
         roles = self._started_pods.pop(name, {})
         shown = [roles[pod] for pod, stream in self._streams.pop(name, {}).items() if stream.result()]
         separate = sum(step.mode == "separate" for step in trial.steps)
-        missed_agent = "agent" not in shown
+        missed_agent = "agent" not in shown and name not in self._agent_printed
         missed_verifier = shown.count("verifier") < separate or (missed_agent and separate < max(1, len(trial.steps)))
         self._printer.print_stored(trial, *["agent"] * missed_agent, *["verifier"] * missed_verifier)
         self._printer.print_ending(trial)

@@ -22,8 +22,8 @@ _ANY_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash || exec sh")
 def shell(job: str, trial: str | None, command: str | None, service: str) -> None:
     """Open a shell in a running trial's task container.
 
-    TRIAL is as for `seatrial logs`, and may be left out if only one is running. What you do there can change the
-    trial's score. It needs kubectl.
+    TRIAL is as for `seatrial logs`, and may be left out if only one is running. The shell has the image's
+    variables and working directory, not those of task.toml. What you do there can change the score. It needs kubectl.
     """
     from seatrial.cli.selection import job_and_trial, running_trial
 
