@@ -10,7 +10,7 @@ set -ex
 # Other files, processes and the agent's variables do not.
 [ ! -e /app/scratch.txt ]
 [ ! -e /solution ]
-[ "$(cat /proc/[0-9]*/cmdline | tr '\0' ' ' | grep -c 'sleep 600')" = 0 ]
+[ "$(cat /proc/[0-9]*/cmdline | tr '\0' ' ' | grep -c 'sleep 6[0]0')" = 0 ]
 [ "$SIDE" = verifier ]
 
 echo 1 > /logs/verifier/reward.txt
