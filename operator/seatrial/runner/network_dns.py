@@ -9,8 +9,8 @@ from contextlib import suppress
 from seatrial.protocol.errors import TrialError
 
 _MAX_AT_ONCE = 16
-# Refused names are shown to users, so only plain ones are looked at.
-_HOST = re.compile(r"[a-z0-9_.-]+")
+# Refused names are shown to users, so only hosts are looked at: not reverse names, nor apt's `_http._tcp.HOST`.
+_HOST = re.compile(r"[a-z0-9][a-z0-9_.-]*(?<!\.arpa)")
 
 
 class Resolver:
@@ -63,7 +63,7 @@ def answer(wire: bytes, look_up: Callable[[str], str | None]) -> bytes | None:
     reply.flags |= flags.AA
     host = question.name.to_text(omit_final_dot=True).lower()
     try:
-        address = look_up(host) if _HOST.fullmatch(host) and not host.endswith(".arpa") else None
+        address = look_up(host) if _HOST.fullmatch(host) else None
     except TrialError:
         reply.set_rcode(rcode.SERVFAIL)
         return reply.to_wire()

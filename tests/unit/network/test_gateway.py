@@ -276,7 +276,7 @@ def test_only_allowed_names_resolve_and_refusals_are_recorded(pod):
     for kind in ("AAAA", "TXT"):
         reply = ask(pod, "one.test", kind)
         assert (reply.rcode(), reply.answer) == (dns.rcode.NOERROR, [])
-    for host in ("other.test", "inside.test", "unknown.test", "1.0.0.127.in-addr.arpa"):
+    for host in ("other.test", "inside.test", "unknown.test", "1.0.0.127.in-addr.arpa", "_http._tcp.one.test"):
         assert ask(pod, host).rcode() == dns.rcode.NXDOMAIN
     assert pod.refused_hosts() == ["other.test", "inside.test"]
 
