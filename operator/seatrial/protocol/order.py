@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from seatrial.protocol.plan import AgentInstall, ImageConfig, PlannedTask, RecordedRun
+from seatrial.protocol.plan import AgentInstall, Error, ImageConfig, PlannedTask, RecordedRun
 from seatrial.protocol.report import Callback
 
 
@@ -67,6 +67,7 @@ class Order(TypedDict):
     settings: dict[str, Any]  # the job's settings that can change a score, to record with the result
     task: PlannedTask
     regrade: RecordedRun | None  # mounted in the runner at mounts.RECORDED_TRIAL
+    forfeit: Error | None  # the pod only stores this as the end of `run`, whose own pod was evicted
     images: dict[str, ImageConfig]
     agent: AgentOrder  # a verifier pod gets the name, type and version only
     verifier_env: dict[str, Value]

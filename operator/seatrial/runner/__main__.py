@@ -28,9 +28,13 @@ def conduct(pod: Pod) -> TrialReport:
 def _run_agent_pod(pod: Pod) -> TrialReport:
     if replayed := handover.stored_result(pod) or handover.stored_handover(pod):
         return replayed
-    pod.directory.begin(pod.order["run"])
+    forfeit = pod.order["forfeit"]
+    if not (forfeit and pod.directory.started_run() == pod.order["run"]):
+        pod.directory.begin(pod.order["run"])
     pod.directory.write("config.json", harbor_files.config(pod.order))
     pod.directory.write("lock.json", harbor_files.lock(pod.order))
+    if forfeit:
+        return handover.store_forfeit(pod, forfeit)
     for warning in pod.order["task"]["warnings"]:
         with suppress(TrialError):
             pod.note(f"Warning: {warning}")
@@ -50,6 +54,8 @@ def main() -> int:
         report = conduct(pod)
     except clock.Terminated:
         print("The pod was stopped before the trial ended.", flush=True)
+        with suppress(TrialError, clock.Terminated):
+            handover.leave_record(pod)
         return 143
     with suppress(clock.Terminated):
         pod.reporter.finish(report)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -81,8 +82,8 @@ class Collection:
             return
         self._claimed.append(destination)
         try:
-            with self._entries(artifact) as entries:
-                kind = self._intake.receive(entries, artifact["source"], self._root / destination, artifact["exclude"])
+            opened = partial(self._entries, artifact)
+            kind = self._intake.take(opened, artifact["source"], self._root / destination, artifact["exclude"])
         except archive.DamagedError as error:
             self._pod.note(f"{artifact['source']} changed while it was collected, so it is incomplete: {error}")
             return
@@ -91,7 +92,7 @@ class Collection:
 
     def _entries(self, artifact: Artifact) -> AbstractContextManager[Iterator[archive.Entry]]:
         if self._is_on_volume(artifact):
-            return nullcontext(self._pod.logs.entries("artifacts"))
+            return self._pod.logs.entries("artifacts")
         return self._pod.services.sandboxes[artifact["service"]].entries(artifact["source"])
 
     def _is_on_volume(self, artifact: Artifact) -> bool:

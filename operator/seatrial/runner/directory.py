@@ -15,6 +15,7 @@ RESULT = "result.json"
 RETRIES = "retries"
 _STATE = ".state"
 _RUN = f"{_STATE}/run.json"
+INTERRUPTED = f"{_STATE}/interrupted.json"
 _PROGRESS = f"{_STATE}/progress.json"
 # Beyond this many files, one sync of everything is the quicker.
 _MAX_SYNCED_SINGLY = 64

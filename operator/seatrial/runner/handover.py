@@ -4,9 +4,10 @@ import time
 
 from seatrial.protocol import errors
 from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.plan import Error
 from seatrial.protocol.report import TrialReport
 from seatrial.runner import artifacts, intake, record, verification
-from seatrial.runner.directory import RESULT
+from seatrial.runner.directory import INTERRUPTED, RESULT
 from seatrial.runner.pod import Pod
 
 
@@ -25,6 +26,22 @@ def stored_handover(pod: Pod) -> TrialReport | None:
         return None
     pod.record = progress
     return {"stage": "handed-over", "step": pod.step_number}
+
+
+def leave_record(pod: Pod) -> None:
+    """If this agent pod is being evicted for its own excess, the pod that stores the forfeit will want its record."""
+    if pod.order["role"] == "agent" and pod.record["steps"] and pod.exposed:
+        pod.settle()
+        pod.directory.confirm(pod.record["run"])
+        pod.directory.write(INTERRUPTED, pod.record)
+
+
+def store_forfeit(pod: Pod, error: Error) -> TrialReport:
+    pod.record = pod.directory.read(INTERRUPTED) or pod.directory.progress() or pod.record
+    if not pod.record["steps"]:
+        pod.record["steps"].append(record.new_step(pod.plan["steps"][0]["name"]))
+    pod.step["errors"], pod.step["agent_errors"] = [error], 1
+    return pod.conclude()
 
 
 def hand_over(pod: Pod) -> TrialReport:

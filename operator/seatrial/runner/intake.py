@@ -4,8 +4,8 @@ import fnmatch
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from seatrial.protocol.errors import TrialError, storing
@@ -16,6 +16,9 @@ MAX_DEPTH = 128
 MAX_PATH_BYTES = 3072
 _MAX_NAME_BYTES = 255
 _MAX_NOTED = 10
+_RETRIES = 4
+
+Source = Callable[[], AbstractContextManager[Iterable[Entry]]]
 
 
 class Intake:
@@ -40,6 +43,18 @@ class Intake:
             if root.kind == "directory":
                 self._fill(stream, source, str(target), exclude)
         return root.kind
+
+    def take(self, opened: Source, source: str, target: Path, exclude: Sequence[str] = ()) -> Kind | None:
+        """As `receive`, for a tree in use. A file that shrinks meanwhile breaks the stream off, but seldom twice."""
+        charged = self._bytes, self._entries
+        for _ in range(_RETRIES):
+            with suppress(DamagedError), opened() as entries:
+                return self.receive(entries, source, target, exclude)
+            self._bytes, self._entries = charged
+            with storing():
+                remove(target)
+        with opened() as entries:
+            return self.receive(entries, source, target, exclude)
 
     def _fill(self, entries: Iterable[Entry], source: str, target: str, exclude: Sequence[str]) -> None:
         # As tar's --exclude: a pattern may start after any slash, and its wildcards match slashes.

@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from seatrial.protocol import mounts
@@ -34,8 +34,8 @@ class LogVolume:
             with self._directory(directory):
                 pass
 
-    def entries(self, directory: str) -> Iterator[archive.Entry]:
-        return archive.from_disk(directory, self._root)
+    def entries(self, directory: str) -> AbstractContextManager[Iterator[archive.Entry]]:
+        return closing(archive.from_disk(directory, self._root))
 
     def is_directory(self, directory: str) -> bool:
         about = _about(directory, self._root)

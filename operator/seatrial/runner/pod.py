@@ -138,12 +138,10 @@ class Pod:
         limits = self.order["limits"]
         intake = Intake(self.secrets, limits["log_bytes"], limits["log_entries"], "log")
         source, target = f"{mounts.LOGS}/{name}", self.directory.step(step["name"]) / name
-        # A file that shrinks while it is read breaks the stream off, and seldom does so twice.
-        for _ in range(3):
-            with suppress(archive.DamagedError), clock.time_limit(TRANSFER_SEC, "OutputLimitExceededError", source):
-                if self.logs.is_directory(name):
-                    intake.receive(self.logs.entries(name), source, target)
-                return
+        if self.logs.is_directory(name):
+            limit = clock.time_limit(TRANSFER_SEC, "OutputLimitExceededError", f"storing {source}")
+            with suppress(archive.DamagedError), limit:
+                intake.take(lambda: self.logs.entries(name), source, target)
 
     def settle(self) -> None:
         """Brings the record up to date before it is stored."""

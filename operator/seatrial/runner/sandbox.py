@@ -176,7 +176,8 @@ class Sandbox:
     def download(self, source: str, target: Path) -> None:
         """Raises FileNotFoundError if the source is neither a file nor a directory."""
         with self.entries(source) as entries:
-            if not Intake(self._around.secrets, *self._around.limits, "artifact").receive(entries, source, target):
+            intake = Intake(self._around.secrets, *self._around.limits, "artifact")
+            if not intake.receive(entries, source, target):
                 raise FileNotFoundError(f"{source} is not in the task container")
 
     @contextmanager

@@ -3,7 +3,7 @@ import os
 import random
 import tarfile
 import tracemalloc
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -122,3 +122,11 @@ def test_memory_does_not_grow_with_a_files_size(tmp_path):
     tracemalloc.stop()
     assert (tmp_path / "out").stat().st_size == 32 << 20
     assert peak < 4 << 20
+
+
+def test_a_tree_that_changed_meanwhile_is_read_again_and_charged_once(tmp_path):
+    whole = b"".join(to_tar([ROOT, file("./a"), file("./b")]))
+    streams = [whole, whole[:1536]]
+    intake = Intake(Secrets([]), 2, 3, "artifact")
+    intake.take(lambda: nullcontext(from_tar(io.BytesIO(streams.pop()).read)), "/app", tmp_path / "out")
+    assert listing(tmp_path / "out") == {"a", "b"}

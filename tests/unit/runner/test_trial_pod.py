@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,7 @@ from seatrial.controller.pods.trial import reserve_pod, trial_pod
 from seatrial.controller.settings import Settings
 from seatrial.protocol.errors import TrialError
 from seatrial.tasks.resolve import resolve
-from tests.support.tasks import IMAGE, SEPARATE, task
+from tests.support.tasks import IMAGE, SEPARATE, stepped_task, task
 
 SETTINGS = Settings(image="seatrial:test", operator_host="10.0.0.1", gateway_host="10.0.0.2", signing_key=b"key")
 COMPOSE = "environment/docker-compose.yaml"
@@ -118,5 +119,17 @@ def test_the_reserve_is_as_large_as_the_largest_verifier_pod(launch):
     large = launch(task("t", environment="cpus = 1\nmemory_mb = 100"))
     pod = reserve_pod(small.job, "reserve", [small.environment, large.environment], SETTINGS)
     resources = pod["spec"]["containers"][0]["resources"]
-    assert (float(resources["requests"]["cpu"]), resources["requests"]["memory"]) == (2.01, str(148 << 20))
+    assert (float(resources["requests"]["cpu"]), resources["requests"]["memory"]) == (0.26, str(148 << 20))
     assert resources["limits"]["memory"] == str(300 << 20)
+
+
+def test_only_a_verifier_whose_agent_pod_has_gone_asks_for_all_its_cpu(launch):
+    first = launch(stepped_task("t", environment="cpus = 1"), "verifier")
+    pods = [trial_pod(replace(first, step=step), SETTINGS) for step in (0, 1)]
+    assert [pod["spec"]["containers"][1]["resources"]["requests"]["cpu"] for pod in pods] == ["250m", "1000m"]
+
+
+def test_a_forfeits_pod_has_no_task_and_no_secret(launch):
+    evicted = launch(task("t"), agents=[{"name": "oracle", "env": [from_secret("AGENT")]}])
+    pod = trial_pod(replace(evicted, forfeit={"type": "DiskLimitExceededError", "message": ""}), SETTINGS)
+    assert (len(pod["spec"]["containers"]), secret_keys(pod)) == (1, set())

@@ -14,9 +14,10 @@ from seatrial.controller.pods.common import Job, Manifest
 from seatrial.controller.settings import Settings
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import AgentOrder, Limits, ModelRoute, Order, Value
-from seatrial.protocol.plan import Environment, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
+from seatrial.protocol.plan import Environment, Error, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
 
 _NO_NETWORK: Network = {"mode": "no-network", "hosts": []}
+_BORROWER_CPUS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,8 @@ class Launch:
     run: int
     first_wanted_run: int
     images: Mapping[str, ImageConfig]  # the plan's, and finished builds
+    # Set when the run's agent pod was evicted for its own excess. This pod only stores that run's score of 0.
+    forfeit: Error | None = None
 
     @property
     def task(self) -> TaskPlan:
@@ -43,7 +46,7 @@ class Launch:
 
     @property
     def runs_agent(self) -> bool:
-        return self.role == "agent" and self.trial.cell.recorded is None
+        return self.role == "agent" and self.trial.cell.recorded is None and self.forfeit is None
 
     @property
     def verifiers(self) -> list[VerifierPhase]:
@@ -55,10 +58,21 @@ class Launch:
 
     @property
     def environment(self) -> Environment | None:
-        """None for a regrade's agent pod, which holds only the runner."""
+        """None for a pod that holds only the runner: a regrade's agent pod, or a forfeit's."""
         if self.role == "verifier":
-            return self.verifiers[0]["environment"]
+            environment = self.verifiers[0]["environment"]
+            is_last = self.step == len(self.task["steps"]) - 1
+            return environment if is_last or environment is None else beside_idle_agent(environment)
         return self.task["environment"] if self.runs_agent else None
+
+
+def beside_idle_agent(environment: Environment) -> Environment:
+    """An agent pod that waits between steps keeps its CPU request and does not use it, so its verifier asks for little.
+
+    Otherwise a node with room for one such trial could never finish it.
+    """
+    cpus = environment["resources"]["cpus"]
+    return {**environment, "resources": {**environment["resources"], "cpus": cpus and min(cpus, _BORROWER_CPUS)}}
 
 
 class _Values:
@@ -116,6 +130,7 @@ def briefing(launch: Launch, settings: Settings) -> Briefing:
         "settings": recorded_settings(job.spec),
         "task": {**cell.task, "recorded": []},
         "regrade": cell.recorded,
+        "forfeit": launch.forfeit,
         "images": {name: launch.images[name] for name in _image_names(launch.task) if name in launch.images},
         "agent": agent,
         "verifier_env": values.of(job.spec.verifier.env if launch.verifiers else ()),

@@ -6,7 +6,7 @@ from seatrial.agents import routes
 from seatrial.controller.pods import common, containers
 from seatrial.controller.pods.common import Job, Manifest, literal
 from seatrial.controller.pods.containers import Containers
-from seatrial.controller.pods.order import Launch, briefing
+from seatrial.controller.pods.order import Launch, beside_idle_agent, briefing
 from seatrial.controller.settings import Settings
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import TrialError
@@ -64,7 +64,7 @@ def reserve_pod(job: Job, name: str, environments: list[Environment], settings: 
     from kubernetes.utils.quantity import parse_quantity
 
     largest: Manifest = {"requests": {}, "limits": {}}
-    for environment in environments:
+    for environment in map(beside_idle_agent, environments):
         parts = [
             containers.service_resources(job, environment, each, settings, verifies=True)
             for each in environment["services"]
