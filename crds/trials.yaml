@@ -238,6 +238,18 @@ spec:
               handedOver:
                 description: Whether the agent pod has finished, and only a verifier pod is left to run.
                 type: boolean
+              forfeit:
+                properties:
+                  type:
+                    description: The error's name, which is Harbor's where Harbor has one.
+                    type: string
+                  message:
+                    description: What happened.
+                    type: string
+                required: *id001
+                type: object
+                description: Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of
+                  0.
               retries:
                 description: Every earlier try.
                 items:

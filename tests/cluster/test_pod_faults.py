@@ -89,7 +89,7 @@ def test_a_wait_shows_its_cause_and_spends_no_retry_and_holds_up_no_other_job(ns
         ("huge", "Unschedulable", "Insufficient cpu"),
         ("unpullable", "ErrImagePull", "debian:absent"),
         ("keyless", "CreateContainerConfigError", '"late" not found'),
-        ("unmounted", "FailedMount", '"absent" not found'),
+        ("unmounted", "ConfigMapNotFound", "absent"),
     ]:
         job = ns.wait_job(
             name, lambda job, reason=reason: condition(job, "Reconciling")["reason"] == reason, "to say why"

@@ -123,6 +123,8 @@ class TrialStatus(Observed):
     """The step that a verifier pod is wanted for, from 0."""
     handed_over: bool = False
     """Whether the agent pod has finished, and only a verifier pod is left to run."""
+    forfeit: Error | None = None
+    """Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of 0."""
     retries: list[RetryRecord] = []
     """Every earlier try."""
     retry_errored: str | None = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from seatrial.api.trial import Error
 from seatrial.controller.pods.common import Manifest
-from seatrial.protocol import names
+from seatrial.protocol import mounts, names
 
 # The kubelet evicts for a pod's own disk limits with the same reason as for a node under pressure.
 _OWN_DISK_LIMIT = re.compile(r"exceeds the total limit|exceeded its local ephemeral storage|Usage of EmptyDir volume")
@@ -32,7 +32,7 @@ class Pod:
     job: str = ""
     trial: str = ""
     scheduled: bool = False
-    started: bool = False  # some container has run
+    started: bool = False  # our container has run
     ended: bool = False  # our container has exited, or never will run
     succeeded: bool = False
     deleting: bool = False
@@ -63,7 +63,7 @@ def read_pod(body: Manifest) -> Pod:
         job=labels.get(names.JOB_LABEL, ""),
         trial=labels.get(names.TRIAL_LABEL, ""),
         scheduled=bool(body.get("spec", {}).get("nodeName")),
-        started=any(each.get("containerID") for each in containers),
+        started=any(each.get("containerID") for each in containers if each["name"] == names.RUNNER_CONTAINER),
         ended=ours is not None or status.get("phase") in ("Succeeded", "Failed"),
         succeeded=ours is not None and ours["exitCode"] == 0,
         deleting=deleting,
@@ -140,5 +140,8 @@ def _unstartable(states: dict[str, Manifest]) -> Error | None:
         if waiting.get("reason") in _HOPELESS_WAITS:
             return Error(type="ImagePullError", message=waiting.get("message", ""))
         if ended.get("reason") in _FAILED_STARTS and name != names.RUNNER_CONTAINER:
+            # The shim is missing when our container could not start first, such as for want of a Secret.
+            if f"{mounts.SHIM}/busybox" in ended.get("message", "") and "no such file" in ended["message"]:
+                return lost("The task's container was started before the runner.")
             return Error(type="EnvironmentStartError", message=f"Container {name}: {ended.get('message', '')}")
     return None

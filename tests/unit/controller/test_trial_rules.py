@@ -85,9 +85,14 @@ def test_which_errors_are_retried(retry, error, phase):
     assert decide(pod("t-a1"), reports={"t-a1": done(error=error)}, retry=retry).status.phase == phase
 
 
-def test_an_agent_that_fills_its_disk_scores_zero():
-    status = decide(pod("t-a1", fault=Error(type="DiskLimitExceededError"))).status
+@pytest.mark.parametrize("last_pod", [{}, {"fault": Error(type="PodLostError")}], ids=["stored", "lost"])
+def test_an_agent_that_fills_its_disk_scores_zero_whatever_comes_next(last_pod):
+    evicted = decide(pod("t-a1", fault=Error(type="DiskLimitExceededError")))
+    assert rules.pod_name("t", evicted.status, evicted.create) == "t-a1-forfeit"
+    reports = {} if last_pod else {"t-a1-forfeit": done({"reward": 0}, "DiskLimitExceededError")}
+    status = decide(pod("t-a1-forfeit", **last_pod), status=evicted.status, reports=reports).status
     assert (status.phase, status.rewards, status.retries) == ("Scored", {"reward": 0}, [])
+    assert status.error.type == "DiskLimitExceededError"
 
 
 def test_a_pod_that_never_ran_spends_no_retry():

@@ -95,7 +95,7 @@ def separate_environments(plan: TaskPlan, *, interim: bool = False) -> list[Envi
 def holds_back(trial: TrialState, role: rules.Role) -> bool:
     """Agent pods may not take the room that verifiers need. See `reserve`."""
     experiment = trial.run.experiment
-    if role == "verifier" or experiment is None:
+    if role == "verifier" or trial.status.forfeit or experiment is None:
         return False
     unbuilt = any(image in experiment.builds for image in needed_images(experiment.wanted[trial.name]))
     return unbuilt or (bool(experiment.interim_verifiers) and not trial.run.has_reserve)

@@ -77,6 +77,9 @@ def under_way(status: EvalJobStatus, run: Run, experiment: Experiment, waiting: 
     if held:
         first = min(held, key=lambda each: (each.reason, each.message or ""))
         waiting = Waiting(first.reason or "", f"{len(held)} waiting: {first.message}")
+        if run.has_reserve and len(run.blocked) == len(run.active):
+            hint = "A task that is graded apart between steps needs room for its agent and its verifier together."
+            waiting = Waiting(waiting.reason, f"{waiting.message} {hint}")
     if stop := _stop(run, experiment):
         return Standing(phase, stop.reason, f"{done} {stop.message}")
     if waiting:

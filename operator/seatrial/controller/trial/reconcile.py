@@ -161,7 +161,7 @@ async def _launch(context: Context, trial: TrialState, role: rules.Role) -> None
 async def _create_pod(context: Context, trial: TrialState, experiment: Experiment, role: rules.Role) -> None:
     assert trial.uid
     status, wanted = trial.status, experiment.wanted[trial.name]
-    if role == "agent" and (error := admission.obstacle(trial.run, experiment, wanted)):
+    if role == "agent" and not status.forfeit and (error := admission.obstacle(trial.run, experiment, wanted)):
         raise TrialError(error.type, error.message)
     launch = Launch(
         job=experiment.job,
@@ -175,6 +175,7 @@ async def _create_pod(context: Context, trial: TrialState, experiment: Experimen
         run=status.run,
         first_wanted_run=status.first_wanted_run,
         images=experiment.images,
+        forfeit={"type": status.forfeit.type, "message": status.forfeit.message} if status.forfeit else None,
     )
     manifest = trial_pod(launch, context.settings)
     if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):

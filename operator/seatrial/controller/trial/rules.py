@@ -8,7 +8,7 @@ from typing import Literal, cast
 from seatrial.api.evaljob import EvalJobSpec, Retry
 from seatrial.api.trial import FINISHED, Error, RetryRecord, TrialStatus
 from seatrial.controller import clock
-from seatrial.controller.pod_state import Pod, lost
+from seatrial.controller.pod_state import NO_ROOM, Pod, lost
 from seatrial.protocol import errors
 from seatrial.protocol.report import Outcome, TrialReport
 from seatrial.results.statistics import main_reward
@@ -28,7 +28,7 @@ class Decision:
 
 def pod_name(trial: str, status: TrialStatus, role: Role) -> str:
     if role == "agent":
-        return f"{trial}-a{status.run}"
+        return f"{trial}-a{status.run}" + ("-forfeit" if status.forfeit else "")
     return f"{trial}-v{status.run}-{status.verifier_step}-{len(status.retries)}"
 
 
@@ -58,6 +58,9 @@ def finish(
     spec: EvalJobSpec,
     now: float,
 ) -> None:
+    if status.forfeit:
+        # Whatever became of the pod that was to store it, the score stands.
+        phase, error, status.rewards = "Scored", status.forfeit, {"reward": 0.0}
     reward = main_reward(status.rewards) if status.rewards else None
     status.phase, status.finished_at, status.retry_errored = phase, clock.stamp(now), spec.retry_errored or None
     status.error = error and _shortened(error)
@@ -107,10 +110,7 @@ class _Turn:
         if pod is None or pod.gone or pod.fault:
             self._lose(role, pod, heard_from=report is not None)
         elif role == "verifier" or self.status.verifier_step is None:
-            self.status.reason, self.status.message = pod.waiting or (None, None)
-            # A runner says once that it has begun, and an operator before us may have been the one to hear it.
-            if self.status.phase == "Pending" and pod.started and not pod.waiting:
-                self.status.phase = "Running"
+            self._note_progress(pod)
 
     def decision(self) -> Decision:
         status = self.status
@@ -135,6 +135,15 @@ class _Turn:
         else:
             self.status.verifier_pod = name
         self.status.started_at = self.status.started_at or clock.stamp(self.now)
+
+    def _note_progress(self, pod: Pod) -> None:
+        status = self.status
+        # The cause that stopped an earlier pod stays on show until this one gets past it.
+        if pod.waiting or pod.started or status.reason in NO_ROOM:
+            status.reason, status.message = pod.waiting or (None, None)
+        # A runner says once that it has begun, and an operator before us may have been the one to hear it.
+        if status.phase == "Pending" and pod.started and not pod.waiting:
+            status.phase = "Running"
 
     def _take(self, report: TrialReport, role: Role) -> None:
         status, stage, step = self.status, report["stage"], report["step"]
@@ -181,15 +190,17 @@ class _Turn:
             # Nothing ran, so this was only a wait. If something did, the next runner finds its mark in the store.
             self._note_pod(role, None)
             self.unwanted = pod.name
+            if pod.waiting:
+                status.reason, status.message = pod.waiting
         else:
             self._fail(role, error)
 
     def _fail(self, role: Role, error: Error) -> None:
         """The pod ended, and stored no result."""
         status = self.status
-        if role == "agent" and error.type in errors.FORFEITS:
-            status.rewards = {"reward": 0.0}
-            finish(status, "Scored", error, self.spec, self.now)
+        if role == "agent" and error.type in errors.FORFEITS and not status.forfeit:
+            status.forfeit = error
+            status.pod = status.verifier_pod = status.verifier_step = None
         elif not _may_retry(error, status, self.spec.retry):
             finish(status, "Errored", error, self.spec, self.now)
         else:
@@ -223,6 +234,8 @@ def _last_words(pod: Pod | None) -> TrialReport | None:
 
 
 def _may_retry(error: Error, status: TrialStatus, retry: Retry) -> bool:
+    if status.forfeit:
+        return False
     earlier = _current_retries(status)
     lost_pods = sum(record.error.type in errors.INFRASTRUCTURE for record in earlier)
     if error.type in errors.INFRASTRUCTURE:
