@@ -119,6 +119,7 @@ def _kubelet() -> dict[str, Any]:
         # Without CAP_SYS_RESOURCE, nothing can lower its OOM score or raise a limit.
         "oomScoreAdj": 0,
         "maxOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[1],
+        "featureGates": {"InPlacePodVerticalScaling": False},  # it syncs a file to disk for every container
         "maxPods": 250,
         "podPidsLimit": 1024,
         "clusterDNS": [layout.DNS_IP],
