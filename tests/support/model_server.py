@@ -70,6 +70,8 @@ class Script:
             return Turn("Running it.", *self.shell_call(rest))
         if word == "TOOL":
             name, _, arguments = rest.partition(" ")
+            if "exec" in self.tools:
+                return Turn("Calling it.", "exec", f"text(await tools.{name}({arguments}))")
             return Turn("Calling it.", name, json.loads(arguments))
         return Turn(f"Well made.\nScore: {JUDGED_SCORE}" if self.judging else "Done.", None, {})
 

@@ -39,7 +39,7 @@ def is_valid(logs: Path) -> bool:
     return atif.is_valid(own.read_bytes())
 
 
-def clear_way(path: Path) -> None:
+def _clear_way(path: Path) -> None:
     """Renames whatever the sandbox left at a path that we are about to write, so that no link is followed."""
     if os.path.lexists(path):
         path.rename(f"{path}.rejected-{os.urandom(4).hex()}")
@@ -57,7 +57,7 @@ def write(logs: Path, agent: dict[str, str], steps: list[dict[str, Any]]) -> Non
         "final_metrics": totals | {"total_steps": len(steps)},
     }
     logs.mkdir(parents=True, exist_ok=True)
-    clear_way(logs / FILE_NAME)
+    _clear_way(logs / FILE_NAME)
     (logs / FILE_NAME).write_bytes(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
 
 

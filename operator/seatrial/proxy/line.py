@@ -167,13 +167,12 @@ class ModelLine:
         cost = cost_of(tokens, call.model, prices) if tokens else None
         if tokens:
             self._ledger.add(tokens, cost)
-        elif any(said):
+        elif dialect.complete and any(said):
             sent, got = len(json.dumps(dialect.request)), len(str(said))
             estimate = Tokens(input=sent // _BYTES_PER_TOKEN, output=got // _BYTES_PER_TOKEN)
             self._ledger.add_estimate(estimate, cost_of(estimate, call.model, prices))
-            if dialect.complete:
-                self._ledger.lose_cost()
-        else:
+            self._ledger.lose_cost()
+        elif not any(said):
             return
         if phase:
             phase.transcript.say(said, call.model, tokens, cost, cut_short=not dialect.complete)

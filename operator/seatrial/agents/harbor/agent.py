@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from harbor.models.task.config import EnvironmentConfig, MCPServerConfig
 from harbor.models.trial.config import AgentConfig
 from harbor.models.trial.paths import TrialPaths
 
-from seatrial.agents import routes, trajectory
-from seatrial.agents.base import Agent, AgentContext, is_public, timed_out
+from seatrial.agents import routes
+from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public, timed_out
 from seatrial.agents.harbor.environment import SandboxEnvironment
 from seatrial.protocol.errors import AGENT_FAILURES, TrialError
 from seatrial.protocol.plan import Step
@@ -109,6 +110,8 @@ class HarborAgent(Agent):
             raise
         except Exception as error:
             raise TrialError(self._kind_of(error), _described(error)) from error
+        finally:
+            self._hand_in_own_logs()
         if not finished:
             raise timed_out(timeout)
 
@@ -149,17 +152,16 @@ class HarborAgent(Agent):
             return name
         return "NonZeroAgentExitCodeError" if exited or answered else name
 
-    def after_run(self, stored_logs: Path) -> None:
-        stored_logs.mkdir(parents=True, exist_ok=True)
-        for own in self._paths.agent_dir.iterdir():
-            stored = stored_logs / own.name
-            if own.name == trajectory.FILE_NAME:
-                trajectory.clear_way(stored)
-            if not os.path.lexists(stored):
-                shutil.move(own, stored)
+    def _hand_in_own_logs(self) -> None:
+        """By way of /logs/agent, so that they are capped and redacted like the rest."""
+        with suppress(TrialError):
+            self.sandbox.upload(self._paths.agent_dir, AGENT_LOGS)
         shutil.rmtree(self._paths.agent_dir)
         self._paths.agent_dir.mkdir()
-        if self._outcome.is_empty() and _safe_to_parse(stored_logs):
+
+    def after_run(self, stored_logs: Path) -> None:
+        stored_bytes = sum(each.lstat().st_size for each in stored_logs.rglob("*"))
+        if self._outcome.is_empty() and stored_bytes <= MAX_PARSED_LOG_BYTES:
             self._convert_logs(stored_logs)
         super().after_run(stored_logs)
 
@@ -171,12 +173,6 @@ class HarborAgent(Agent):
             log.warning("the agent's logs could not be read, so the proxy's record stands for them", exc_info=True)
         finally:
             self._agent.logs_dir = self._paths.agent_dir
-
-
-def _safe_to_parse(logs: Path) -> bool:
-    entries = list(logs.rglob("*"))
-    inside = all(Path(os.path.realpath(each)).is_relative_to(logs.resolve()) for each in entries if each.is_symlink())
-    return inside and sum(each.lstat().st_size for each in entries) <= MAX_PARSED_LOG_BYTES
 
 
 def _described(error: Exception) -> str:
