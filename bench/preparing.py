@@ -38,7 +38,7 @@ def measure():
 def _prepare(ns, entry):
     name = f"job-{uuid.uuid4().hex[:6]}"
     ns.apply_job(name, tasks=[entry], suspend=True)
-    ns.kubectl("wait", f"evaljob/{name}", "--for=jsonpath={.status.sources[0].name}", "--timeout=300s")
+    ns.kubectl("wait", f"evaljob/{name}", "--for=jsonpath={.status.phase}=Suspended", "--timeout=300s")
 
 
 def _build(ns, steps):

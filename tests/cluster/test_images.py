@@ -17,10 +17,11 @@ from seatrial.api.evaljob import EvalJobSpec
 from seatrial.controller.network import build_network
 from seatrial.controller.pods.build import build_pod
 from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.prepare import prepare_pod
 from seatrial.controller.settings import Settings
 from seatrial.local import layout, testing
 from tests.support.cluster import operator_image, wait_for
-from tests.support.servers import LOGIN, OCI_MANIFEST, PASSWORD, Registry
+from tests.support.servers import LOGIN, OCI_MANIFEST, PASSWORD, Registry, Server
 from tests.support.tasks import IMAGE, task
 
 pytestmark = pytest.mark.node
@@ -176,6 +177,16 @@ def add_busybox(registry, repository):
     registry.add(repository, "manifests", OCI_MANIFEST, json.dumps(manifest).encode(), "latest")
 
 
+def as_job(ns, spec):
+    return Job(ns.name, "builds", ns.get("evaljob", "builds")["metadata"]["uid"], EvalJobSpec(**spec))
+
+
+def unmanaged(pod):
+    """The operator would remove it as left over."""
+    del pod["metadata"]["labels"]["app.kubernetes.io/managed-by"]
+    return pod
+
+
 def start_build(ns, name, dockerfile, bases, results):
     """Starts the pod that an operator would, if its chart named these registries."""
     directory = f"tasks/{uuid.uuid4().hex}"
@@ -187,12 +198,10 @@ def start_build(ns, name, dockerfile, bases, results):
         registries={"insecure": [bases.address, results.address]},
         builds={"registry": results.address, "pushSecret": "push"},
     )
-    spec = EvalJobSpec(tasks=[task("unused")], pod={"imagePullSecrets": [{"name": "pull"}]})
-    job = Job(ns.name, "builds", ns.get("evaljob", "builds")["metadata"]["uid"], spec)
+    job = as_job(ns, {"tasks": [task("unused")], "pod": {"imagePullSecrets": [{"name": "pull"}]}})
     build = {"context": "environment", "dockerfile": "environment/Dockerfile", "args": {}, "target": None}
     pod = build_pod(job, name, name, build | {"timeout_sec": 200}, directory, settings)
-    del pod["metadata"]["labels"]["app.kubernetes.io/managed-by"]  # or the operator would remove it as left over
-    ns.apply(*build_network(job, settings).policies, pod)
+    ns.apply(*build_network(job, settings).policies, unmanaged(pod))
 
 
 def build_report(ns, name):
@@ -201,6 +210,38 @@ def build_report(ns, name):
         return next((each["state"].get("terminated") for each in statuses if each["name"] == "runner"), None)
 
     return json.loads(wait_for(ended, f"the build {name}", explain=ns.describe)["message"])
+
+
+def test_a_private_image_is_waited_for_and_read_with_the_jobs_pull_secret(module_ns, trials):
+    with Registry("token", host=layout.HOST_IP) as registry, Server(host=layout.HOST_IP) as operator:
+        digest = registry.add_image("private", User="app")["digest"]
+        registry.down = 10**6
+        name = f"{registry.address}/private"
+        module_ns.secret("reader", **{".dockerconfigjson": registry.pull_secret()})
+        spec = {"tasks": [task("a", image=name)], "pod": {"imagePullSecrets": [{"name": "gone"}, {"name": "reader"}]}}
+        metadata = {"name": "by-hand", "namespace": module_ns.name, "uid": str(uuid.uuid4())}
+        reports = []
+
+        def answer(request):
+            if request.command == "POST":
+                reports.append(json.loads(gzip.decompress(request.body)))
+            return 200, {}, json.dumps({"metadata": metadata, "spec": spec}).encode()
+
+        # The installed operator's chart does not list this registry as insecure, so the test makes the pod.
+        operator.answer = answer
+        settings = Settings(image=operator_image(), registries={"insecure": [registry.address]})
+        pod = prepare_pod(as_job(module_ns, spec), "reader", settings)
+        (variable,) = pod["spec"]["containers"][0]["env"]
+        order = json.loads(variable["value"])
+        order["callback"] |= {"host": layout.HOST_IP, "port": operator.port}
+        variable["value"] = json.dumps(order)
+        module_ns.apply(unmanaged(pod))
+        # It says so again and again, for an operator that has restarted.
+        wait_for(lambda: [each["reason"] for each in reports].count("RegistryUnreachable") > 1, "a repeated report")
+        registry.down = 0
+        report = wait_for(lambda: next((each for each in reports if "waiting" not in each), None), "the plan")
+    image = report["plan"]["images"][name]
+    assert (image["reference"], image["user"]) == (f"{name}@{digest}", "app")
 
 
 def test_a_build_uses_private_registries_whose_passwords_its_steps_cannot_reach(module_ns, trials):

@@ -150,6 +150,22 @@ print(json.dumps([config.job_name, JobResult.model_validate_json((job / "result.
     assert ask_harbor(script, str(module_ns.store() / job["status"]["store"]["path"])) == ["sources", 7]
 
 
+def test_a_branch_that_moves_costs_nothing_until_a_refresh_and_then_only_what_changed(module_ns, git):
+    git.commit("moving", under("same", task("same")) | under("edited", task("edited", check="false")))
+    module_ns.run_job("moving", tasks=[{"git": {"url": f"{git.url}/moving"}}])
+    first = module_ns.by_task("moving")
+    git.commit("moving", under("edited", task("edited")))
+
+    def kept_after(**edit):
+        module_ns.edit_job("moving", **edit)
+        mean = module_ns.finished("moving")["status"]["results"][0]["mean"]
+        uids = {trial["metadata"]["uid"] for trial in module_ns.trials("moving")}
+        return mean, sorted(name for name, trial in first.items() if trial["metadata"]["uid"] in uids)
+
+    assert kept_after(retryErrored="1") == (0.5, ["edited", "same"])
+    assert kept_after(refresh="1") == (1, ["same"])
+
+
 def test_an_ssh_server_with_another_key_is_refused(module_ns, job):
     source = job["spec"]["tasks"][0]["git"] | {"secretRef": {"name": "impostor"}}
     stalled = condition(module_ns.run_job("impostor", tasks=[{"git": source}]), "Stalled")

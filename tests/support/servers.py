@@ -31,7 +31,8 @@ class Server:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             authority.issue_cert(host).configure_cert(tls)
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
-        self.address = f"{host}:{self._http.server_port}"
+        self.port = self._http.server_port
+        self.address = f"{host}:{self.port}"
         self.url = f"{'https' if authority else 'http'}://{self.address}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 

@@ -6,13 +6,18 @@ import json
 import logging
 import os
 import signal
+import threading
+import time
 from functools import partial
 from pathlib import Path
 
 from seatrial.prepare import callback
 from seatrial.prepare.order import MOUNTS, PrepareOrder
+from seatrial.prepare.progress import PrepareError, Progress
 from seatrial.protocol import mounts
 from seatrial.protocol.report import PrepareReport
+
+_REMINDER_SEC = 3
 
 
 def main() -> None:
@@ -21,15 +26,22 @@ def main() -> None:
     gc.set_threshold(100_000)  # little here is garbage, and looking for it slows imports and large plans
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     order: PrepareOrder = json.loads(os.environ[mounts.ORDER_VARIABLE])
-    callback.send(order["callback"], _outcome(order))
+    progress = Progress(partial(callback.send, order["callback"]))
+    threading.Thread(target=_remind, args=(progress,), daemon=True).start()
+    progress.finish(_outcome(order, progress))
     os._exit(0)  # after a failure, threads may still be waiting for servers
 
 
-def _outcome(order: PrepareOrder) -> PrepareReport:
-    from seatrial.prepare.job import prepare
-    from seatrial.prepare.progress import PrepareError, Progress
+def _remind(progress: Progress) -> None:
+    """An operator that restarts forgets what the pod is waiting for."""
+    while True:
+        time.sleep(_REMINDER_SEC)
+        progress.repeat()
 
-    progress = Progress(partial(callback.send, order["callback"]))
+
+def _outcome(order: PrepareOrder, progress: Progress) -> PrepareReport:
+    from seatrial.prepare.job import prepare
+
     job = callback.fetch_job(order["callback"])
     while True:
         try:

@@ -40,10 +40,21 @@ class Progress:
                 self._send(report)
                 self._last = report
 
+    def repeat(self) -> None:
+        with self._lock:
+            if self._last:
+                self._send(self._last)
+
+    def finish(self, report: PrepareReport) -> None:
+        """No `waiting` follows the last report."""
+        self._lock.acquire()
+        self._send(report)
+
     @contextmanager
     def if_slow(self, reason: str, message: str) -> Iterator[None]:
-        """Says what is going on, if it takes more than a few seconds."""
-        timer = threading.Timer(_SLOW_SEC, self.waiting, (reason, message))
+        """Says what is going on, if it takes more than a few seconds and has given no better reason."""
+        before = self._last
+        timer = threading.Timer(_SLOW_SEC, lambda: self.waiting(reason, message) if self._last is before else None)
         timer.start()
         try:
             yield

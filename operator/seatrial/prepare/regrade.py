@@ -9,6 +9,7 @@ from typing import Any
 from seatrial.prepare.context import Context
 from seatrial.prepare.index import IndexedTrial
 from seatrial.prepare.progress import PrepareError
+from seatrial.protocol.errors import FORFEITS
 from seatrial.protocol.plan import Artifact, PlannedTask, RecordedRun, Step, TaskPlan
 from seatrial.store import layout
 
@@ -35,15 +36,13 @@ def attach_recorded(context: Context, tasks: list[PlannedTask], earlier_job: str
             if match["plan"]:
                 _check_record(context.store.root / run["directory"], match["plan"])
         except _NotRegradableError as reason:
-            run["error"] = {"type": "RegradeError", "message": f"{trial['directory']} cannot be regraded: {reason}"}
+            run["error"] = {"type": "RegradeError", "message": f"the recorded trial cannot be regraded: {reason}"}
         task = match or unmatched.setdefault((trial["task"], trial["dataset"]), _stand_in(trial, run))
         task["recorded"].append(run)
     for task in tasks:
         if not task["recorded"]:
             task["warnings"].insert(0, f"{earlier_job} has no trial of this task, so there is nothing to regrade")
-        if task["plan"] and all(run["error"] for run in task["recorded"]):
-            task["plan"] = None  # so that nothing is built for it
-            task["error"] = {"type": "RegradeError", "message": "no trial of this task can be regraded"}
+            task["plan"], task["error"] = None, {"type": "RegradeError", "message": task["warnings"][0]}
     return [*tasks, *unmatched.values()]
 
 
@@ -112,12 +111,19 @@ def _check_record(record: Path, plan: TaskPlan) -> None:
                 "If the artifacts are all that the tests read, set verifier.mode to separate"
             )
     result = _read(record / "result.json", dict, "it has no result, so it has not finished or never ran")
+    if _agent_forfeited(result):
+        return  # the runner carries its 0 over: as an error it would raise the mean
     recorded = [step["step_name"] for step in result.get("step_results") or []]
     declared = [step["name"] for step in plan["steps"] if step["name"] is not None]
     if recorded != declared:
         raise _NotRegradableError(f"it ran the steps {recorded}, and the task has {declared}")
     for step in plan["steps"]:
         _check_artifacts(record / "steps" / step["name"] if step["name"] else record, step)
+
+
+def _agent_forfeited(result: dict[str, Any]) -> bool:
+    steps = result.get("seatrial", {}).get("record", {}).get("steps", [])
+    return any(error["type"] in FORFEITS for step in steps for error in step["errors"][: step["agent_errors"]])
 
 
 def _check_artifacts(outputs: Path, step: Step) -> None:

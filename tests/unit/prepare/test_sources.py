@@ -112,9 +112,12 @@ def test_an_entry_can_name_its_task_or_dataset(pod):
 def test_links_and_pipes_on_a_volume_spoil_only_their_task(pod):
     pod.mount("secrets/key", {"password": PASSWORD})
     pod.mount("claims/suites", SUITE | {"tasks/a/tests/key": pod.mounts / "secrets/key/password"})
+    pod.mount("claims/other", under("d", task("d")))
+    pod.mount("claims/suites", {"tasks/d": pod.mounts / "claims/other/d"})
     os.mkfifo(pod.mounts / "claims/suites/tasks/b/tests/pipe")
     tasks = pod.tasks(tasks=[{"volume": {"claimName": "suites", "path": "tasks"}}])
     assert "leads out of the task" in tasks["a"]["error"]["message"]
+    assert "leads out of" in tasks["d"]["error"]["message"]
     assert "pipe" in tasks["b"]["error"]["message"]
     assert tasks["c"]["error"] is None
 
