@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.support.endings import ending
 from tests.support.tasks import SEPARATE, rewarding, script, task
 
 PLANT = """echo 1 >/logs/verifier/reward.txt; echo '{"reward": 1}' >/logs/verifier/reward.json"""
@@ -13,14 +14,11 @@ KEEPS_OUT = 'artifacts = ["/out"]\n'
 ODD_FILES = """
 for d in /out /logs/agent /logs/artifacts; do
   mkdir -p $d/sub; cd $d; echo plain >sub/file; ln sub/file hard; ln -s sub/file inside; mkfifo pipe
+  ln -s ../hard sub/back
   ln -s /store/trial/config.json absolute; ln -s ../../.. up; ln -s . self; ln -s self/.. chained; chmod 4755 hard
 done
 """
 AGENT_SECRET, JUDGE_SECRET = 'agent-s3cret"0001', "judge-s3cret-0002"
-
-
-def ending(trial):
-    return trial["status"]["phase"], trial["status"].get("rewards"), trial["status"].get("error", {}).get("type")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +34,7 @@ def trials(module_ns):
             "odd-files",
             toml=KEEPS_OUT + SEPARATE,
             solve=ODD_FILES,
-            check='[ "$(ls /out | xargs)" = "hard inside self sub" ] && [ "$(cat /out/inside)" = plain ]',
+            check='[ "$(ls /out | xargs)" = "hard inside self sub" ] && cmp /out/inside /out/sub/back',
         ),
         task("sparse", toml=KEEPS_OUT, solve="mkdir /out; truncate -s 1T /out/huge"),
         task("many", toml=KEEPS_OUT + SEPARATE, solve="mkdir /out; cd /out; seq 300 | xargs touch"),

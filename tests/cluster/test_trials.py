@@ -6,6 +6,7 @@ import pytest
 
 from seatrial.local.testing import build_image
 from tests.support.cluster import Namespace
+from tests.support.endings import ending
 from tests.support.harbor import ask_harbor
 from tests.support.tasks import IMAGE, SEPARATE, rewarding, script, task
 
@@ -122,10 +123,6 @@ def trials(module_ns, tmp_path_factory):
     ]
     module_ns.run_job("trials", tasks=tasks, parallelism=4)
     return module_ns.by_task("trials")
-
-
-def ending(trial):
-    return trial["status"]["phase"], trial["status"].get("rewards"), trial["status"].get("error", {}).get("type")
 
 
 @pytest.mark.parametrize(

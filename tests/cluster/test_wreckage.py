@@ -1,12 +1,14 @@
 """An agent that wrecks its sandbox scores 0, keeps its logs and gets no second try. A failing store is an error."""
 
+import json
 import subprocess
 
 import pytest
 
 from tests.support.cluster import wait_for
+from tests.support.endings import ending
 from tests.support.referee import refereed
-from tests.support.tasks import SEPARATE, command_agent, task
+from tests.support.tasks import SEPARATE, command_agent, script, task
 
 HOG = "head -c 1G /dev/zero | tail >/dev/null"
 SMALL = {"memory": "memory_mb = 32", "disk": "storage_mb = 8"}
@@ -17,10 +19,6 @@ WRECKS = {
     "tests": ("mkdir -p /tests/test.sh/in-the-way", "SandboxBrokenError"),
     "workdir": ("rmdir /app", "SandboxBrokenError"),
 }
-
-
-def ending(trial):
-    return trial["status"]["phase"], trial["status"].get("rewards"), trial["status"].get("error", {}).get("type")
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +38,7 @@ def trials(module_ns, module_referee):
     module_ns.apply_job("disk", tasks=[filling], retry={"maxRetries": 1})
     tasks = [wrecking(name, body) for name, (body, _) in WRECKS.items()]
     tasks.append(task("all-processes", solve="kill -9 -1; sleep 1; touch /after", check="[ -e /after ]"))
+    tasks.append(task("memory-under-test", environment=SMALL["memory"], files={"tests/test.sh": script(HOG)}))
     module_ns.run_job("wreckage", tasks=tasks, parallelism=3, retry={"maxRetries": 1})
     module_ns.finished("disk")
     return module_ns.by_task("wreckage") | module_ns.by_task("disk")
@@ -52,6 +51,13 @@ def test_a_wreck_scores_0_once_with_its_logs(module_ns, module_referee, trials, 
     assert ending(trials[name]) == ("Scored", {"reward": 0}, kind), trials[name]["status"]
     assert module_referee.runs[name] == 1
     assert "about to" in (module_ns.stored(trials[name]) / "agent/oracle.txt").read_text()
+    stored = json.loads((module_ns.stored(trials[name]) / "result.json").read_text())
+    assert (stored["verifier_result"]["rewards"], stored["exception_info"]["exception_type"]) == ({"reward": 0}, kind)
+
+
+@pytest.mark.node
+def test_work_that_runs_the_tests_out_of_memory_scores_0(trials):
+    assert ending(trials["memory-under-test"]) == ("Scored", {"reward": 0}, "MemoryLimitExceededError")
 
 
 @pytest.mark.node

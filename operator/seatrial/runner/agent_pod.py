@@ -65,7 +65,7 @@ class AgentPod:
                 pod.services.main.account(user)
 
     def _keep_early_logs(self) -> None:
-        if hasattr(self._pod, "logs"):
+        if self._pod.is_started:
             with suppress(TrialError):
                 self._pod.store_logs("agent", self._pod.plan["steps"][0])
 
@@ -194,5 +194,5 @@ def _redact_file(pod: Pod, path: Path) -> None:
     if pod.secrets.pattern:
         for entry in archive.from_disk(str(path)):
             if entry.kind == "file":
-                write_whole(path, pod.secrets.hide_if_text(iter(entry.content)))
+                write_whole(path, pod.secrets.hide_stream(entry.content))
             return

@@ -28,6 +28,7 @@ class Intake:
         """`setting` is how the job's two limits begin: artifact or log."""
         self._secrets = secrets
         self._most_bytes, self._most_entries, self._setting = most_bytes, most_entries, setting
+        self._redacted = secrets.hide_stream if setting == "log" else secrets.hide_if_text
         self._bytes = self._entries = 0
         self.dropped: list[str] = []
 
@@ -117,7 +118,7 @@ class Intake:
             # Whoever grades it can read it, and no set-id bit survives.
             mode = 0o755 if entry.mode & 0o100 else 0o644
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                file.writelines(self._secrets.hide_if_text(iter(entry.content)))
+                file.writelines(self._redacted(entry.content))
             with suppress(OverflowError):
                 os.utime(path, (entry.mtime, entry.mtime))
 

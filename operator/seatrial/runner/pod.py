@@ -55,7 +55,7 @@ class Pod:
         self._proxy: ModelProxy | None = None
         self._judged_apart: Usage | None = None
         self._baseline: Network | None = None
-        self._is_started = False
+        self.is_started = False
 
     @property
     def step(self) -> record.StepRecord:
@@ -96,7 +96,7 @@ class Pod:
         self.model, self.judge = self._line(self.order["agent"]["route"]), self._line(self.order["judge"])
         with clock.time_limit(environment["start_timeout_sec"], "EnvironmentStartTimeoutError", "starting the task"):
             self.services = Services(environment, self.order["images"], self.offered, shims, around)
-            self._is_started = True
+            self.is_started = True
             self.reporter.tell({"stage": "running", "step": self.step_number})
             self.services.start(self.task)
 
@@ -161,7 +161,7 @@ class Pod:
         return {"stage": "done", "step": self.step_number, "outcome": outcome}
 
     def keep_service_output(self) -> None:
-        for name, text in (self.services.outputs() if self._is_started else {}).items():
+        for name, text in (self.services.outputs() if self.is_started else {}).items():
             role = "" if self.order["role"] == "agent" else f"verifier-{self.order['step']}-"
             write_whole(self.directory.root / "services" / f"{role}{name}.txt", self.secrets.hide_text(text).encode())
 
@@ -191,7 +191,7 @@ class Pod:
         found = self.step["errors"] if self.record["steps"] else self.record["errors"]
         if any(each["type"] in errors.FORFEITS for each in found) and error.kind in errors.FORFEITS:
             return
-        if error.kind in _SANDBOX_FAULTS and self._is_started:
+        if error.kind in _SANDBOX_FAULTS and self.is_started:
             error = self._cause_of(error)
         if error.kind in errors.FORFEITS and not self.exposed:
             error = TrialError("EnvironmentStartError", f"before any of the agent's code ran, {error.message}")

@@ -1,5 +1,6 @@
 """Keeps Secrets' values out of the text that is stored or reported."""
 
+import itertools
 import json
 import os
 import re
@@ -30,17 +31,17 @@ class Secrets:
         """The result is also valid Unicode, whatever bytes a file's name put into the text."""
         return self.hide(text.encode(errors="replace")).decode(errors="replace")
 
-    def hide_if_text(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        """A file with a NUL near its start is data, and passes unaltered."""
-        first = next(chunks, b"")
-        if self.pattern is None or b"\0" in first[:_SNIFFED_BYTES]:
-            yield first
-            yield from chunks
-            return
+    def hide_stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         stream = Redactor(self)
-        yield stream.feed(first)
         yield from map(stream.feed, chunks)
         yield stream.finish()
+
+    def hide_if_text(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """A file with a NUL near its start is data, which a verifier may have to grade, and passes unaltered."""
+        rest = iter(chunks)
+        first = next(rest, b"")
+        whole = itertools.chain([first], rest)
+        return whole if b"\0" in first[:_SNIFFED_BYTES] else self.hide_stream(whole)
 
 
 class Redactor:

@@ -55,6 +55,10 @@ class Shim:
         with suppress(BlockingIOError):
             text = b"" if self._closed else os.read(self.pulse, 65536)
             if not text:
+                if not self._closed:
+                    self._closed = True
+                    # If the pod is being deleted, our own SIGTERM comes at about the same time, and has to come first.
+                    time.sleep(1)
                 raise self.explain(TrialError("SandboxExitedError", "the task container's main process ended"))
             self._complaints = (self._complaints + text.replace(b"\n", b""))[-1000:]
 
@@ -116,12 +120,10 @@ class Shim:
         if self._closed:
             return
         self.call("kill -TERM $$")
-        deadline = time.monotonic() + 10
-        with suppress(TrialError):
-            while time.monotonic() < deadline:
-                select.select([self.pulse], [], [], 1)
-                self.check()
         self._closed = True
+        poll = select.poll()
+        poll.register(self.pulse, select.POLLHUP)
+        poll.poll(10_000)
 
     def _collect(self, fd: int) -> bytes:
         answer = bytearray()

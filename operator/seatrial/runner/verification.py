@@ -77,7 +77,7 @@ def _grade(pod: Pod, phase: VerifierPhase) -> Rewards:
     try:
         if done.timed_out:
             raise TrialError("VerifierTimeoutError", f"the tests were stopped after {phase['timeout_sec']:g} seconds")
-        return {pod.secrets.hide_text(key): value for key, value in rewards.read_rewards(pod.logs).items()}
+        return rewards.read_rewards(pod.logs, pod.secrets)
     except TrialError as error:
         # Tests that lost a process to a limit and still gave a reward have judged that for themselves.
         cause = breach or error

@@ -130,3 +130,8 @@ def test_a_tree_that_changed_meanwhile_is_read_again_and_charged_once(tmp_path):
     intake = Intake(Secrets([]), 2, 3, "artifact")
     intake.take(lambda: nullcontext(from_tar(io.BytesIO(streams.pop()).read)), "/app", tmp_path / "out")
     assert listing(tmp_path / "out") == {"a", "b"}
+
+
+def test_a_log_is_redacted_even_if_it_holds_a_nul(tmp_path):
+    Intake(Secrets(["sk-123456"]), 99, 1, "log").receive([file(".", b"\0sk-123456")], "/logs/agent", tmp_path / "out")
+    assert (tmp_path / "out").read_bytes() == b"\0[REDACTED]"

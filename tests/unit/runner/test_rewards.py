@@ -6,6 +6,8 @@ from seatrial.runner.logs import LogVolume
 from seatrial.runner.redaction import Secrets
 from seatrial.runner.rewards import MAX_BYTES, parse_rewards, read_rewards
 
+SECRETS = Secrets(["sk-123456"])
+
 
 @pytest.mark.parametrize(
     ("name", "content", "rewards"),
@@ -16,7 +18,7 @@ from seatrial.runner.rewards import MAX_BYTES, parse_rewards, read_rewards
     ],
 )
 def test_a_good_reward(name, content, rewards):
-    assert parse_rewards(name, content) == rewards
+    assert parse_rewards(name, content, SECRETS) == rewards
 
 
 @pytest.mark.parametrize(
@@ -33,26 +35,32 @@ def test_a_good_reward(name, content, rewards):
 )
 def test_a_malformed_reward(name, content):
     with pytest.raises(TrialError) as refused:
-        parse_rewards(name, content)
+        parse_rewards(name, content, SECRETS)
     assert refused.value.kind == "VerifierOutputParseError"
 
 
 @pytest.mark.parametrize(("name", "content"), [("reward.txt", b""), ("reward.json", b""), ("reward.json", b"{}")])
 def test_an_empty_reward(name, content):
     with pytest.raises(TrialError) as refused:
-        parse_rewards(name, content)
+        parse_rewards(name, content, SECRETS)
     assert refused.value.kind == "RewardFileEmptyError"
 
 
+def test_no_part_of_a_secret_is_left_where_a_message_is_cut():
+    with pytest.raises(TrialError) as refused:
+        parse_rewards("reward.txt", b"x" * 195 + b"sk-123456", SECRETS)
+    assert "sk-" not in refused.value.message
+
+
 def test_json_wins_with_no_fallback_and_a_link_is_not_followed(tmp_path):
-    logs = LogVolume(str(tmp_path), Secrets([]), 1000)
+    logs = LogVolume(str(tmp_path), SECRETS, 1000)
     logs.prepare("verifier")
     (tmp_path / "verifier/reward.txt").write_text("1")
-    assert read_rewards(logs) == {"reward": 1}
+    assert read_rewards(logs, SECRETS) == {"reward": 1}
     (tmp_path / "elsewhere").write_text('{"reward": 1}')
     (tmp_path / "verifier/reward.json").symlink_to("../elsewhere")
     with pytest.raises(TrialError, match="not a regular file"):
-        read_rewards(logs)
+        read_rewards(logs, SECRETS)
 
 
 def played(*steps):
