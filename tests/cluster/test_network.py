@@ -1,5 +1,6 @@
 """What each kind of trial can reach. All run the same probes, so every blocked one has a twin that gets through."""
 
+import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +13,18 @@ import pytest
 from tests.support.cluster import Namespace, kubectl
 from tests.support.internet import Internet
 from tests.support.probe import BLOCKED
-from tests.support.probing import policy, release, run_probe, start_server, waiting_pods, waiting_task
+from tests.support.probing import (
+    PYTHON,
+    policy,
+    probe_script,
+    release,
+    run_probe,
+    start_server,
+    waiting_pods,
+    waiting_task,
+)
 from tests.support.site import Site
+from tests.support.tasks import task
 
 pytestmark = pytest.mark.node
 
@@ -160,3 +171,16 @@ def test_a_policy_is_there_before_its_pod_and_never_changes(seen):
         assert metadata["creationTimestamp"] <= pod["metadata"]["creationTimestamp"]
         assert metadata["generation"] == 1
         assert metadata["ownerReferences"]
+
+
+def test_a_build_reaches_the_internet_and_not_the_cluster(seen, module_ns, internet, neighbours):
+    """The task's own policy does not apply to it."""
+    checks = {"internet": f"get('http://one.{internet.zone}/')", "pod": f"get('http://{neighbours.pod}:8000/')"}
+    files = {
+        "environment/Dockerfile": f"FROM {PYTHON}\nCOPY probe.sh /\nRUN sh /probe.sh\n",
+        "environment/probe.sh": probe_script("/probe.json", checks),
+    }
+    built = task("built", image=None, environment=policy("no-network"), solve="cp /probe.json /logs/agent", files=files)
+    module_ns.run_job("built", tasks=[built])
+    results = json.loads((module_ns.stored(module_ns.by_task("built")["built"]) / "agent/probe.json").read_text())
+    assert results == {"internet": seen.results["ordinary"]["http one"], "pod": BLOCKED}

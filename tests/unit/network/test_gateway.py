@@ -83,8 +83,9 @@ class World:
     def http(self, **options):
         return http.client.HTTPConnection(GATEWAY, self.plain, timeout=30, **options)
 
-    def tls(self, host):
-        context = ssl.create_default_context()
+    def tls(self, host, newest=ssl.TLSVersion.TLSv1_3):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.maximum_version = newest
         AUTHORITY.configure_trust(context)
         context.check_hostname = host is not None
         return context.wrap_socket(socket.create_connection((GATEWAY, self.secure), 30), server_hostname=host)
@@ -186,8 +187,9 @@ def test_old_clients_and_large_bodies_are_carried(world, pod):
 
 
 def test_tls_is_carried_by_server_name_and_not_opened(world, pod):
-    with world.tls("one.test") as connection:
-        assert echoes(start_echo(connection, "one.test"))
+    for version in (ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3):
+        with world.tls("one.test", version) as connection:
+            assert echoes(start_echo(connection, "one.test"))
     for host in ("other.test", None):
         with pytest.raises(ssl.SSLError, match="ACCESS_DENIED"):
             world.tls(host)
