@@ -112,7 +112,7 @@ def secretive(module_ns):
         task("scored", toml=toml, solve=solve, files={"tests/test.sh": test}),
         task("errored", toml=toml, files={"tests/test.sh": script("echo $JUDGE | tee /logs/verifier/reward.txt")}),
     ]
-    module_ns.run_job("secrets", tasks=tasks, variables=[offer("FOR_AGENT"), offer("FOR_JUDGE")])
+    module_ns.run_job("secrets", tasks=tasks, variables=[offer("FOR_AGENT")], verifier={"env": [offer("FOR_JUDGE")]})
     return module_ns.by_task("secrets")
 
 

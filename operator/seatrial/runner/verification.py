@@ -88,15 +88,15 @@ def _grade(pod: Pod, phase: VerifierPhase) -> Rewards:
 
 def _run_tests(pod: Pod, phase: VerifierPhase) -> Completed:
     main, judge = pod.services.main, pod.judge
-    overrides = pod.resolve(pod.order["verifier_env"])
-    own = {name: value for name, value in phase["env"].items() if name not in overrides}
-    env = templates.fill(own, pod.offered) | overrides
     argv = main.script(f"{TESTS}/{_SCRIPT}")
     with ExitStack() as stack:
         stack.enter_context(pod.phase(phase["network"]))
         judging = stack.enter_context(judge.phase(public=phase["network"]["mode"] == "public")) if judge else None
-        log = f"{mounts.LOGS}/verifier/test-stdout.txt"
-        done = main.run(argv, env=env | (judge.env if judge else {}), log=log, timeout=phase["timeout_sec"])
+        # What the job gives the tests replaces the task's variables of the same name, and its templates can read it.
+        given = pod.resolve(pod.order["verifier_env"]) | (judge.env if judge else {})
+        own = {name: value for name, value in phase["env"].items() if name not in given}
+        env = templates.fill(own, pod.offered | given) | given
+        done = main.run(argv, env=env, log=f"{mounts.LOGS}/verifier/test-stdout.txt", timeout=phase["timeout_sec"])
     if judging and judging.over_budget:
         raise judging.over_budget
     return done
