@@ -13,8 +13,12 @@ from seatrial.tasks.templates import parse_template
 if TYPE_CHECKING:
     from seatrial.api.evaljob import EvalJobSpec
 
-# A job's judge gives the test script these, with a placeholder for the key.
-JUDGE_VARIABLES = frozenset({"ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"})
+# A judge gives the test script those of its own protocol, with a placeholder for the key.
+_JUDGE_VARIABLES = {
+    f"{protocol.upper()}_{name}": protocol
+    for protocol in ("anthropic", "openai")
+    for name in ("API_KEY", "BASE_URL", "API_BASE", "MODEL")
+}
 
 
 class Use(NamedTuple):
@@ -45,23 +49,40 @@ def uses(plan: TaskPlan) -> Iterator[Use]:
 
 def unmet(spec: "EvalJobSpec", tasks: Iterable[PlannedTask]) -> list[str]:
     """One message for each thing that the job has to change, however many tasks it concerns."""
+    try:
+        job_artifacts(spec)
+        for phase in ("environment", "agent", "verifier"):
+            normal_hosts(getattr(spec.extra_hosts, phase), f"spec.extraHosts.{phase}")
+        for_tests = {variable.name for variable in spec.verifier.env} | _judge_variables(spec)
+    except TrialError as error:
+        return [error.message]
     concerned: dict[str, list[str]] = {}
     for task in tasks:
-        for problem in dict.fromkeys(_problems(spec, task["plan"]) if task["plan"] else []):
+        for problem in dict.fromkeys(_problems(spec, task["plan"], for_tests) if task["plan"] else []):
             concerned.setdefault(problem, []).append(task["name"])
-    return [*_bad_settings(spec), *(f"{_some(names)}: {problem}" for problem, names in concerned.items())]
+    return [f"{_some(names)}: {problem}" for problem, names in concerned.items()]
 
 
-def _problems(spec: "EvalJobSpec", plan: TaskPlan) -> Iterator[str]:
+def _judge_variables(spec: "EvalJobSpec") -> set[str]:
+    judge = spec.verifier.judge
+    if judge is None or spec.verifier.mode == "none":
+        return set()
+    from seatrial.agents.routes import model_route
+
+    route = model_route(judge, "judge", {"secret": True} if judge.api_key else None, spec.budget)
+    return {name for name, protocol in _JUDGE_VARIABLES.items() if route and protocol == route["protocol"]}
+
+
+def _problems(spec: "EvalJobSpec", plan: TaskPlan, for_tests: set[str]) -> Iterator[str]:
     offered = {variable.name: variable for variable in spec.variables}
     verifier = spec.verifier
-    for_tests = {variable.name for variable in verifier.env} | (JUDGE_VARIABLES if verifier.judge else set())
     secrets = [variable.name for variable in verifier.env if variable.is_secret]
     for use in uses(plan):
         if _is_idle(spec, use.phase) or (use.is_for_tests and for_tests & {use.variable, use.key}):
             continue
         if use.variable not in offered and not use.has_default:
-            judge = ", or set spec.verifier.judge" if use.is_for_tests and use.variable in JUDGE_VARIABLES else ""
+            protocol = _JUDGE_VARIABLES.get(use.variable) if use.is_for_tests else None
+            judge = f", or set spec.verifier.judge to a model with the {protocol} protocol" if protocol else ""
             yield f"${{{use.variable}}} is read by the {use.phase}, and has no value; add it to spec.variables{judge}"
         elif use.phase == "shared verifier" and use.variable in offered and offered[use.variable].is_secret:
             secrets.append(use.variable)
@@ -80,15 +101,6 @@ def _is_idle(spec: "EvalJobSpec", phase: str) -> bool:
     if phase == "MCP headers":
         return spec.regrade is not None or kinds <= {"oracle", "nop"}
     return spec.regrade is not None and phase in ("environment", "shared verifier")
-
-
-def _bad_settings(spec: "EvalJobSpec") -> Iterator[str]:
-    try:
-        job_artifacts(spec)
-        for phase in ("environment", "agent", "verifier"):
-            normal_hosts(getattr(spec.extra_hosts, phase), f"spec.extraHosts.{phase}")
-    except TrialError as error:
-        yield error.message
 
 
 def _environment_uses(environment: Environment, phase: str) -> Iterator[Use]:

@@ -36,7 +36,12 @@ MISSING, EXPOSED = "has no value; add it to spec.variables", "would reach a shar
         (FOR_TESTS, {"variables": [SECRET], "verifier": {"allowSecretsInShared": True}}, None),
         (FOR_TESTS + "verifier.environment = {}", {"variables": [SECRET]}, None),
         (FOR_JUDGE, {}, "or set spec.verifier.judge"),
-        (FOR_JUDGE, {"verifier": {"judge": {"model": "anthropic/claude-sonnet-4-6"}}}, None),
+        (FOR_JUDGE, {"verifier": {"judge": {"model": "anthropic/claude-sonnet-4-6", "baseUrl": "http://m"}}}, None),
+        (
+            FOR_JUDGE,
+            {"verifier": {"judge": {"model": "openai/gpt-5", "baseUrl": "http://m"}}},
+            "the anthropic protocol",
+        ),
     ],
 )
 def test_a_job_against_its_task(tasks, toml, job, problem):
@@ -51,6 +56,7 @@ def test_a_job_against_its_task(tasks, toml, job, problem):
     [
         ({"extraHosts": {"agent": ["https://a.test"]}}, "spec.extraHosts.agent"),
         ({"artifacts": ["/a/.."]}, "artifacts[0]"),
+        ({"verifier": {"judge": {"model": "openai/gpt-5"}}}, "needs a key"),
     ],
 )
 def test_a_bad_setting_is_the_jobs_fault(job, key):
