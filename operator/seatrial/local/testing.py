@@ -46,11 +46,12 @@ def restart_api_server() -> None:
 @contextmanager
 def policies_ignored() -> Iterator[None]:
     """Make the node like a cluster whose network plug-in does not enforce NetworkPolicy."""
-    node.set_enforcement(on=False)
-    try:
-        yield
-    finally:
-        node.set_enforcement(on=True)
+    with host.lock("cluster"):  # `up` would switch it on again
+        node.set_enforcement(on=False)
+        try:
+            yield
+        finally:
+            node.set_enforcement(on=True)
 
 
 @contextmanager

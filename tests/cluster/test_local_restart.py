@@ -1,0 +1,114 @@
+"""The local cluster from a built wheel: after a kill, and after `down`. It leaves a new cluster running."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from seatrial.local import cluster, layout, release
+from seatrial.local.node import lifecycle
+from tests.support.cluster import ROOT, cluster_env, helm, kubectl, operator_image, wait_for
+
+pytestmark = [pytest.mark.node, pytest.mark.disruptive]
+
+DOCKER = """
+import pathlib, sys
+from seatrial.local.builders import Buildah
+match sys.argv[1:]:
+    case ["build", "--tag", name, context]: Buildah().build(pathlib.Path(context), name)
+    case ["push", name]: Buildah().push(name, name.partition("/")[2])
+"""
+CLAIM = """
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: survivor, namespace: default}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+"""
+
+
+@pytest.fixture(scope="module")
+def seatrial(tmp_path_factory):
+    """Runs the command from the wheel's files, away from the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder)
+
+    def run(*arguments):
+        command = [sys.executable, "-c", "from seatrial.cli.main import main; main()", *arguments]
+        done = subprocess.run(
+            command, cwd=folder, env=os.environ | {"KUBECONFIG": str(layout.KUBECONFIG)}, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    yield run
+    cluster.down()
+    cluster.up(harbor=True)
+
+
+def claim_folder():
+    kubectl("apply", "-f", "-", stdin=CLAIM)
+    kubectl("wait", "--for=jsonpath={.status.phase}=Bound", "pvc/survivor", "--timeout=120s")
+    return cluster.volume_path(kubectl("get", "pvc/survivor", "-o=jsonpath={.spec.volumeName}"))
+
+
+def node_cgroups():
+    return [Path(line) for line in (layout.STATE / "cgroups").read_text().splitlines()]
+
+
+def node_processes():
+    return {int(pid) for procs in node_cgroups()[0].rglob("cgroup.procs") for pid in procs.read_text().split()}
+
+
+def test_a_killed_node_is_replaced_and_its_volumes_are_kept(seatrial):
+    (claim_folder() / "result").write_text("1")
+    image = operator_image()
+    supervisor = next(pid for pid in node_processes() if Path(f"/proc/{pid}/status").read_text().count(f"{pid}\t1\n"))
+    os.kill(supervisor, signal.SIGKILL)
+    wait_for(lambda: not lifecycle.is_running(), "the node to die")
+
+    seatrial("up")
+
+    assert operator_image() == image, "the wheel builds the same image as the checkout"
+    assert (claim_folder() / "result").read_text() == "1"
+    seatrial("run", "-d", "hello-world", "-a", "oracle")
+    assert float(kubectl("get", "evaljobs", "-o=jsonpath={.items[0].status.results[0].mean}")) == 1
+
+
+def test_the_steps_for_an_existing_cluster_work_as_written(seatrial, tmp_path):
+    steps = re.search(r"```sh\n(docker build.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)[1]
+    values = tmp_path / "values.json"
+    values.write_text(json.dumps({"registries": release.values(cluster.running())["registries"]}))
+    helm("uninstall", "seatrial", "--wait")
+    kubectl("delete", "--ignore-not-found", "-f", ROOT / "crds")
+    script = f"""
+        docker() {{ {sys.executable} -c "$DOCKER" "$@"; }}
+        helm() {{ command helm "$@" --values {values}; }}
+        {steps}
+    """
+    env = cluster_env() | {"REGISTRY": f"{layout.REGISTRY}/builds/by-hand", "DOCKER": DOCKER}
+    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+    done = subprocess.run(["bash", "-ec", script], cwd=ROOT, env=env, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    trials = json.loads(kubectl("get", "trials", "-l", "seatrial.dev/job=verifier-modes", "-o=json"))["items"]
+    assert [trial["status"]["rewards"] for trial in trials] == [{"reward": 1}] * 8
+
+
+def test_down_leaves_nothing(seatrial):
+    processes, cgroups = node_processes(), node_cgroups()
+
+    seatrial("down")
+
+    wait_for(lambda: not any(Path(f"/proc/{pid}").exists() for pid in processes), "the processes to be reaped", 30)
+    left = [*cgroups, layout.STATE, Path("/run/netns", layout.NETNS), Path("/sys/class/net", layout.HOST_LINK)]
+    assert [path for path in left if path.exists()] == []
+    mounts = Path("/proc/self/mounts").read_text()
+    assert not any(str(name) in mounts for name in (layout.STATE, layout.CACHE, layout.NETNS))
