@@ -141,7 +141,7 @@ def _unstartable(states: dict[str, Manifest]) -> Error | None:
             return Error(type="ImagePullError", message=waiting.get("message", ""))
         if ended.get("reason") in _FAILED_STARTS and name != names.RUNNER_CONTAINER:
             # The shim is missing when our container could not start first, such as for want of a Secret.
-            if f"{mounts.SHIM}/busybox" in ended.get("message", "") and "no such file" in ended["message"]:
+            if f"{mounts.SHIM}/busybox" in ended.get("message", "") and "no such file" in ended["message"].lower():
                 return lost("The task's container was started before the runner.")
             return Error(type="EnvironmentStartError", message=f"Container {name}: {ended.get('message', '')}")
     return None
