@@ -71,7 +71,8 @@ def test_output_is_in_the_pods_log_and_the_store_while_the_agent_runs(ns, module
     ns.apply_job("live", tasks=[task("talking")], agents=[agent])
     module_referee.reached("live", explain=ns.describe)
     (pod,), (trial,) = ns.pods("live", "agent"), ns.trials("live")
-    wait_for(lambda: "Do talking." in ns.kubectl("logs", pod["metadata"]["name"], "-c", "runner"), "the pod's log")
+    log = ("logs", pod["metadata"]["name"], "-c", "runner")
+    wait_for(lambda: "Do talking." in ns.kubectl(*log, check=False).stdout, "the pod's log")
     assert (ns.stored(trial) / "agent/command.txt").read_text() == "Do talking.\n"
     module_referee.release("live")
     ns.finished("live")

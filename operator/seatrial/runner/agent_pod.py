@@ -135,9 +135,8 @@ class AgentPod:
         if not (files / _SETUP_SCRIPT).is_file():
             return
         done = main.run(["bash", main.absolute(_SETUP_SCRIPT)], timeout=self._pod.order["limits"]["trial_sec"])
-        if done.code:
-            output = (done.stdout + done.stderr).decode(errors="replace").strip()
-            raise TrialError("RuntimeError", f"the step's {_SETUP_SCRIPT} ended with code {done.code}: {output}")
+        if done.failed:
+            raise TrialError("RuntimeError", f"the step's {_SETUP_SCRIPT} {done.describe()}")
 
     def _act(self, step: Step, instruction: str) -> None:
         pod, timeout = self._pod, step["agent"]["timeout_sec"]
@@ -155,6 +154,7 @@ class AgentPod:
                 raise breach
         began, ended = pod.step["timings"]["agent_execution"]
         self._open_ended_sec -= ended - began
+        pod.services.refuse_port_clash()
 
     def _keep_agent_logs(self, step: Step, *, acted: bool) -> None:
         """A verifier or an artifact may want the trajectory, so it goes back into /logs/agent."""

@@ -9,11 +9,11 @@ from typing import Any
 
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import TrialError, storing
-from seatrial.protocol.plan import Artifact, Step
+from seatrial.protocol.plan import Artifact, Hook, Step
 from seatrial.runner import archive, clock
 from seatrial.runner.directory import write_whole
 from seatrial.runner.intake import Intake
-from seatrial.runner.pod import Pod
+from seatrial.runner.pod import SANDBOX_FAULTS, Pod
 from seatrial.runner.sandbox import TRANSFER_SEC, Sandbox
 
 MANIFEST = "manifest.json"
@@ -50,21 +50,23 @@ class Collection:
             self._write_manifest()
 
     def _gather_from(self, *, main: bool) -> None:
+        forgiven = () if main else SANDBOX_FAULTS
         for hook in self._step["hooks"]:
             if (hook["service"] == names.MAIN_SERVICE) == main:
-                with self._pod.forgiving(f"The collect hook in {hook['service']}", unless=main):
-                    sandbox = self._pod.services.sandboxes[hook["service"]]
-                    argv = ["bash" if main else "sh", "-c", hook["command"]]
-                    done = sandbox.run(argv, user=hook["user"] or sandbox.own_user, timeout=hook["timeout_sec"])
-                    if done.code:
-                        ending = "timed out" if done.timed_out else f"ended with code {done.code}"
-                        output = (done.stdout + done.stderr).decode(errors="replace")
-                        self._pod.note(f"A collect hook in {hook['service']} {ending}. {output}")
+                with self._pod.forgiving(f"The collect hook in {hook['service']}", forgiven):
+                    self._run_hook(hook)
         with clock.time_limit(TRANSFER_SEC, "OutputLimitExceededError", "collecting the artifacts"):
             for artifact in self._step["artifacts"]:
                 if (artifact["service"] == names.MAIN_SERVICE) == main:
-                    with self._pod.forgiving(f"Collecting {artifact['source']}", unless=main):
+                    with self._pod.forgiving(f"Collecting {artifact['source']}", forgiven):
                         self._take(artifact)
+
+    def _run_hook(self, hook: Hook) -> None:
+        sandbox = self._pod.services.sandboxes[hook["service"]]
+        argv = ["bash" if hook["service"] == names.MAIN_SERVICE else "sh", "-c", hook["command"]]
+        done = sandbox.run(argv, user=hook["user"] or sandbox.own_user, timeout=hook["timeout_sec"])
+        if done.failed:
+            self._pod.note(f"A collect hook in {hook['service']} {done.describe()}")
 
     def _take(self, artifact: Artifact) -> None:
         destination = PurePosixPath(artifact["destination"])

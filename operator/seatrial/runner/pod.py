@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from seatrial.proxy import ModelLine, ModelProxy
 
 _LONGEST_MESSAGE = 2400
-_SANDBOX_FAULTS = ("SandboxExitedError", "SandboxBrokenError")
+SANDBOX_FAULTS = ("SandboxExitedError", "SandboxBrokenError")
 
 
 class Pod:
@@ -124,12 +124,12 @@ class Pod:
             self._add_error(self._unforeseen(error))
 
     @contextmanager
-    def forgiving(self, work: str, *, unless: bool = False, also: str = "") -> Iterator[None]:
-        """For work that the trial can do without."""
+    def forgiving(self, work: str, kinds: Collection[str]) -> Iterator[None]:
+        """For work that the trial can do without: these kinds of error are only noted."""
         try:
             yield
         except TrialError as error:
-            if unless or error.kind not in (*_SANDBOX_FAULTS, also):
+            if error.kind not in kinds:
                 raise
             self.note(f"{work} failed: {error.message}")
 
@@ -191,7 +191,7 @@ class Pod:
         found = self.step["errors"] if self.record["steps"] else self.record["errors"]
         if any(each["type"] in errors.FORFEITS for each in found) and error.kind in errors.FORFEITS:
             return
-        if error.kind in _SANDBOX_FAULTS and self.is_started:
+        if error.kind in SANDBOX_FAULTS and self.is_started:
             error = self._cause_of(error)
         if error.kind in errors.FORFEITS and not self.exposed:
             error = TrialError("EnvironmentStartError", f"before any of the agent's code ran, {error.message}")

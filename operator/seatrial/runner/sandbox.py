@@ -41,6 +41,16 @@ class Completed(NamedTuple):
     timed_out: bool = False
     started: bool = True  # if not, `stderr` says why
 
+    @property
+    def failed(self) -> bool:
+        return self.timed_out or self.code != 0
+
+    def describe(self) -> str:
+        """How it ended and what it printed, to follow the command's name in a message."""
+        ending = "timed out" if self.timed_out else f"ended with code {self.code}"
+        output = (self.stdout + self.stderr).decode(errors="replace").strip()
+        return f"{ending}: {output}" if output else ending
+
 
 class Surroundings(NamedTuple):
     """What a pod's sandboxes share."""

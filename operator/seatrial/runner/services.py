@@ -1,6 +1,7 @@
 """Starts an environment's services as Compose would, and waits until they are ready."""
 
 import os
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from seatrial.protocol.plan import Environment, Healthcheck, ImageConfig, Servic
 from seatrial.protocol.startup import is_awaited, service_argv
 from seatrial.runner.accounts import NotStartedError
 from seatrial.runner.command import Command
-from seatrial.runner.sandbox import Completed, Sandbox, Surroundings
+from seatrial.runner.sandbox import Sandbox, Surroundings
 from seatrial.runner.shim import Shim
 
 # Under Docker a service has a moment before the agent starts, and tasks with no health check rely on that.
@@ -73,17 +74,24 @@ class _Member:
     def output(self) -> str:
         return (self.command.stdout + self.command.stderr).decode(errors="replace") if self.command else ""
 
+    def lost_its_port(self) -> bool:
+        if not (self.command and re.search("(?i)address (already )?in use|EADDRINUSE", self.output())):
+            return False
+        self.command.wait(0)
+        # The shim gives no code for a process that it starts again.
+        return bool(self.command.code) or not self.command.code_is_known
+
     def _probe(self, check: Healthcheck, age: float) -> bool:
         """It probes more often than Docker, so a start is quick, but gives up no sooner."""
         if age < self._next_probe:
             return False
         done = self.sandbox.run(check["command"], cwd=self._directory, timeout=check["timeout_sec"])
         self._next_probe = age + min(check["interval_sec"], 0.5)
-        self._failures += not _passed(done)
+        self._failures += done.failed
         patience = check["start_period_sec"] + check["retries"] * check["interval_sec"]
-        if not _passed(done) and age >= patience and self._failures >= check["retries"]:
-            raise self._failed("HealthcheckError", f"is unhealthy: its check {_describe(done)}")
-        return _passed(done)
+        if done.failed and age >= patience and self._failures >= check["retries"]:
+            raise self._failed("HealthcheckError", f"is unhealthy: its check {done.describe()}")
+        return not done.failed
 
     def _has_settled(self, age: float) -> bool:
         if self.service["name"] == names.MAIN_SERVICE:
@@ -132,7 +140,9 @@ class Services:
                 waits = member.service["depends_on"].items()
                 if member.started_at is None and all(self._members[name].meets(until) for name, until in waits):
                     member.start()
-            if [member.is_ready() for member in self._members.values()].count(False) == 0:
+            self.refuse_port_clash()
+            # Every service is looked at in each round, so that a failure shows at once.
+            if not [member for member in self._members.values() if not member.is_ready()]:
                 break
             time.sleep(_POLL_SEC)
         if self._environment["upload"]:
@@ -147,6 +157,17 @@ class Services:
                     )
                     raise TrialError("InvalidTaskError", message)
 
+    def refuse_port_clash(self) -> None:
+        """A clash on a port that neither service declares shows only once the loser has ended."""
+        serving = {name: member for name, member in self._members.items() if member.command}
+        for name, member in serving.items():
+            if len(serving) > 1 and name != names.MAIN_SERVICE and member.lost_its_port():
+                raise TrialError(
+                    "UnsupportedTaskError",
+                    f"docker-compose.yaml: the service {name} could not listen on its port. Services share one "
+                    f"address, so each needs a port of its own. Its output ends:\n{member.output()}",
+                )
+
     def outputs(self) -> dict[str, str]:
         """The end of what each service's own process has printed."""
         return {name: text for name, member in self._members.items() if (text := member.output())}
@@ -160,23 +181,14 @@ def await_health(sandbox: Sandbox, check: Healthcheck | None) -> None:
     while True:
         starting = time.monotonic() < free_until
         done = sandbox.run(check["command"], user=sandbox.own_user, timeout=check["timeout_sec"])
-        if _passed(done):
+        if not done.failed:
             return
         failures += not starting
         if failures >= max(check["retries"], 1):
             raise TrialError(
-                "HealthcheckError", f"the health check failed {failures} times. The last {_describe(done)}"
+                "HealthcheckError", f"the health check failed {failures} times. The last {done.describe()}"
             )
         time.sleep(check["start_interval_sec"] if starting else check["interval_sec"])
-
-
-def _passed(done: Completed) -> bool:
-    return done.code == 0 and not done.timed_out
-
-
-def _describe(done: Completed) -> str:
-    output = (done.stdout + done.stderr).decode(errors="replace").strip()
-    return ("timed out" if done.timed_out else f"ended with code {done.code}") + (f": {output}" if output else "")
 
 
 def _name_services(environment: Environment) -> None:

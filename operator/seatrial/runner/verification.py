@@ -30,7 +30,7 @@ def verify(pod: Pod, step: Step, phase: VerifierPhase, innocent: set[tuple[int, 
                 _watch_for_tampering(pod, _WATCH_SEC if left_running else 0)
             pod.step["rewards"] = _grade(pod, phase)
     finally:
-        with pod.recording(), pod.forgiving("Storing the verifier's logs", also="OutputLimitExceededError"):
+        with pod.recording(), pod.forgiving("Storing the verifier's logs", ["OutputLimitExceededError"]):
             pod.store_logs("verifier", step)
 
 
@@ -72,6 +72,7 @@ def _grade(pod: Pod, phase: VerifierPhase) -> Rewards:
     pod.exposed = True
     done = _run_tests(pod, phase)
     breach = vitals.breach()
+    pod.services.refuse_port_clash()
     if not done.started:
         raise TrialError("SandboxBrokenError", f"the tests could not start: {done.stderr.decode(errors='replace')}")
     try:

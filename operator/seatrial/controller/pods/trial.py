@@ -1,6 +1,7 @@
 """Agent and verifier pods: the runner, then one container for each of the task's services."""
 
 import json
+from typing import Any
 
 from seatrial.agents import routes
 from seatrial.controller.pods import common, containers
@@ -79,9 +80,7 @@ def reserve_pod(job: Job, name: str, environments: list[Environment], settings: 
     resources = {side: {key: f"{each:f}" for key, each in amounts.items()} for side, amounts in largest.items()}
     neediest = max(environments, key=lambda environment: environment["resources"]["gpus"], default=None)
     pod = _placed(job, name, "reserve", _RESERVE_SEC, neediest, settings)
-    idle = common.own_container(
-        settings, "", resources=resources, command=_shell(f"trap exit TERM; sleep {_RESERVE_SEC} & wait")
-    )
+    idle = _own_shell(settings, f"trap exit TERM; sleep {_RESERVE_SEC} & wait", [], resources=resources)
     pod["spec"] |= {"containers": [idle], "terminationGracePeriodSeconds": 0}
     return pod
 
@@ -150,8 +149,7 @@ def _add_task(spec: Manifest, launch: Launch, task: Containers, settings: Settin
     directories = [control["mountPath"] for control in controls]
     copies = _image_copies(launch, task)
     if copies or task.binds:
-        equip = _shell(_EQUIP, *directories)
-        first = common.own_container(settings, "", name="equip", command=equip, volumeMounts=controls)
+        first = _own_shell(settings, _EQUIP, directories, name="equip", volumeMounts=controls)
         spec["initContainers"] = [first, *_bind_copy(launch, task, settings), *copies]
     else:
         # The kubelet starts the next container only after this hook, and it costs less than an init container.
@@ -170,8 +168,7 @@ def _bind_copy(launch: Launch, task: Containers, settings: Settings) -> list[Man
     if not task.binds:
         return []
     attached = [_from_store(mounts.TASK, launch.trial.cell.task["directory"]), {"name": "binds", "mountPath": "/binds"}]
-    command = _shell(_COPY_BINDS, *task.binds)
-    return [common.own_container(settings, "", name="binds", command=command, volumeMounts=attached)]
+    return [_own_shell(settings, _COPY_BINDS, task.binds, name="binds", volumeMounts=attached)]
 
 
 def _image_copies(launch: Launch, task: Containers) -> list[Manifest]:
@@ -197,6 +194,11 @@ def _image_copies(launch: Launch, task: Containers) -> list[Manifest]:
         }
         for position, (script, image, directory, volume) in enumerate(wanted)
     ]
+
+
+def _own_shell(settings: Settings, script: str, arguments: list[str], **fields: Any) -> Manifest:
+    """A container of our image that runs a script in place of a module."""
+    return common.own_container(settings, module="", command=_shell(script, *arguments), **fields)
 
 
 def _shell(script: str, *arguments: str, busybox: str = mounts.BUSYBOX) -> list[str]:
