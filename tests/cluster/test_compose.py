@@ -230,3 +230,13 @@ urllib.request.urlopen(urllib.request.Request(server["url"], b'{"method": "tools
     )
     status = ns.by_task("mcp")["tools"]["status"]
     assert (status.get("rewards"), status.get("error")) == ({"reward": 1}, None)
+
+
+def test_two_services_on_a_port_that_neither_declares_are_an_error(ns):
+    """The first one's socket also satisfies the second one's health check."""
+    late = web(8000, command="sh -c 'sleep 1; python -m http.server 8000'", expose=[], **after(first="healthy"))
+    clash = composed("clash", {"first": web(8000, expose=[]), "second": late}, solve="sleep 8")
+    ns.run_job("clash", tasks=[clash])
+    status = ns.by_task("clash")["clash"]["status"]
+    assert (status["phase"], status.get("rewards")) == ("Errored", None)
+    assert "second" in status["error"]["message"]

@@ -7,6 +7,7 @@ import re
 
 from seatrial.protocol.plan import Build
 from seatrial.tasks.problems import invalid
+from seatrial.tasks.scan import Entry
 from seatrial.tasks.tree import TaskTree, fingerprint, refuse_lfs_pointer
 
 _GLOB_PART = re.compile(r"\*\*/?|\*|\?|\\.|\[[^\]]+\]|.", re.DOTALL)
@@ -36,15 +37,20 @@ class Builds:
         self.by_key.setdefault(key, build)
         return f"build:{key}"
 
-    def _context_fingerprint(self, context: str, dockerfile: str) -> str:
+    def visible(self, context: str, dockerfile: str) -> dict[str, Entry]:
+        """What the build can see, by its path in the task."""
         rules = self._ignore_rules(context, dockerfile)
-        start = 0 if context == "." else len(context) + 1
-        sent = {}
-        for path, entry in self._tree.under(context).items():
-            if path != context and not is_dockerignored(path[start:], rules):
-                refuse_lfs_pointer(path, entry)
-                sent[path[start:]] = entry
-        return fingerprint(sent)
+        return {
+            path: entry
+            for path, entry in self._tree.under(context).items()
+            if path != context and not is_dockerignored(path.removeprefix(f"{context}/"), rules)
+        }
+
+    def _context_fingerprint(self, context: str, dockerfile: str) -> str:
+        visible = self.visible(context, dockerfile)
+        for path, entry in visible.items():
+            refuse_lfs_pointer(path, entry)
+        return fingerprint({path.removeprefix(f"{context}/"): entry for path, entry in visible.items()})
 
     def _ignore_rules(self, context: str, dockerfile: str) -> list[tuple[re.Pattern[str], bool]]:
         for path in (f"{dockerfile}.dockerignore", posixpath.normpath(f"{context}/.dockerignore")):

@@ -12,6 +12,9 @@ INSTRUCTION = re.compile(r"(steps/[^/]+/)?instruction\.md")
 _ENTRY_SCRIPT = re.compile(
     r"(\.overlay/|steps/[^/]+/)?(tests/test\.sh|solution/solve\.sh|workdir/setup\.sh)",
 )
+_BUILD_FILE = re.compile(
+    rf"(?P<home>environment|(steps/[^/]+/)?tests)(?P<sidecar>/[^/]+)?/({DOCKERFILE}|{COMPOSE_FILE}|\.dockerignore)"
+)
 _PLACEHOLDER = re.compile(r"\{\{\s*instruction\s*\}\}")
 _BEFORE_A_COMMAND = (
     r"(?:^|[;&|(`]|\b(?:RUN|CMD|ENTRYPOINT|command:|entrypoint:|then|do|if|exec|source|(?:ba|da|z)?sh)\s)"
@@ -49,7 +52,7 @@ def cleaned_scripts(entries: dict[str, Entry]) -> dict[str, Entry]:
             raise invalid(path, "it is UTF-16, which no shell reads; save the file as UTF-8")
     if not any(entry.windows_text for entry in entries.values()):
         return {}
-    executed = {path for path, entry in entries.items() if _is_executed(path) and _is_small_file(entry)}
+    executed = {path for path, entry in entries.items() if _is_executed(path, entries) and _is_small_file(entry)}
     scripts = {path: entry for path, entry in entries.items() if _is_script(path, entry)}
     mended = {}
     for path in executed | scripts.keys():
@@ -70,12 +73,12 @@ def _is_small_file(entry: Entry) -> bool:
     return entry.kind == "file" and entry.size <= MAX_TEXT_BYTES
 
 
-def _is_executed(path: str) -> bool:
+def _is_executed(path: str, entries: dict[str, Entry]) -> bool:
     if _ENTRY_SCRIPT.fullmatch(path):
         return True
-    # Deeper down, or anywhere else, a Dockerfile is more likely what the agent is to work on.
-    inside = re.fullmatch(r"(?:environment(?:/[^/]+)?|(?:steps/[^/]+/)?tests)/([^/]+)", path)
-    return inside is not None and inside[1] in (DOCKERFILE, COMPOSE_FILE, ".dockerignore")
+    # Anywhere but where an image is built from, a Dockerfile is more likely what the agent is to work on.
+    found = _BUILD_FILE.fullmatch(path)
+    return found is not None and (not found["sidecar"] or f"{found['home']}/{COMPOSE_FILE}" in entries)
 
 
 def _family(path: str) -> str:

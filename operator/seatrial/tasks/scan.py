@@ -6,6 +6,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterable
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from seatrial.tasks.problems import invalid
@@ -25,7 +26,6 @@ COMPOSE_FILE = "docker-compose.yaml"
 _IGNORE_SCOPE = re.compile(r"(steps/[^/]+/)?(tests|solution)(/|$)")
 # Each of these reaches a container by itself, so a link out of one has to be replaced by what it leads to.
 _SHIPPED_ALONE = re.compile(r"((steps/[^/]+/)?(tests|solution)|steps/[^/]+/workdir)/")
-_PLAIN_LINK = re.compile(r"((\.\.?/)*)(?!(.*/)?\.\.(/|$)).*|(\.\./)*\.\.", re.DOTALL)
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}")
 _CHUNK = 1 << 20
 
@@ -147,6 +147,9 @@ class Scanner:
 
     def _follow(self, path: str, real: str) -> str:
         target = os.path.realpath(real)
+        # Once it meets a cycle, realpath leaves the rest of the path as it is, links and all.
+        if os.path.realpath(target) != target:
+            raise invalid(path, "this link leads through a cycle; mend or remove it")
         if target != self._root and not target.startswith(f"{self._root}/"):
             raise invalid(path, f"this link leads out of the task, to {os.readlink(real)}; put the file itself there")
         return target
@@ -181,10 +184,10 @@ class Scanner:
 
 
 def _stays_a_link(path: str, text: str) -> bool:
-    """A link that stays has `..` only at its start and keeps within its directory, so it is safe in any copy."""
+    """A link that stays has `..` only at its start, so its text alone shows that no copy of it leaves the task."""
     if "/" not in path or posixpath.basename(path) in (DOCKERFILE, COMPOSE_FILE, "test.sh", "solve.sh", "setup.sh"):
         return False
-    if text.startswith("/") or not _PLAIN_LINK.fullmatch(text):
+    if text.startswith("/") or ".." in dropwhile(lambda part: part in ("..", "."), text.split("/")):
         return False
     target = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
     if shipped := _SHIPPED_ALONE.match(path):

@@ -129,6 +129,13 @@ def test_a_file_with_no_way_out_closes_the_network(tasks, text):
     assert step["agent"]["network"] == step["verifier"]["network"] == {"mode": "no-network", "hosts": []}
 
 
+def test_a_build_context_cannot_hold_the_tests(tasks):
+    files = {COMPOSE: "services: {main: {build: {context: .., dockerfile: environment/Dockerfile}}}"}
+    assert "would let the agent's side hold tests/test.sh" in tasks.refusal(files=files)
+    [build] = tasks.plan(files=files | {".dockerignore": "tests"})["builds"].values()
+    assert build["context"] == "."
+
+
 def test_a_separate_verifier_has_its_own_compose_file(tasks):
     files = {"tests/docker-compose.yaml": "services: {main: {image: grader:1}, db: {image: db:1}}"}
     verifier = tasks.plan("[verifier.environment]", files)["steps"][0]["verifier"]

@@ -42,7 +42,7 @@ def test_data_is_never_altered_even_if_it_is_a_script(tasks):
         "tests/expected.csv": b"\xef\xbb\xbfa,b\r\n",
         "tests/fixtures/broken.sh": CRLF_SCRIPT,
         "environment/mend-me.sh": CRLF_SCRIPT,
-        "environment/app/src/Dockerfile": b"FROM x\r\n",
+        "environment/app/Dockerfile": b"FROM x\r\n",
         "environment/Dockerfile": b"FROM x\nCOPY mend-me.sh /\nRUN chmod +x /mend-me.sh\n",
         "tests/test.sh": b"cmp fixtures/broken.sh /x && /mend-me.sh\ncat <<END\na\r\nEND\n",
     }
@@ -96,6 +96,7 @@ def test_harborignore_applies_to_tests_and_solutions_only(tasks):
         ({"instruction.md": ("/etc/passwd",)}, "instruction.md: this link leads out of the task"),
         ({"solution": ("..",)}, "solution: this link leads out of the task"),
         ({"tests/.harborignore": ("/etc/passwd",)}, "this link leads out of the task"),
+        ({"tests/x": ("../loop/../out",), "loop": ("loop",), "out": ("/etc/passwd",)}, "tests/x: this link"),
         ({"tests/all": ("..",)}, "links form a cycle"),
         ({"tests/x": ("../absent",)}, "which does not exist"),
     ],

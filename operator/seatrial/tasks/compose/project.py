@@ -1,6 +1,5 @@
 """A compose file, laid over the lone `main` service of an environment."""
 
-import posixpath
 import re
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 MAX_SERVICES = 32
 _MAIN_IMAGE = "seatrial-main"
 _CONDITIONS: tuple[Condition, ...] = ("service_started", "service_healthy", "service_completed_successfully")
-_HIDDEN_FROM_AGENT = re.compile(r"\.|(tests|solution|steps)(/.*)?")
+_HIDDEN_FROM_AGENT = re.compile(r"\.|(tests|solution|steps|\.overlay)(/.*)?")
 
 
 class Project:
@@ -176,7 +175,13 @@ class Project:
                     f"${{{name}}}" if text is None else text, section.where(f"args.{name}")
                 )
         dockerfile = section.task_path("dockerfile", context, section.text("dockerfile") or DOCKERFILE)
-        return self._builds.add(posixpath.normpath(context), dockerfile, args, section.text("target") or None)
+        for path, entry in (
+            self._builds.visible(context, dockerfile).items() if self._directory == "environment" else ()
+        ):
+            if entry.kind != "directory" and _HIDDEN_FROM_AGENT.fullmatch(path):
+                mend = f"narrow the context, or list {path.partition('/')[0]} in its .dockerignore"
+                raise section.unsupported("context", f"{stated} would let the agent's side hold {path}; {mend}")
+        return self._builds.add(context, dockerfile, args, section.text("target") or None)
 
 
 def _read_dependencies(sections: dict[str, Section], services: dict[str, Service]) -> None:
