@@ -25,11 +25,3 @@ def run(*command, env=None):
     done = subprocess.run(command, env=cluster_env() | (env or {}), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
-
-
-def write_task(directory, entry):
-    """Writes an inline task of tests.support.tasks to disk."""
-    for name, text in entry["inline"]["files"].items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_text(text)
-    return directory

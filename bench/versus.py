@@ -6,9 +6,10 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from bench.timing import SEATRIAL, run, timed, write_task
+from bench.timing import SEATRIAL, run, timed
 from seatrial.local import layout
 from tests.support import harbor
+from tests.support.cli import write_task
 from tests.support.cluster import Namespace, cluster_env, operator_metrics, wait_for
 from tests.support.tasks import IMAGE, SEPARATE, task
 
@@ -56,7 +57,7 @@ def _task(root, mode):
         check="grep -q done /logs/artifacts/answer",
         files={"environment/Dockerfile": f"FROM {IMAGE}\n"},
     )
-    return write_task(root / mode, entry)
+    return write_task(root, entry)
 
 
 def _ours(ns, directory, trials):
