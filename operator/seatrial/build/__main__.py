@@ -12,7 +12,7 @@ from seatrial.build.report import encode
 from seatrial.images.configs import read_config
 from seatrial.images.credentials import Credentials
 from seatrial.images.names import NO_REGISTRY, Image, ImageError, built_image
-from seatrial.images.registry import NotFoundError, Registries, Repository
+from seatrial.images.registry import DeniedError, NotFoundError, Registries, Repository
 from seatrial.images.web import UnreachableError, patiently
 from seatrial.prepare.order import MOUNTS, SECRETS
 from seatrial.protocol import mounts
@@ -48,11 +48,21 @@ def _find_or_build(order: BuildOrder, builder: socket.socket) -> ImageConfig:
         raise TrialError("SandboxBuildFailedError", NO_REGISTRY)
     image = built_image(order["registry"], order["namespace"], order["key"])
     own = _registries(order, [order["push_secret"], *order["pull_secrets"]]).own(image)
-    try:
-        return patiently(lambda: read_config(image, [own]), _PATIENCE_SEC)
-    except NotFoundError:
-        _build(order, image, own, builder)
+    if built := patiently(lambda: already_built(image, own), _PATIENCE_SEC):
+        return built
+    _build(order, image, own, builder)
     return patiently(lambda: read_config(image, [own]), _PATIENCE_SEC)
+
+
+def already_built(image: Image, own: Repository) -> ImageConfig | None:
+    try:
+        return read_config(image, [own])
+    except NotFoundError:
+        return None
+    except DeniedError:
+        # Some registries deny reading a repository until a first push has made it. A wrong password fails here too.
+        own.require("POST", "blobs/uploads/", body=b"").close()
+        return None
 
 
 def _build(order: BuildOrder, image: Image, own: Repository, builder: socket.socket) -> None:

@@ -10,6 +10,7 @@ from seatrial.images.names import Image, ImageError
 from seatrial.images.registry import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, Repository, first_with
 from seatrial.protocol.plan import Healthcheck, ImageConfig
 
+_NESTED_INDEXES = 4
 _MACHINE = os.uname().machine
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(_MACHINE, _MACHINE)
 
@@ -41,9 +42,12 @@ def read_config(image: Image, sources: list[Repository], cache: Cache | None = N
 def _fetch(image: Image, source: Repository) -> tuple[str, ImageConfig]:
     # An index is pinned whole, so that each node takes its own platform.
     digest, manifest = _document(source, "manifests", image.version)
-    if "manifests" in manifest:
-        _, manifest = _document(source, "manifests", _own_platform(manifest["manifests"]))
-    _, whole = _document(source, "blobs", manifest["config"]["digest"])
+    for _ in range(_NESTED_INDEXES):
+        if "manifests" in manifest:
+            manifest = _document(source, "manifests", _own_platform(manifest["manifests"]))[1]
+    if manifest.get("schemaVersion") == 1:
+        raise ImageError("it has a schema 1 manifest, which current runtimes do not run: push it again")
+    whole = _document(source, "blobs", manifest["config"]["digest"])[1]
     if whole.get("os", "linux") != "linux":
         raise ImageError(f"it is an image for {whole['os']}, and only Linux images run")
     config = whole.get("config") or {}
@@ -78,7 +82,8 @@ def _healthcheck(check: dict[str, Any]) -> Healthcheck | None:
 
 def _own_platform(entries: list[dict[str, Any]]) -> str:
     offered: dict[str, str] = {}
-    for entry in entries:
+    # An entry that names no platform suits any, but comes last. Attestations are listed as unknown/unknown.
+    for entry in sorted(entries, key=lambda entry: not entry.get("platform")):
         platform = entry.get("platform") or {"os": "linux", "architecture": ARCHITECTURE}
         offered.setdefault(f"{platform['os']}/{platform['architecture']}", str(entry["digest"]))
     if (wanted := f"linux/{ARCHITECTURE}") not in offered:

@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Iterator
 from http.client import HTTPException
 from typing import IO, TypedDict
+from urllib.error import HTTPError
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from seatrial.images import web
@@ -21,6 +22,10 @@ MANIFEST_TYPES = {
 
 
 class NotFoundError(ImageError):
+    pass
+
+
+class DeniedError(ImageError):
     pass
 
 
@@ -49,7 +54,9 @@ class Repository:
         response = self._send(method, target, headers, body, self._authorization)
         if response.status != 401:
             return response
-        for authorization in self._answers(response.headers.get("WWW-Authenticate", "")):
+        # A server that the registry sent us on to may ask for a token, but gets no password for it.
+        logins = self._logins if web.same_origin(response.url, self._url("")) else []
+        for authorization in self._answers(response.headers.get("WWW-Authenticate", ""), logins):
             response.close()
             response = self._send(method, target, headers, body, authorization)
             if response.status not in (401, 403):
@@ -64,6 +71,8 @@ class Repository:
         if response.status in (200, 201, 202):
             return response
         response.close()
+        if (method, response.status) == ("HEAD", 405):
+            return self.require("GET", target, headers)
         if method not in ("GET", "HEAD"):
             raise ImageError(f"{self.name} refused a push with {response.status} {response.reason}")
         if response.status == 404:
@@ -71,8 +80,11 @@ class Repository:
             raise NotFoundError(f"{self.name}{'@' if ':' in version else ':'}{version} does not exist")
         if response.status in (401, 403):
             why = "it refused each password for it" if self._logins else "no Secret has a password for it"
-            raise ImageError(f"{self.name} does not exist or is private, and {why}")
+            raise DeniedError(f"{self.name} does not exist or is private, and {why}")
         raise ImageError(f"{self.name} answered {response.status} {response.reason}")
+
+    def _url(self, target: str) -> str:
+        return urljoin(f"{self._scheme}://{self._host}/v2/{self._path}/", target)
 
     def _send(
         self,
@@ -84,14 +96,14 @@ class Repository:
     ) -> web.Response:
         if body is not None and not isinstance(body, bytes):
             body.seek(0)
-        url = urljoin(f"{self._scheme}://{self._host}/v2/{self._path}/", target)
+        url = self._url(target)
         plain = url.startswith("http://") and self._scheme == "http" and method in ("GET", "HEAD")
         try:
             response = web.request(
                 url,
                 method,
                 headers=headers,
-                authorization=authorization,
+                authorization=authorization if web.same_origin(url, self._url("")) else None,
                 body=body,
                 verify=not self._insecure,
                 timeout=30 if body is None else 600,
@@ -101,8 +113,7 @@ class Repository:
             refused = isinstance(error.cause, ConnectionRefusedError) and urlsplit(url).port is None
             if plain and (refused or isinstance(error.cause, ConnectionResetError | HTTPException)):
                 return self._over_tls(method, target, headers, authorization)
-            _raise_if_lasting(error)
-            raise
+            raise _explained(error) from None
         if plain and response.status == 400:
             response.close()
             return self._over_tls(method, target, headers, authorization)
@@ -116,9 +127,9 @@ class Repository:
         self._scheme = "https"
         return response
 
-    def _answers(self, challenge: str) -> Iterator[str]:
+    def _answers(self, challenge: str, logins: list[str]) -> Iterator[str]:
         scheme, _, rest = challenge.partition(" ")
-        basic = [f"Basic {login}" for login in self._logins]
+        basic = [f"Basic {login}" for login in logins]
         if scheme.lower() != "bearer":
             yield from basic
             return
@@ -126,7 +137,11 @@ class Repository:
         realm = fields.get("realm", "")
         if not realm.startswith(("https://", "http://") if self._insecure else "https://"):
             raise ImageError(f"{self.name} asks for a token from an address that is not https")
-        query = urlencode({"service": fields.get("service", ""), "scope": self._scope})
+        own = f"repository:{self._path}:"
+        asked = {"service": [fields["service"]] if "service" in fields else [], "scope": [self._scope]}
+        # A registry behind a proxy may know the repository by another name.
+        asked["scope"] += [scope for scope in fields.get("scope", "").split() if not scope.startswith(own)]
+        query = urlencode(asked, doseq=True)
         for login in (*basic, None):
             url = f"{realm}{'&' if '?' in realm else '?'}{query}"
             with web.request(url, authorization=login, verify=not self._insecure) as response:
@@ -142,12 +157,17 @@ def _token(response: web.Response, repository: str) -> str:
         raise ImageError(f"the token service of {repository} gave no token") from None
 
 
-def _raise_if_lasting(error: web.UnreachableError) -> None:
+def _explained(error: web.UnreachableError) -> Exception:
+    """An ImageError if the fault will last."""
     cause = error.cause
     if isinstance(cause, socket.gaierror) and cause.errno == socket.EAI_NONAME:
-        raise ImageError(str(error))
+        return ImageError(str(error))
     if isinstance(cause, ssl.SSLCertVerificationError) or getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER":
-        raise ImageError(f"{error}. If it has no trusted certificate, list it in the chart's registries.insecure")
+        return ImageError(f"{error}. If it has no trusted certificate, list it in the chart's registries.insecure")
+    if isinstance(cause, HTTPError) and cause.code == 429:
+        mend = "A login in spec.pod.imagePullSecrets, or the chart's registries.mirrors, gets past a pull limit"
+        return web.UnreachableError(f"{error}. {mend}")
+    return error
 
 
 class Registries:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from http.client import HTTPException, HTTPResponse
 from typing import IO, Any, TypeVar
 from urllib.error import HTTPError, URLError
+from urllib.parse import urlsplit
 
 T = TypeVar("T")
 Response = HTTPResponse | HTTPError
@@ -40,7 +41,20 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
 
     def redirect_request(self, request: urllib.request.Request, *answer: Any) -> urllib.request.Request | None:
         following = super().redirect_request(request, *answer)
-        return None if following and request.type == "https" and following.type != "https" else following
+        if following is None or (request.type == "https" and following.type != "https"):
+            return None
+        authorization = request.get_header("Authorization")
+        if authorization and same_origin(request.full_url, following.full_url):
+            following.add_unredirected_header("Authorization", authorization)
+        return following
+
+
+def same_origin(first: str, second: str) -> bool:
+    def origin(url: str) -> tuple[str, str]:
+        scheme, server = urlsplit(url.lower())[:2]
+        return scheme, server.removesuffix(":443" if scheme == "https" else ":80")
+
+    return origin(first) == origin(second)
 
 
 @functools.cache
@@ -89,7 +103,7 @@ def request(
     except HTTPError as answer:
         if answer.code in (408, 429) or answer.code >= 500:
             answer.close()
-            raise UnreachableError(f"{server} answered {answer.code} {answer.reason}") from None
+            raise UnreachableError(f"{server} answered {answer.code} {answer.reason}", answer) from None
         return answer
     except (OSError, HTTPException, ValueError) as error:
         cause = error.reason if isinstance(error, URLError) else error

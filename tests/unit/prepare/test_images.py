@@ -5,10 +5,12 @@ import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seatrial.build.__main__ import already_built
 from seatrial.images import web
 from seatrial.images.configs import ARCHITECTURE
 from seatrial.images.credentials import Credentials
 from seatrial.images.names import ImageError, parse_image
+from seatrial.images.registry import Repository
 from tests.support.servers import OCI_INDEX, Registry
 from tests.support.tasks import command_agent, task
 
@@ -175,3 +177,72 @@ def test_a_build_is_found_in_its_own_namespace_only(pod, registry):
     assert pod.plan(tasks=entries)["images"][f"build:{key}"]["user"] == "app"
     pod.order["build_registry"] = ""
     assert "builds.registry" in pod.tasks(tasks=entries)["a"]["error"]["message"]
+
+
+def answering(registry, answer):
+    """`answer` goes first, and leaves a request to the registry by returning None."""
+    usual = registry.answer
+    registry.answer = lambda request: answer(request) or usual(request)
+
+
+def test_attestations_unlabelled_entries_and_nested_indexes_are_passed_through(pod, registry):
+    def index(manifests, tag=None):
+        return registry.add("app", "manifests", OCI_INDEX, json.dumps({"manifests": manifests}).encode(), tag)
+
+    def entry(user, **platform):
+        return registry.add_image("app", None, User=user) | ({"platform": platform} if platform else {})
+
+    attestation = entry("attestation", os="unknown", architecture="unknown")
+    index([index([attestation, entry("any"), entry("own", os="linux", architecture=ARCHITECTURE)])], "latest")
+    assert read(pod, f"{registry.address}/app")["user"] == "own"
+
+
+def test_a_registry_that_takes_no_head_request(pod, registry):
+    registry.add_image("app", User="app")
+    answering(registry, lambda request: request.command == "HEAD" and (405, {}, b""))
+    assert read(pod, f"{registry.address}/app")["user"] == "app"
+
+
+def test_a_pull_limit_says_how_to_get_past_it(pod, registry):
+    registry.add_image("app")
+    answering(registry, lambda request: request.command == "GET" and (429, {}, b""))
+    assert "registries.mirrors" in read(pod, f"{registry.address}/app")["message"]
+
+
+def test_a_token_covers_the_scope_that_the_registry_names(pod, registry):
+    registry.add_image("app", User="app")
+    registry.auth = "anonymous-token"
+    challenge = {"WWW-Authenticate": f'Bearer realm="{registry.url}/token",scope="repository:hub/app:pull"'}
+    answering(registry, lambda r: "/v2/" in r.path and "Authorization" not in r.headers and (401, challenge, b""))
+    assert read(pod, f"{registry.address}/app")["user"] == "app"
+    assert "GET /token?scope=repository%3Aapp%3Apull&scope=repository%3Ahub%2Fapp%3Apull" in registry.requests
+
+
+def test_a_redirect_within_the_registry_keeps_the_credential(pod, registry):
+    registry.add_image("moved", User="app")
+    registry.auth = "anonymous-token"
+    answering(registry, lambda r: "/app/" in r.path and (307, {"Location": r.path.replace("/app/", "/moved/")}, b""))
+    assert read(pod, f"{registry.address}/app")["user"] == "app"
+
+
+def test_a_server_that_the_registry_names_gets_no_credential(registry, tmp_path):
+    (tmp_path / ".dockerconfigjson").write_text(registry.pull_secret())
+    repository = Repository(registry.address, "app", Credentials([tmp_path]), insecure=True)
+    registry.auth, given = "basic", []
+    assert repository.request("POST", "blobs/uploads/", body=b"").status == 202
+    with Registry(auth="token") as other:
+        answering(other, lambda request: given.append(request.headers.get("Authorization")))
+        answering(registry, lambda _: (307, {"Location": f"{other.url}/v2/app/blobs/x"}, b""))
+        assert repository.request("GET", "blobs/x").status == 401
+        assert repository.request("PUT", f"{other.url}/v2/app/blobs/uploads/1", body=b"").status == 401
+    assert set(given) == {None}
+
+
+def test_a_repository_that_cannot_be_read_before_its_first_push_is_built_for(registry):
+    image = parse_image(f"{registry.address}/team:key")
+    own = Repository(image.host, image.path, Credentials(), insecure=True, push=True)
+    answering(registry, lambda request: request.command == "HEAD" and (401, {}, b""))
+    assert already_built(image, own) is None
+    registry.auth = "basic"
+    with pytest.raises(ImageError, match="refused a push"):
+        already_built(image, own)
