@@ -21,7 +21,7 @@ from seatrial.gateway import server
 from seatrial.gateway.grant import Grant
 from seatrial.gateway.routes import Routes
 from seatrial.protocol.errors import FORFEITS, TrialError
-from seatrial.runner import network, network_control, network_dns
+from seatrial.runner.network import PodNetwork, control, resolver
 from tests.support.cluster import wait_for
 from tests.support.site import serving
 
@@ -48,10 +48,10 @@ class World:
         for address in (ONE, TWO, INSIDE):
             self.sites[address] = stack.enter_context(serving(socket.create_server((address, self.plain))))
         stack.enter_context(serving(socket.create_server((ONE, self.secure)), certificate=certificate))
-        stack.callback(network_dns.Resolver((ONE, self.dns), NAMES.get).close)
-        resolver = dns.asyncresolver.Resolver(configure=False)
-        resolver.nameservers, resolver.port = [ONE], self.dns
-        self.gateway = server.Gateway(KEY, Routes(resolver), GATEWAY)
+        stack.callback(resolver.Resolver((ONE, self.dns), NAMES.get).close)
+        client = dns.asyncresolver.Resolver(configure=False)
+        client.nameservers, client.port = [ONE], self.dns
+        self.gateway = server.Gateway(KEY, Routes(client), GATEWAY)
         self.loop = asyncio.new_event_loop()
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
         self.run(self.gateway.start(self.control, self.canary))
@@ -78,7 +78,7 @@ class World:
             "networks": self.grant.networks,
             "grant": self.grant.sign(KEY),
         }
-        return network.PodNetwork({"network": order | changes})
+        return PodNetwork({"network": order | changes})
 
     def http(self, **options):
         return http.client.HTTPConnection(GATEWAY, self.plain, timeout=30, **options)
@@ -200,7 +200,7 @@ def test_a_client_hello_may_come_in_pieces(world, pod):
     outgoing = ssl.MemoryBIO()
     with pytest.raises(ssl.SSLWantReadError):
         ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="one.test").do_handshake()
-    with network_control.stream_socket(GATEWAY) as connection:
+    with control.stream_socket(GATEWAY) as connection:
         connection.connect((GATEWAY, world.secure))
         for byte in outgoing.read():
             connection.sendall(bytes([byte]))
@@ -260,7 +260,7 @@ def test_a_stopping_replica_waits_for_connections_in_use(world, pod):
 
 def test_a_look_up_that_an_outage_failed_makes_the_trial_an_error(world, pod, monkeypatch):
     with monkeypatch.context() as outage:
-        outage.setattr(network_control, "PATIENCE_SEC", 0)
+        outage.setattr(control, "PATIENCE_SEC", 0)
         outage.setattr(pod._control, "_port", world.blocked)
         world.run(world.gateway.drain(idle_sec=0))
         assert ask(pod, "one.test").rcode() == dns.rcode.SERVFAIL
@@ -270,7 +270,7 @@ def test_a_look_up_that_an_outage_failed_makes_the_trial_an_error(world, pod, mo
 
 
 def ask(pod, host, kind="A"):
-    return dns.message.from_wire(network_dns.answer(dns.message.make_query(host, kind).to_wire(), pod._look_up))
+    return dns.message.from_wire(resolver.answer(dns.message.make_query(host, kind).to_wire(), pod._look_up))
 
 
 def test_only_allowed_names_resolve_and_refusals_are_recorded(pod):
@@ -297,7 +297,7 @@ def test_damaged_queries_never_raise():
     for _ in range(1000):
         damaged = bytearray(whole[: generator.randrange(1, len(whole) + 10)])
         damaged[generator.randrange(len(damaged))] = generator.randrange(256)
-        reply = network_dns.answer(bytes(damaged), lambda _: ONE)
+        reply = resolver.answer(bytes(damaged), lambda _: ONE)
         assert reply is None or reply[:2] == damaged[:2]
 
 
@@ -340,8 +340,8 @@ def test_silent_connections_give_way_to_the_runner(world):
     ("port", "kind"), [("canary_port", "NetworkPolicyError"), ("control_port", "GatewayUnreachableError")]
 )
 def test_isolation_needs_one_port_blocked_and_the_other_open(world, monkeypatch, port, kind):
-    monkeypatch.setattr(network, "ENFORCEMENT_PATIENCE_SEC", 0)
-    monkeypatch.setattr(network_control, "PATIENCE_SEC", 0)
+    monkeypatch.setattr("seatrial.runner.network.pod.ENFORCEMENT_PATIENCE_SEC", 0)
+    monkeypatch.setattr(control, "PATIENCE_SEC", 0)
     with pytest.raises(TrialError) as raised:
         world.pod(**{port: world.canary if port == "canary_port" else world.blocked}).open()
     assert raised.value.kind == kind
@@ -359,7 +359,7 @@ def test_a_task_that_takes_every_port_forfeits(monkeypatch):
     def connect():
         raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
 
-    monkeypatch.setattr(network_control, "PATIENCE_SEC", 0)
+    monkeypatch.setattr(control, "PATIENCE_SEC", 0)
     with pytest.raises(TrialError) as raised:
-        network_control.persist(connect)
+        control.persist(connect)
     assert raised.value.kind in FORFEITS

@@ -9,13 +9,13 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from seatrial.protocol.errors import TrialError
-from seatrial.runner.network_control import Control, persist, stream_socket
+from seatrial.runner.network.control import Control, persist, stream_socket
 
 if TYPE_CHECKING:
     from seatrial.protocol.order import Order
     from seatrial.protocol.plan import Network
-    from seatrial.runner.network_dns import Resolver
-    from seatrial.runner.network_lease import Lease
+    from seatrial.runner.network.lease import Lease
+    from seatrial.runner.network.resolver import Resolver
 
 # Some network plug-ins start a pod first, and apply its policy a few seconds later.
 ENFORCEMENT_PATIENCE_SEC = 15.0
@@ -36,13 +36,13 @@ class PodNetwork:
         """Call this before any task code runs. The baseline holds when it returns."""
         self._confirm_isolation()
         if self._order["networks"]:
-            from seatrial.runner import network_lease
+            from seatrial.runner.network.lease import Lease
 
-            self._lease = network_lease.Lease(self._control, self._record)
+            self._lease = Lease(self._control, self._record)
         if self._order["resolver"]:
-            from seatrial.runner import network_dns
+            from seatrial.runner.network.resolver import Resolver
 
-            self._resolver = network_dns.Resolver((self._order["resolver"], 53), self._look_up)
+            self._resolver = Resolver((self._order["resolver"], 53), self._look_up)
 
     def switch(self, network: Network) -> None:
         """When this returns, `network` holds, and the connections that it does not allow have ended."""

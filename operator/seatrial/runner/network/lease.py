@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from seatrial.protocol.errors import TrialError
-from seatrial.runner.network_control import REPLY_TIMEOUT_SEC, Control, Message, persist, send
+from seatrial.runner.network.control import REPLY_TIMEOUT_SEC, Control, Message, persist, send
 
 
 class Lease:
