@@ -1,7 +1,11 @@
 """A small npm registry: it serves each NAME.tgz in a directory, described by the manifest in NAME.json beside it."""
 
+import base64
+import hashlib
+import io
 import json
 import sys
+import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -19,6 +23,7 @@ class Handler(SimpleHTTPRequestHandler):
         name, versions = unquote(self.path[1:]), {}
         for path in sorted(Path(self.directory).glob("*.json")):
             manifest = json.loads(path.read_text())
+            manifest = manifest[0] if isinstance(manifest, list) else manifest  # as npm 12 prints it
             manifest["dist"]["tarball"] = f"http://{self.headers['host']}/{path.stem}.tgz"
             if manifest["name"] == name:
                 versions[manifest["version"]] = manifest
@@ -37,6 +42,25 @@ def registry(directory, host="127.0.0.1", port=0):
     server = ThreadingHTTPServer((host, port), partial(Handler, directory=directory))
     server.requests = []
     return server
+
+
+def publish(directory, version, files, **fields):
+    manifest = {"name": "@openai/codex", "version": version, **fields}
+    with tarfile.open(path := directory / f"{version}.tgz", "w:gz") as archive:
+        for name, text in {"package.json": json.dumps(manifest), **files}.items():
+            member = tarfile.TarInfo(f"package/{name}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    digest = base64.b64encode(hashlib.sha512(path.read_bytes()).digest()).decode()
+    path.with_suffix(".json").write_text(json.dumps(manifest | {"dist": {"integrity": f"sha512-{digest}"}}))
+    return path
+
+
+def publish_codex(directory, version):
+    """Its program prints its version. The build is for either processor."""
+    builds = {f"@openai/codex-linux-{each}": f"npm:@openai/codex@{version}-linux" for each in ("x64", "arm64")}
+    publish(directory, version, {}, optionalDependencies=builds)
+    publish(directory, f"{version}-linux", {"vendor/any/bin/codex": f"#!/bin/sh\necho {version}\n"})
 
 
 if __name__ == "__main__":

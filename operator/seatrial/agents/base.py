@@ -37,7 +37,7 @@ class Agent:
     version: str | None = None
     # The file in /logs/agent that gets the program's output.
     log_name = "agent.txt"
-    # Whether it is a known client, whose requests are well formed and whose exit says if the model failed it.
+    # Whether it is a known client, whose first request is well formed.
     known_client = True
     # Whether a trajectory.json in /logs/agent is its own account of the run, to be kept if it is valid.
     writes_trajectory = True

@@ -59,10 +59,10 @@ class _Npm:
         self._options += [f"--registry={registry}"] if registry else []
 
     def manifest(self, spec: str) -> dict[str, Any]:
-        found = self._run("view", spec)
-        if not isinstance(found, dict):
-            raise _failure(spec, "name one version or tag that the registry has")
-        return found
+        match self._run("view", spec):
+            case dict(found) | [dict(found)]:  # npm 12 puts even one match in a list
+                return found
+        raise _failure(spec, "name one version or tag that the registry has")
 
     def unpack(self, spec: str, target: Path, unused: tuple[str, ...]) -> None:
         def wanted(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:

@@ -55,15 +55,15 @@ _BY_MODEL = {model: row for models, row in _TABLE.items() for model in models.sp
 
 
 def listed_prices(model: str) -> Prices | None:
-    row = _BY_MODEL.get(_undated(model))
+    row = _BY_MODEL.get(undated(model))
     return {"input": row[0], "cached": row[1], "cache_write": row[2], "output": row[3]} if row else None
 
 
 def listed_surcharge(model: str) -> Surcharge | None:
-    row = _BY_MODEL.get(_undated(model))
+    row = _BY_MODEL.get(undated(model))
     return row[4] if row else None
 
 
-def _undated(model: str) -> str:
+def undated(model: str) -> str:
     """Anthropic's snapshots cost what their alias does. OpenAI's, dated with dashes, need not."""
     return re.sub(r"-20\d{6}$", "", model)

@@ -26,6 +26,8 @@ class Failure(NamedTuple):
 
 
 _MESSAGE_CHARACTERS = 400
+_TOO_LONG = r"prompt is too long|context.(length|window|limit)|maximum (model length|number of tokens)"
+_AGAINST_POLICY = r"content.(policy|filter)|usage polic|invalid_prompt|_policy_violation|(bio|cyber)_policy"
 _OUT_OF_CREDIT = r"insufficient_quota|credit balance|usage limit|billing"
 
 # The first row whose statuses and pattern both match.
@@ -42,8 +44,8 @@ _CLASSES: list[tuple[range | tuple[int, ...], str, str, Fault]] = [
     ((404,), "model", "ModelNotFoundError", Fault.ASK),
     ((404,), "", "ApiProviderResourceNotFoundError", Fault.ASK),
     ((413,), "", "ContextWindowExceededError", Fault.AGENT),
-    ((400, 422), r"prompt is too long|context.(length|window|limit)", "ContextWindowExceededError", Fault.AGENT),
-    ((400,), r"content.(policy|filter)|usage polic|invalid_prompt", "ContentPolicyViolationError", Fault.AGENT),
+    ((400, 422), _TOO_LONG, "ContextWindowExceededError", Fault.AGENT),
+    ((400,), _AGAINST_POLICY, "ContentPolicyViolationError", Fault.AGENT),
     ((400,), r"model_not_found|(invalid|not a valid) model", "ModelNotFoundError", Fault.ASK),
     ((400,), r"api.key", "AgentAuthenticationError", Fault.ASK),
     (range(400, 500), "", "BadRequestError", Fault.ASK),
@@ -53,7 +55,11 @@ _CLASSES: list[tuple[range | tuple[int, ...], str, str, Fault]] = [
 _STREAM_STATUSES = {
     r"rate.?limit|quota|\b429\b": 429,
     r"overload|slow_down|unavailable|\b(503|529)\b": 529,
-    r"invalid|context_length|content_|badrequest|\b400\b": 400,
+    r"timeout|\b(408|502|504)\b": 504,
+    r"authentication|invalid_api_key|\b401\b": 401,
+    r"billing|\b402\b": 402,
+    r"permission|\b403\b": 403,
+    r"invalid|context_length|content_|_policy|image_|badrequest|\b400\b": 400,
 }
 
 _STOPS = {
@@ -64,6 +70,8 @@ _STOPS = {
     "length": "OutputTokenExceededError",
     "model_context_window_exceeded": "ContextWindowExceededError",
 }
+# Anthropic's, vLLM's, and vLLM's and OpenRouter's.
+_PROVIDERS_STOPS = ("server_timeout", "abort", "error")
 
 
 def of_status(status: int, body: str) -> Failure:
@@ -79,6 +87,8 @@ def of_error_event(event: Json) -> Failure:
 
 def of_stop_reason(reason: str) -> Failure | None:
     """A reply that arrived whole can still be why the agent gives up."""
+    if reason in _PROVIDERS_STOPS:
+        return Failure("ApiConnectionClosedError", f"the model's server cut its reply short: {reason}", Fault.PROVIDER)
     kind = _STOPS.get(reason)
     return Failure(kind, f"the model stopped with the reason {reason}", Fault.AGENT) if kind else None
 

@@ -13,10 +13,11 @@ from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import ModelRoute
 from seatrial.proxy import screening
 from seatrial.proxy.dialects import COUNT_TOKENS, DIALECTS
-from seatrial.proxy.dialects.base import parse_object, string
+from seatrial.proxy.dialects.base import Said, parse_object, string
 from seatrial.proxy.failures import Failure, Fault
-from seatrial.proxy.ledger import Ledger, Tokens, cost_of
+from seatrial.proxy.ledger import Ledger
 from seatrial.proxy.phase import Call, Phase
+from seatrial.proxy.pricing import Bill, Charge, Tokens, bill
 from seatrial.proxy.upstream import Client, Upstream
 
 # Further calls wait their turn. This bounds the runner's memory, and how far a budget can be overshot.
@@ -63,8 +64,9 @@ class ModelLine:
         self._loop = asyncio.get_running_loop()
         self._turns = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
         self._phase: Phase | None = None
+        self._unused = True
         if self._prices[self.model] is None:
-            ledger.lose_cost()
+            ledger.add(Bill(cost=None))
 
     @property
     def env(self) -> dict[str, str]:
@@ -79,7 +81,8 @@ class ModelLine:
 
     @contextlib.contextmanager
     def phase(self, public: bool) -> Iterator[Phase]:
-        self._phase = phase = Phase(public)
+        self._phase = phase = Phase(public, first=self._unused)
+        self._unused = False
         try:
             yield phase
         finally:
@@ -161,23 +164,24 @@ class ModelLine:
             self._account(call, None)
 
     def _account(self, call: Call, phase: Phase | None) -> None:
-        dialect, prices = call.dialect, self._prices[call.model]
-        said = dialect.said()
-        tokens = dialect.tokens() if dialect.usage else None
-        cost = cost_of(tokens, call.model, prices) if tokens else None
-        if tokens:
-            self._ledger.add(tokens, cost)
-        elif dialect.complete and any(said):
-            sent, got = len(json.dumps(dialect.request)), len(str(said))
-            estimate = Tokens(input=sent // _BYTES_PER_TOKEN, output=got // _BYTES_PER_TOKEN)
-            self._ledger.add_estimate(estimate, cost_of(estimate, call.model, prices))
-            self._ledger.lose_cost()
-        elif not any(said):
+        dialect, said = call.dialect, call.dialect.said()
+        if not dialect.usage and not any(said):
             return
+        counted = dialect.charges() if dialect.usage else []
+        # A stream's final counts come last, so one that was cut short has few or none.
+        estimated = [] if counted and dialect.complete else [_estimate(call, said, prompt_counted=bool(counted))]
+        spent = bill(counted, estimated, self._prices)
+        self._ledger.add(spent._replace(cost=None) if dialect.complete and not counted else spent)
         if phase:
-            phase.transcript.say(said, call.model, tokens, cost, cut_short=not dialect.complete)
+            tokens = spent.tokens if counted else None
+            phase.transcript.say(said, call.model, tokens, spent.cost, cut_short=not dialect.complete)
         if self._on_usage:
             self._loop.run_in_executor(None, self._on_usage)
+
+
+def _estimate(call: Call, said: Said, prompt_counted: bool) -> Charge:
+    sent = 0 if prompt_counted else len(json.dumps(call.dialect.request))
+    return Charge(call.model, Tokens(input=sent // _BYTES_PER_TOKEN, output=len(str(said)) // _BYTES_PER_TOKEN))
 
 
 def _closed() -> web.Response:

@@ -33,8 +33,9 @@ class Call:
 
 
 class Phase:
-    def __init__(self, public: bool) -> None:
+    def __init__(self, public: bool, first: bool) -> None:
         self.public = public
+        self._first = first
         self.transcript = Transcript()
         self.over_budget: TrialError | None = None
         self.in_flight: set[asyncio.Task[object]] = set()
@@ -80,29 +81,32 @@ class Phase:
             return own
         if self.over_budget:
             return self.over_budget
-        if known_client and self._answered_in and own is None:
-            return None
         timed_out = own is not None and own.kind == "AgentTimeoutError"
+        # Until a model has answered, nothing has told a known client what to do, so it has provoked nothing.
+        unprompted = known_client and self._first and not self._answered_in
         if self._last:
             call, failure = self._last
-            if await self._is_the_providers(call, failure, known_client, send):
+            if unprompted and failure.kind == "ContextWindowExceededError":
+                return TrialError("BadRequestError", f"the agent's first request is too long: {failure.message}")
+            if await self._is_the_providers(call, failure, unprompted, send):
                 return TrialError(failure.kind, failure.message)
             if own and not timed_out and failure.fault is Fault.AGENT:
                 return TrialError(failure.kind, failure.message)
         if timed_out and self._outage and self._outage_seconds > OUTAGE_SHARE * (self._ended - self._began):
             lost = f"the agent timed out after losing {self._outage_seconds:.0f} seconds to failed calls"
             return TrialError(self._outage.kind, f"{lost}; {self._outage.message}")
-        if known_client and self._refusal and not self._answered_in:
+        if unprompted and self._refusal:
             return TrialError("BadRequestError", f"the agent's requests were refused: {self._refusal}")
+        if unprompted and own and own.kind == "NonZeroAgentExitCodeError":
+            return TrialError("AgentSetupError", f"before any answer from its model, {own.message}")
         return own
 
     async def _is_the_providers(
-        self, call: Call, failure: Failure, known_client: bool, send: Callable[[Call], Awaitable[Failure | None]]
+        self, call: Call, failure: Failure, unprompted: bool, send: Callable[[Call], Awaitable[Failure | None]]
     ) -> bool:
         if failure.fault in (Fault.PROVIDER, Fault.AGENT):
             return failure.fault is Fault.PROVIDER
-        # Until a model has answered, nothing has told a known client what to do, so it has provoked nothing.
-        if known_client and not self._answered_in:
+        if unprompted:
             return True
         dialect = self._answered_in or type(call.dialect)
         control = await send(Call(dialect.path, dialect(dialect.greeting(call.model)), {}))

@@ -8,7 +8,7 @@ from seatrial.proxy.dialects.base import Json, mapping, mappings, string
 
 # Tools that the client runs itself. Any other kind runs at the provider, which has a network.
 _CLIENT_TOOL = re.compile(
-    r"custom|function|namespace|local_shell|apply_patch|computer\w*|tool_search\w*|(bash|text_editor|memory)_\d+"
+    r"custom|function|namespace|local_shell|apply_patch|computer\w*|tool_search\w*|(bash|text_editor|memory|wait)_\d+"
 )
 _REACHING_FIELDS = {
     "mcp_servers",
@@ -49,11 +49,35 @@ def _models_named(request: Json) -> Iterator[Any]:
         others = request.get(field) or []
         for other in others if isinstance(others, list) else [others]:
             yield other.get("model") if isinstance(other, dict) else other
-    yield from (tool["model"] for tool in mappings(request.get("tools")) if "model" in tool)
+    yield from (tool["model"] for tool in _tools(request) if "model" in tool)
 
 
 def _reaches(request: Json) -> Iterator[str]:
     yield from (f"the field {key}" for key in _REACHING_FIELDS if request.get(key) not in (None, False, []))
+    yield from (f"the provider's tool {kind}" for tool in _tools(request) for kind in _hosted_kinds(tool))
+    for field, value in _fields(request):
+        if field in _ADDRESS_FIELDS and _ADDRESS.match(string(value)):
+            yield "content given by URL"
+
+
+def _tools(request: Json) -> Iterator[Json]:
+    """Both protocols also let a tool be defined in the middle of the conversation."""
+    for field, value in _fields(request):
+        if field in ("tools", "definition"):
+            yield from mappings(value if isinstance(value, list) else [value])
+
+
+def _hosted_kinds(tool: Json) -> Iterator[str]:
+    kinds = [str(value) for key, value in tool.items() if key.casefold() == "type" and value is not None]
+    if kinds == ["shell"] and mapping(tool.get("environment")).get("type", "local") == "local":
+        return
+    yield from (kind for kind in kinds if not _CLIENT_TOOL.fullmatch(kind))
+    if not kinds and "name" not in tool and "function" not in tool:
+        yield ", ".join(tool)
+
+
+def _fields(request: Json) -> Iterator[tuple[str, Any]]:
+    """Each field that a server may act on, at any depth."""
     pending: list[Any] = [request]
     while pending:
         node = pending.pop()
@@ -63,19 +87,6 @@ def _reaches(request: Json) -> Iterator[str]:
             field = key.casefold()
             if field in _OPAQUE_FIELDS | _HISTORY_FIELDS or (field == "input" and node.get("type") == "tool_use"):
                 continue
-            if field == "tools":
-                yield from (f"the provider's tool {kind}" for kind in _hosted_tools(value))
-            if field in _ADDRESS_FIELDS and _ADDRESS.match(string(value)):
-                yield "content given by URL"
+            yield field, value
             if isinstance(value, dict | list):
                 pending.append(value)
-
-
-def _hosted_tools(tools: Any) -> Iterator[str]:
-    for tool in mappings(tools):
-        kinds = [str(value) for key, value in tool.items() if key.casefold() == "type" and value is not None]
-        if kinds == ["shell"] and mapping(tool.get("environment")).get("type", "local") == "local":
-            continue
-        yield from (kind for kind in kinds if not _CLIENT_TOOL.fullmatch(kind))
-        if not kinds and "name" not in tool and "function" not in tool:
-            yield ", ".join(tool)

@@ -11,7 +11,7 @@ from typing import Any
 
 from seatrial.agents import trajectory
 from seatrial.proxy.dialects.base import Heard, Json, Said, ToolCall, parse_object
-from seatrial.proxy.ledger import Tokens
+from seatrial.proxy.pricing import Tokens
 
 MAX_CHARACTERS = 32 << 20
 # What an entry costs to hold, whatever its text.

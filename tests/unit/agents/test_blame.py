@@ -35,8 +35,9 @@ def test_the_providers_failures_are_never_the_agents(bench, path, fault, kind):
 
 
 @pytest.mark.parametrize("own", [None, TIMED_OUT])
-def test_a_script_that_swallows_a_rate_limit_is_not_scored(bench, own):
-    assert blamed(bench(), ["Hello", "FAULT: 429"], own) == "ApiRateLimitError"
+@pytest.mark.parametrize("known_client", [False, True])
+def test_an_agent_that_swallows_a_rate_limit_is_not_scored(bench, own, known_client):
+    assert blamed(bench(), ["Hello", "FAULT: 429"], own, known_client) == "ApiRateLimitError"
 
 
 def test_a_broken_stream_looks_broken_to_the_client(bench):
@@ -62,6 +63,19 @@ def test_an_agent_cannot_provoke_an_error(bench, fault, earlier, known_client):
 
 def test_a_known_client_that_the_server_never_accepts_is_an_error(bench):
     assert blamed(bench(), ["FAULT: 400"], known_client=True) == "BadRequestError"
+
+
+def test_a_known_client_that_fails_before_any_answer_is_not_scored(bench):
+    assert blamed(bench(), [], known_client=True) == "AgentSetupError"
+    assert blamed(bench(), ["FAULT: long"], known_client=True) == "BadRequestError"
+    assert blamed(bench(), [], known_client=False) == EXITED.kind
+
+
+@pytest.mark.parametrize("prompts", [[], ["FAULT: 400"]])
+def test_an_agent_cannot_earn_an_error_by_spoiling_its_next_step(bench, prompts):
+    made = bench()
+    assert blamed(made, ["Hello"], None, known_client=True) is None
+    assert blamed(made, prompts, known_client=True) == EXITED.kind
 
 
 def test_a_prompt_that_is_too_long_is_the_agents_failure(bench):
@@ -109,6 +123,7 @@ def test_a_timeout_in_the_middle_of_a_call(bench, monkeypatch, earlier, kind):
         (400, {"message": "Your credit balance is too low"}, "ApiUsageLimitError"),
         (400, {"code": "context_length_exceeded"}, "ContextWindowExceededError"),
         (400, {"message": "This model's maximum context length is 4096 tokens"}, "ContextWindowExceededError"),
+        (400, {"message": "Prompt length of 9 is longer than the maximum model length"}, "ContextWindowExceededError"),
         (400, {"message": "API key not valid"}, "AgentAuthenticationError"),
         (403, {}, "PermissionDeniedError"),
         (404, {"message": "Not Found"}, "ApiProviderResourceNotFoundError"),
@@ -117,3 +132,24 @@ def test_a_timeout_in_the_middle_of_a_call(bench, monkeypatch, earlier, kind):
 )
 def test_answers_are_classed(status, error, kind):
     assert failures.of_status(status, json.dumps({"error": error})).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ({"type": "timeout_error"}, "ApiConnectionError"),
+        ({"type": "billing_error"}, "ApiUsageLimitError"),
+        ({"type": "authentication_error"}, "AgentAuthenticationError"),
+        ({"code": "server_error"}, "ApiInternalServerError"),
+        ({"code": "bio_policy"}, "ContentPolicyViolationError"),
+        ({"code": "misalignment_policy_violation"}, "ContentPolicyViolationError"),
+        ({"code": "image_too_large"}, "BadRequestError"),
+    ],
+)
+def test_errors_inside_a_stream_are_classed(error, kind):
+    assert failures.of_error_event({"error": error}).kind == kind
+
+
+@pytest.mark.parametrize("reason", ["server_timeout", "abort", "error"])
+def test_a_reply_that_the_server_gave_up_on_is_its_fault(reason):
+    assert failures.of_stop_reason(reason).fault is failures.Fault.PROVIDER

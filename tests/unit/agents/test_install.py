@@ -1,33 +1,16 @@
 """With the real npm, against small made-up packages."""
 
-import base64
-import hashlib
-import io
-import json
-import tarfile
 import threading
 
 import pytest
 
-from seatrial.agents.install import install_agent
+from seatrial.agents.install import _Npm, install_agent
 from seatrial.agents.packaged import processor
 from seatrial.api.agents import Agent
 from seatrial.protocol.errors import TrialError
-from tests.support.model_registry import registry
+from tests.support.model_registry import publish, registry
 
 LINUX = f"linux-{processor()}"
-
-
-def publish(directory, version, files, **fields):
-    manifest = {"name": "@openai/codex", "version": version, **fields}
-    with tarfile.open(path := directory / f"{version}.tgz", "w:gz") as archive:
-        for name, text in {"package.json": json.dumps(manifest), **files}.items():
-            member = tarfile.TarInfo(f"package/{name}")
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    digest = base64.b64encode(hashlib.sha512(path.read_bytes()).digest()).decode()
-    path.with_suffix(".json").write_text(json.dumps(manifest | {"dist": {"integrity": f"sha512-{digest}"}}))
-    return path
 
 
 @pytest.fixture
@@ -70,3 +53,19 @@ def test_a_download_that_differs_from_its_digest_is_refused(served, tmp_path):
 def test_a_version_that_cannot_be_had_is_named(served, tmp_path, version, cause):
     with pytest.raises(TrialError, match=cause):
         install(served, tmp_path / "store", version)
+
+
+def test_with_no_registry_named_npm_uses_its_own(served, tmp_path, monkeypatch):
+    for name in ("npm_config_registry", "NPM_CONFIG_REGISTRY"):
+        monkeypatch.setenv(name, served.url)
+    assert install_agent(Agent(name="codex", model="m"), tmp_path / "store")["version"] == "1.2.3"
+
+
+def test_npm_12s_list_of_one_match_is_read(served, tmp_path, monkeypatch):
+    def listing(*arguments, **options):
+        found = run(*arguments, **options)
+        return found if isinstance(found, list) else [found]
+
+    run = _Npm._run
+    monkeypatch.setattr(_Npm, "_run", listing)
+    assert install(served, tmp_path / "store")["version"] == "1.2.3"

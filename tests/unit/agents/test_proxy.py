@@ -1,8 +1,8 @@
 import json
 import ssl
-import subprocess
 
 import pytest
+import trustme
 
 from seatrial.protocol.errors import TrialError
 from seatrial.proxy.upstream import api_root
@@ -78,6 +78,18 @@ def user(*parts):
     return {"history": [{"role": "user", "content": list(parts)}]}
 
 
+def added_tool(**definition):
+    return user({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": definition}})
+
+
+def test_a_tool_added_in_the_conversation_is_screened_like_any_other(bench):
+    made = bench()
+    with made.line.phase(public=True):
+        assert made.ask(**added_tool(type="advisor_20260301", name="advisor", model="big"))[0] == 403
+    with made.line.phase(public=False):
+        assert made.ask(**added_tool(name="own", input_schema={"type": "object"}))[0] == 200
+
+
 @pytest.mark.parametrize(
     ("path", "fields"),
     [
@@ -85,6 +97,7 @@ def user(*parts):
         ("messages", {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}),
         ("messages", {"mcp_servers": [{"type": "url", "url": "https://a.test", "name": "a"}]}),
         ("messages", user({"type": "document", "source": {"type": "url", "url": "https://a.test/x"}})),
+        ("messages", added_tool(type="web_fetch_20260318", name="web_fetch")),
         ("chat/completions", {"web_search_options": {}}),
         ("chat/completions", user({"type": "image_url", "image_url": {"url": " HTTP://a.test/x"}})),
         ("responses", {"tools": [{"type": "web_search"}]}),
@@ -147,6 +160,13 @@ def test_a_budget_stops_further_calls(bench, limits):
     assert made.line.blame(phase, None, known_client=False).kind == "BudgetExceededError"
 
 
+@pytest.mark.parametrize("path", ["messages", "chat/completions"])
+def test_a_stream_that_was_cut_short_still_meets_the_budget(bench, path):
+    made = bench(path, limits={"budget_tokens": 1002})
+    with made.line.phase(public=True):
+        assert [made.ask("FAULT: broken\n" + "x" * 4000, stream=True)[0] for _ in range(2)] == [200, 402]
+
+
 def test_earlier_pods_and_the_jobs_budget_count(bench):
     spent = {"input_tokens": 900, "cached_tokens": 0, "output_tokens": 100, "cost_usd": 1.0}
     made, stopped = bench(limits={"budget_tokens": 1000}, spent=spent), bench()
@@ -173,13 +193,10 @@ def test_a_server_that_gives_no_counts_has_no_cost_but_still_meets_the_budget(be
 @pytest.mark.parametrize(
     ("name", "trusted", "status"), [("models.test", True, 200), ("models.test", False, 502), ("other.test", True, 502)]
 )
-def test_the_key_goes_only_to_a_server_with_the_right_certificate(bench, tmp_path, name, trusted, status):
-    certificate, key = tmp_path / "certificate", tmp_path / "key"
-    request = f"req -x509 -newkey ed25519 -nodes -subj /CN={name} -addext subjectAltName=DNS:{name}".split()
-    subprocess.run(["openssl", *request, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    bundle = {"ca_bundle": certificate.read_text()} if trusted else {}
+def test_the_key_goes_only_to_a_server_with_the_right_certificate(bench, name, trusted, status):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(name).configure_cert(tls)
+    bundle = {"ca_bundle": authority.cert_pem.bytes().decode()} if trusted else {}
     made = bench(tls=tls, base_url="https://models.test:8000", **bundle)
     with made.line.phase(public=True):
         assert made.ask()[0] == status

@@ -4,11 +4,10 @@ import sys
 import pytest
 
 from seatrial.agents import routes
-from seatrial.agents.prices import listed_prices
 from seatrial.api.agents import ModelAccess
 from seatrial.api.evaljob import Budget
 from seatrial.protocol.errors import TrialError
-from seatrial.proxy.ledger import Tokens, cost_of
+from seatrial.proxy.pricing import Charge, Tokens, bill
 
 KEY = {"variable": "KEY"}
 DOLLARS = Budget.model_validate({"job": {"usd": 5}})
@@ -62,9 +61,9 @@ def test_a_budget_in_dollars_needs_a_price():
 
 def test_listed_prices_cover_long_prompts_and_the_hour_long_cache():
     long, cached = Tokens(input=300_000, output=1000), Tokens(input=1000, written=1000, written_for_an_hour=400)
-    assert cost_of(long, "gpt-5.4", listed_prices("gpt-5.4")) == pytest.approx(0.3 * 5 + 0.001 * 22.5)
+    assert bill([Charge("gpt-5.4", long)], [], {}).cost == pytest.approx(0.3 * 5 + 0.001 * 22.5)
     sonnet = "claude-sonnet-4-6"
-    assert cost_of(cached, sonnet, listed_prices(sonnet)) == pytest.approx((600 * 3.75 + 400 * 6) / 1e6)
+    assert bill([Charge(sonnet, cached)], [], {}).cost == pytest.approx((600 * 3.75 + 400 * 6) / 1e6)
 
 
 def test_an_unknown_agent_gets_the_nearest_name():

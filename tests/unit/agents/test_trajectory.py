@@ -7,6 +7,7 @@ from seatrial.agents import atif, trajectory
 from seatrial.proxy import screening, transcript
 from seatrial.proxy.dialects import DIALECTS
 from seatrial.proxy.dialects.base import Heard
+from seatrial.proxy.pricing import bill
 from seatrial.proxy.transcript import Transcript
 from tests.support.models import atif_faults
 
@@ -101,11 +102,11 @@ _OBJECTS = _objects(st.recursive(_LEAVES, lambda inner: st.lists(inner, max_size
 def test_calls_of_any_shape_give_a_valid_trajectory(request, events):
     record = Transcript()
     screening.refusal(request | {"model": "m"}, ["m"], public=False)
-    for dialect in [kind(request) for by_path in DIALECTS.values() for kind in by_path.values()]:
+    for dialect in [kind(request | {"model": "m"}) for by_path in DIALECTS.values() for kind in by_path.values()]:
         record.hear(dialect.heard())
         for event in events:
             dialect.take_event(event)
         dialect.take_whole(request)
-        record.say(dialect.said(), "m", dialect.tokens(), None, cut_short=False)
+        record.say(dialect.said(), "m", bill(dialect.charges(), [], {}).tokens, None, cut_short=False)
     steps = [{"step_id": number, **step} for number, step in enumerate(record.steps, 1)]
     assert atif.is_valid(json.dumps({"agent": AGENT, "steps": steps}).encode())

@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 UNJUDGED = 0.6
+MISCONFIGURED = (401, 403, 404)
 MAX_PROJECT_CHARACTERS = 200_000
 GENERATED = {"target", "logs", "dbt_packages"}
 ORDERS = (
@@ -47,6 +48,8 @@ def judge():
         try:
             verdict = ask()
         except (OSError, http.client.HTTPException) as error:
+            if getattr(error, "code", None) in MISCONFIGURED:
+                sys.exit(f"The judge's key or model is wrong ({error}), so there is no reward.")
             problem = error
             continue
         print(verdict, file=sys.stderr)

@@ -4,9 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
-from seatrial.proxy.ledger import Tokens
+from seatrial.proxy.pricing import Charge, Tokens
 
 Json = dict[str, Any]
+
+# The most that any listed model costs in OpenAI's other service tiers, as a multiple of its standard price.
+_TIER_CEILINGS = {"flex": 1, "priority": 2.5, "ultrafast": 6}
 
 
 class Heard(NamedTuple):
@@ -39,6 +42,7 @@ class Dialect:
         self.complete = False
         self.error: Json | None = None
         self.stop_reason = ""
+        self.service_tier = ""
         self.usage: Json = {}
 
     @staticmethod
@@ -62,17 +66,23 @@ class Dialect:
     def said(self) -> Said:
         raise NotImplementedError
 
-    def tokens(self) -> Tokens:
+    def charges(self) -> list[Charge]:
+        """What the server counted. Ask only if it gave any `usage`."""
         raise NotImplementedError
 
-    def _openai_tokens(self, read: str, wrote: str) -> Tokens:
-        details = mapping(self.usage.get(f"{read}_details"))
-        return Tokens(
-            input=count(self.usage.get(read)),
+    def _openai_charges(self, read: str, wrote: str) -> list[Charge]:
+        details, prompt = mapping(self.usage.get(f"{read}_details")), count(self.usage.get(read))
+        tokens = Tokens(
+            input=prompt,
             cached=count(details.get("cached_tokens")),
             written=count(details.get("cache_write_tokens")),
-            output=count(self.usage.get(wrote)),
+            # Some compatible servers count reasoning only in the total.
+            output=max(count(self.usage.get(wrote)), count(self.usage.get("total_tokens")) - prompt),
         )
+        kept_long = count(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"))
+        standard = self.service_tier in ("", "auto", "default") and not kept_long
+        factor = 1 if standard else _TIER_CEILINGS.get(self.service_tier, _TIER_CEILINGS["priority"])
+        return [Charge(self.request["model"], tokens, factor, factor_is_a_guess=not standard)]
 
 
 def parse_object(text: str | bytes) -> Json | None:

@@ -16,7 +16,7 @@ from seatrial.proxy.dialects.base import (
     string,
     text_of,
 )
-from seatrial.proxy.ledger import Tokens
+from seatrial.proxy.pricing import Charge
 
 
 class ChatCompletions(Dialect):
@@ -58,6 +58,7 @@ class ChatCompletions(Dialect):
 
     def _take(self, reply: Json, field: str) -> None:
         self.usage = mapping(reply.get("usage")) or self.usage
+        self.service_tier = string(reply.get("service_tier")) or self.service_tier
         for choice in mappings(reply.get("choices")):
             if count(choice.get("index")) > 0:
                 continue
@@ -76,5 +77,5 @@ class ChatCompletions(Dialect):
             calls.append(ToolCall(string(pieces[0].get("id")), string(functions[0].get("name")), arguments))
         return Said("".join(self._text), "".join(self._reasoning), calls)
 
-    def tokens(self) -> Tokens:
-        return self._openai_tokens("prompt_tokens", "completion_tokens")
+    def charges(self) -> list[Charge]:
+        return self._openai_charges("prompt_tokens", "completion_tokens")

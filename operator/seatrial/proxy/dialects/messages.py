@@ -17,7 +17,10 @@ from seatrial.proxy.dialects.base import (
     text_of,
     texts,
 )
-from seatrial.proxy.ledger import Tokens
+from seatrial.proxy.pricing import Charge, Tokens
+
+_FAST_FACTOR = 2
+_US_ONLY_FACTOR = 1.1
 
 
 class Messages(Dialect):
@@ -78,14 +81,24 @@ class Messages(Dialect):
                 calls.append(ToolCall(string(block.get("id")), string(block.get("name")), arguments))
         return Said("\n".join(words["text"]), "\n".join(words["thinking"]), calls)
 
-    def tokens(self) -> Tokens:
-        cached = count(self.usage.get("cache_read_input_tokens"))
-        written = count(self.usage.get("cache_creation_input_tokens"))
-        for_an_hour = count(mapping(self.usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-        return Tokens(
-            input=count(self.usage.get("input_tokens")) + cached + written,
-            cached=cached,
-            written=written,
-            written_for_an_hour=min(written, for_an_hour),
-            output=count(self.usage.get("output_tokens")),
-        )
+    def charges(self) -> list[Charge]:
+        """The top-level counts leave out compaction, and turns that another model took. `iterations` has them all."""
+        speed = _FAST_FACTOR if self.usage.get("speed") == "fast" else 1
+        place = _US_ONLY_FACTOR if self.usage.get("inference_geo") == "us" else 1
+        return [
+            Charge(string(usage.get("model")) or self.request["model"], _tokens(usage), speed * place)
+            for usage in mappings(self.usage.get("iterations")) or [self.usage]
+        ]
+
+
+def _tokens(usage: Json) -> Tokens:
+    cached = count(usage.get("cache_read_input_tokens"))
+    written = count(usage.get("cache_creation_input_tokens"))
+    for_an_hour = count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    return Tokens(
+        input=count(usage.get("input_tokens")) + cached + written,
+        cached=cached,
+        written=written,
+        written_for_an_hour=min(written, for_an_hour),
+        output=count(usage.get("output_tokens")),
+    )

@@ -14,7 +14,7 @@ from seatrial.proxy.dialects.base import (
     string,
     text_of,
 )
-from seatrial.proxy.ledger import Tokens
+from seatrial.proxy.pricing import Charge
 
 
 class Responses(Dialect):
@@ -51,6 +51,7 @@ class Responses(Dialect):
     def take_whole(self, reply: Json) -> None:
         self._items = mappings(reply.get("output")) or self._items
         self.usage = mapping(reply.get("usage"))
+        self.service_tier = string(reply.get("service_tier"))
         self.stop_reason = string(mapping(reply.get("incomplete_details")).get("reason"))
         if reply.get("error") or reply.get("status") == "failed":
             self.error = {"error": reply.get("error")}
@@ -69,5 +70,5 @@ class Responses(Dialect):
                 calls.append(ToolCall(call_id, string(item.get("name")) or kind, arguments))
         return Said("\n".join(text), "\n".join(reasoning), calls)
 
-    def tokens(self) -> Tokens:
-        return self._openai_tokens("input_tokens", "output_tokens")
+    def charges(self) -> list[Charge]:
+        return self._openai_charges("input_tokens", "output_tokens")
