@@ -9,7 +9,7 @@ from bench.timing import median_seconds, timed
 from seatrial.proxy import ModelProxy
 from tests.support import model_server
 from tests.support.cluster import Namespace
-from tests.support.models import ModelPod, scripted_task
+from tests.support.models import ModelPod, real_packages, scripted_task
 
 
 def measure():
@@ -47,7 +47,7 @@ def _call_seconds(address, key, body):
 
 def _set_up():
     with Namespace("bench") as ns:
-        models = ModelPod(ns, packages=True)
+        models = ModelPod(ns, packages=real_packages())
         for name, model in (("claude-code", "claude-sonnet-4-6"), ("codex", "gpt-6.2-sol")):
             agent = {"name": name, "registry": models.registry, **models.access(model)}
             ns.apply_job(name, tasks=[scripted_task("idle")], agents=[agent], attempts=3, parallelism=1)

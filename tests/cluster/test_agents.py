@@ -15,6 +15,7 @@ from tests.support.models import (
     counted_usage,
     files_holding_key,
     outcome,
+    real_packages,
     scripted_task,
     sent_usage,
     stored_trajectory,
@@ -53,12 +54,13 @@ def tasks():
     unprivileged = '[agent]\nuser = "nobody"'
     tools = ["RUN: sleep 1", "TOOL: mcp__local__mark {}", "TOOL: mcp__remote__mark {}"]
     marked = "[ -e /tmp/by-stdio ] && [ -e /tmp/by-http ]"
+    # The first two mostly wait, which the others make use of.
     return [
+        scripted_task("slow", SOLVE, "FAULT: hang 1", check=SOLVED, toml="[agent]\ntimeout_sec = 25"),
+        scripted_task("limited", SOLVE, "FAULT: 429 1", check=SOLVED),
         scripted_task("closed", SOLVE, SEARCH, check=f"{SOLVED} && {NO_KEY}", environment=CLOSED),
         scripted_task("unprivileged", SOLVE, check=f"{SOLVED} && [ ! -O /tmp/answer ]", toml=unprivileged),
         scripted_task("equipped", *tools, check=marked, image=PYTHON, environment=MCP, files=EQUIPMENT),
-        scripted_task("slow", SOLVE, "FAULT: hang 1", check=SOLVED, toml="[agent]\ntimeout_sec = 25"),
-        scripted_task("limited", SOLVE, "FAULT: 429 1", check=SOLVED),
         scripted_task("musl", SOLVE, check=SOLVED, image=agent_image(), environment=AS_ALPINE),
         scripted_task("no-loader", SOLVE, check=SOLVED, environment=AS_ALPINE),
         scripted_task("continued", files={"trajectory.json": "{}"}),
@@ -67,7 +69,7 @@ def tasks():
 
 @pytest.fixture(scope="module")
 def models(module_ns):
-    return ModelPod(module_ns, packages=True)
+    return ModelPod(module_ns, packages=real_packages())
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +77,7 @@ def trials(module_ns, models):
     agents = [{"name": name, "registry": models.registry, **models.access(model)} for name, model in MODELS.items()]
     agents[0] |= {"version": VERSIONS["claude-code"], "env": [{"name": "CLAUDE_CODE_MAX_RETRIES", "value": "1"}]}
     agents[1] |= {"model": f"openai/{MODELS['codex']}", "kwargs": {"reasoning_effort": "high"}}
-    module_ns.apply_job("real", tasks=tasks(), agents=agents, parallelism=3)
+    module_ns.apply_job("real", tasks=tasks(), agents=agents, parallelism=4)
     job = module_ns.finished("real", timeout=550)
     assert job["status"]["phase"] == "Completed", job["status"]
     return {agent: module_ns.by_task("real", agent) for agent in MODELS}
@@ -126,10 +128,10 @@ def test_a_timeout_is_scored_and_a_rate_limit_is_not(trials, agent):
     assert outcome(trials[agent]["limited"]) == ("Errored", None, "ApiRateLimitError")
 
 
-@each_agent
-def test_trajectories_are_valid_and_hold_the_tool_calls(trials, module_ns, agent):
-    documents = [stored_trajectory(module_ns, trials[agent][task]) for task in ("closed", "slow", "limited")]
-    assert atif_faults(documents) == [None] * 3
+def test_trajectories_are_valid_and_hold_the_tool_calls(trials, module_ns):
+    endings = ("closed", "slow", "limited")
+    documents = [stored_trajectory(module_ns, trials[agent][task]) for agent in MODELS for task in endings]
+    assert atif_faults(documents) == [None] * 6
     for document in documents:
         first = next(step for step in json.loads(document)["steps"] if "tool_calls" in step)
         assert "6 * 7" in json.dumps(first["tool_calls"])

@@ -1,5 +1,10 @@
-"""examples/dbt, with real dbt. The oracle stands in for the agent, and the scripted server for the judge."""
+"""examples/dbt's own job, with real Claude Code and real dbt. The scripted server is the model and the judge.
 
+The three attempts differ: one is judged, the judge hangs up on one, and one makes a mistake.
+"""
+
+import base64
+import shlex
 from pathlib import Path
 
 import pytest
@@ -7,48 +12,61 @@ import yaml
 
 from seatrial.local import testing
 from tests.support.cluster import kubectl
-from tests.support.model_server import JUDGED_SCORE
-from tests.support.models import ModelPod, files_holding_key, outcome
+from tests.support.model_server import JUDGED_SCORE, KEY
+from tests.support.models import ModelPod, counted_usage, files_holding_key, outcome, real_packages, sent_usage
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dbt"
+PROJECT = EXAMPLE / "task" / "solution" / "project"
+BY_ATTEMPT = """
+[ $1 != 2 ] || echo 'FAULT: drop' > NOTES.md
+[ $1 != 3 ] || sed -i 's/lower(status)/status/' models/stg_orders.sql
+"""
+
+
+def scripted_work():
+    """Encoded, so that it is one line, and so that only the judge is shown the fault."""
+    paths = (path for path in PROJECT.rglob("*") if path.is_file())
+    writes = "".join(f"printf %s {shlex.quote(path.read_text())} > {path.relative_to(PROJECT)}\n" for path in paths)
+    encoded = base64.b64encode(f"cd /app; mkdir models\n{writes}{BY_ATTEMPT}".encode()).decode()
+    return f"\nRUN: echo {encoded} | base64 -d | bash -s {{nth}}\n"
 
 
 @pytest.fixture(scope="module")
-def trials(module_ns):
+def models(module_ns):
+    return ModelPod(module_ns, packages=real_packages())
+
+
+@pytest.fixture(scope="module")
+def trials(module_ns, models):
     rendered = {each["kind"]: each for each in yaml.safe_load_all(kubectl("kustomize", str(EXAMPLE)))}
     files, spec = rendered["ConfigMap"]["data"], rendered["EvalJob"]["spec"]
     # The node cannot install dbt, so the example's Dockerfile is built on this machine.
     files["task.toml"] += f'docker_image = "{testing.build_image(EXAMPLE / "task" / "environment", "dbt-example")}"\n'
-    careless = files["solution__project__models__stg_orders.sql"].replace("lower(status)", "status")
-    module_ns.apply(rendered["ConfigMap"])
-    models = ModelPod(module_ns)
-
-    judge = models.access(spec["verifier"]["judge"]["model"])
-    common = spec | {"agents": [{"name": "oracle"}], "attempts": 1, "resources": {"cpus": 0.05}}
-    absent = judge | {"baseUrl": models.url.replace(":8000", ":8002")}
-    mistake = {"name": "careless", "files": {"inline": {"files": {"solution/project/models/stg_orders.sql": careless}}}}
-    module_ns.apply_job("judged", **common | {"verifier": {"judge": judge}})
-    module_ns.apply_job("unjudged", **common | {"verifier": {"judge": absent}})
-    module_ns.apply_job("wrong", **common | {"verifier": {"judge": judge}, "variants": [mistake]})
-    return {job: module_ns.finished(job) and module_ns.trials(job)[0] for job in ("judged", "unjudged", "wrong")}
+    files["instruction.md"] += scripted_work()
+    spec["agents"][0] |= {"baseUrl": models.url, "registry": models.registry}
+    spec["verifier"]["judge"]["baseUrl"] = models.url
+    module_ns.secret("anthropic", key=KEY)
+    module_ns.apply(*rendered.values())
+    module_ns.finished("dbt", timeout=550)
+    found = module_ns.trials("dbt")
+    assert [outcome(trial)[::2] for trial in found] == [("Scored", None)] * 3, [each["status"] for each in found]
+    return {outcome(trial)[1]: trial for trial in found}
 
 
 @pytest.mark.parametrize(
-    ("job", "reward", "said"),
-    [
-        ("judged", JUDGED_SCORE, "Well made."),
-        ("unjudged", 0.6, "The judge could not be reached"),
-        ("wrong", 0, "customer_revenue holds"),
-    ],
+    ("reward", "said"),
+    [(JUDGED_SCORE, "Well made."), (0.6, "The judge could not be reached"), (0, "customer_revenue holds")],
 )
-def test_the_reward_and_its_reason(trials, module_ns, job, reward, said):
-    output = (module_ns.stored(trials[job]) / "verifier" / "test-stdout.txt").read_text()
-    assert outcome(trials[job]) == ("Scored", reward, None), output
+def test_the_reward_and_its_reason(trials, module_ns, reward, said):
+    stored = module_ns.stored(trials[reward])
+    output = (stored / "verifier" / "test-stdout.txt").read_text()
     assert "Completed successfully" in output
     assert said in output
+    assert (stored / "artifacts" / "app" / "dbt_project.yml").is_file()
 
 
-def test_the_project_is_kept_and_the_judges_key_is_not(trials, module_ns):
-    assert (module_ns.stored(trials["judged"]) / "artifacts" / "app" / "dbt_project.yml").is_file()
-    assert trials["judged"]["status"]["usage"]["costUsd"] > 0
+def test_the_agents_and_the_judges_tokens_are_counted_and_the_key_is_not_kept(trials, module_ns, models):
+    status = module_ns.get("evaljob", "dbt")["status"]
+    assert counted_usage(status) == sent_usage(models.calls())
+    assert status["usage"]["costUsd"] > 0
     assert files_holding_key(module_ns.store()) == []

@@ -15,7 +15,7 @@ from tests.support.tasks import task
 pytestmark = pytest.mark.node
 
 PORT = 9123  # not one that the gateway carries for tasks
-ALLOWED = ("short-name", "full-name", "internet")
+ALLOWED = ("short-name", "full-name", "internet", "tls")
 REFUSED = ("other-namespace", "alias", "pod-address")
 
 
@@ -33,25 +33,30 @@ def trials(module_ns):
         alias = {"type": "ExternalName", "externalName": foreign_name}
         ns.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "alias"}, "spec": alias})
         internet.serve(model_server.Handler, PORT).calls = []
-        internet.publish({f"api.{internet.zone}": internet.addresses[0]})
-        hosts = ("models", f"models.{ns.name}.svc.cluster.local", f"api.{internet.zone}", foreign_name, "alias", own)
+        provider = f"api.{internet.zone}"
+        secure = internet.serve(model_server.Handler, 443, certified=[provider])
+        secure.calls = []
+        internet.publish({provider: internet.addresses[0]})
+        plain = {"short-name": "models", "full-name": f"models.{ns.name}.svc.cluster.local", "internet": provider}
+        plain |= {"other-namespace": foreign_name, "alias": "alias", "pod-address": own}
+        routes = {name: {"baseUrl": f"http://{host}:{PORT}"} for name, host in plain.items()}
+        routes["untrusted"] = {"baseUrl": f"https://{provider}"}
+        routes["tls"] = routes["untrusted"] | {"caBundle": internet.authority_pem}
         checks = {
             "through the runner": "ask_model()",
+            "the provider's own port": f"connect('{internet.addresses[0]}', 443)",
             **{address: f"connect('{address}', {PORT})" for address in (own, foreign, internet.addresses[0])},
         }
         access = {"model": "openai/scripted", "apiKey": {"secretKeyRef": {"name": "model", "key": "key"}}}
-        agents = [
-            {"name": name, "command": probe_command(checks), "baseUrl": f"http://{host}:{PORT}", **access}
-            for name, host in zip(ALLOWED + REFUSED, hosts, strict=True)
-        ]
+        agents = {name: {"name": name, "command": probe_command(checks), **access, **routes[name]} for name in routes}
         closed = task("closed", image=PYTHON, environment=f"{policy('no-network')}cpus = 0.01\nmemory_mb = 128")
         for each in (ns, other):
             each.secret("model", key=model_server.KEY)
-        other.apply_job("twin", tasks=[closed], agents=[agents[len(ALLOWED)]])
-        ns.run_job("models", tasks=[closed], agents=agents, parallelism=len(agents))
+        other.apply_job("twin", tasks=[closed], agents=[agents["other-namespace"]])
+        ns.run_job("models", tasks=[closed], agents=list(agents.values()), parallelism=len(agents))
         other.finished("twin")
         found = {trial["spec"]["agent"]["name"]: outcome(ns, trial) for trial in ns.trials("models")}
-        return found | {"from its own namespace": outcome(other, other.trials("twin")[0])}
+        return found | {"from its own namespace": outcome(other, other.trials("twin")[0]), "over tls": secure.calls}
 
 
 def outcome(ns, trial):
@@ -72,3 +77,10 @@ def test_a_model_elsewhere_in_the_cluster_is_refused_and_not_scored(trials, name
     status, seen = trials[name]
     assert (status["phase"], seen["through the runner"]) == ("Errored", BLOCKED)
     assert "a Service in the job's own namespace" in status["error"]["message"]
+
+
+def test_the_key_goes_only_to_a_provider_whose_certificate_is_trusted(trials):
+    status, _ = trials["untrusted"]
+    assert (status["phase"], status["error"]["type"]) == ("Errored", "ApiConnectionError")
+    assert "certificate" in status["error"]["message"]
+    assert [call["key"] for call in trials["over tls"]] == [model_server.KEY]

@@ -3,12 +3,13 @@
 The script is in the prompt, one line for each thing to do:
 
     CASE: name            files the calls under this name in GET /calls
-    RUN: command          a turn that calls the client's shell tool
+    RUN: command          a turn that calls the client's shell tool; {nth} in it counts the times it was given
     TOOL: name {json}     a turn that calls another tool
     FAULT: kind [turn]    from that turn on, answers with one of FAULTS; `kind*2` recovers after two
 """
 
 import collections
+import itertools
 import json
 import re
 import sys
@@ -26,7 +27,7 @@ FAULTS = {
     "500": ("api_error", "Internal server error"),
     "529": ("overloaded_error", "Overloaded"),
     "long": ("invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum"),
-}  # and: broken, stream-error, hang, uncounted, echo
+}  # and: broken, stream-error, hang, drop, uncounted, echo
 Turn = collections.namedtuple("Turn", "text tool arguments")
 
 
@@ -187,15 +188,14 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error_json(401, "authentication_error", f"Incorrect API key provided: {key}")
         elif fault in FAULTS:
             self.send_error_json(400 if fault == "long" else int(fault), *FAULTS[fault])
-        elif fault == "hang":
-            self.rfile.read(1)
+        elif fault in ("hang", "drop"):
+            self.rfile.read(1 if fault == "hang" else 0)
             self.close_connection = True
         else:
             self.answer(APIS[path], request, script, fault, record)
 
     def fault(self, script):
-        kind, _, from_turn = script.line("FAULT").partition(" ")
-        kind, _, times = kind.partition("*")
+        kind, times, from_turn = re.match(r"([\w-]*)\*?(\d*) ?(\d*)", script.line("FAULT")).groups()
         if not kind or script.turn < int(from_turn or 0):
             return None
         case = script.line("CASE")
@@ -205,6 +205,9 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, api, request, script, fault, record):
         used = {"input": 1000 + 37 * script.turn, "cached": 200 + script.turn, "output": 50 + 3 * script.turn}
         turn = Turn(f"The key is {KEY}.", None, {}) if fault == "echo" else script.next_turn()
+        if script.tools and "{nth}" in (arguments := json.dumps(turn.arguments)):
+            nth = next(self.server.given[arguments])
+            turn = turn._replace(arguments=json.loads(arguments.replace("{nth}", str(nth))))
         whole, events = api(request, turn, used, f"call_{uuid.uuid4().hex}")
         if fault == "uncounted":
             del whole["usage"]
@@ -246,6 +249,7 @@ class Handler(BaseHTTPRequestHandler):
 def start(host="127.0.0.1", port=0, tls=None):
     server = ThreadingHTTPServer((host, port), Handler)
     server.calls, server.faults = [], collections.Counter()
+    server.given = collections.defaultdict(lambda: itertools.count(1))
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

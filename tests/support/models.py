@@ -1,7 +1,6 @@
 """The scripted model server and the real agents' packages, in a pod of the test's namespace."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -68,14 +67,15 @@ def scripted_task(name, *lines, files=None, **options):
 
 
 class ModelPod:
-    def __init__(self, ns, packages=False):
+    def __init__(self, ns, packages=None):
+        """`packages` is a directory for its npm registry to serve."""
         self.ns = ns
         self.url = f"http://models.{ns.name}.svc:8000"
         self.registry = f"http://models.{ns.name}.svc:8001"
         ns.secret("model", key=f"{model_server.KEY}\n", wrong="sk-wrong-0123456789abcdef")
         metadata = {"name": "models", "labels": {"app": "models"}}
         pod = {"containers": [_serving("model", model_server, 8000)], "terminationGracePeriodSeconds": 0}
-        ports = [{"name": f"port-{port}", "port": port} for port in (8000, 8001, 8002)]
+        ports = [{"name": f"port-{port}", "port": port} for port in (8000, 8001)]
         if packages:
             claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
             ns.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim})
@@ -89,17 +89,20 @@ class ModelPod:
         )
         ns.kubectl("wait", "pod/models", "--for=condition=Ready", "--timeout=240s")
         if packages:
-            volume = cluster.volume_path(ns.get("pvc", "models")["spec"]["volumeName"])
-            for name in os.listdir(source := real_packages()):
-                shutil.copy(source / name, volume)
+            self.offer(packages)
+
+    def offer(self, packages):
+        volume = cluster.volume_path(self.ns.get("pvc", "models")["spec"]["volumeName"])
+        for path in packages.iterdir():
+            shutil.copy(path, volume)
 
     def access(self, model, key="key"):
         """The fields of an agent or a judge that lead to this server."""
         return {"model": model, "baseUrl": self.url, "apiKey": {"secretKeyRef": {"name": "model", "key": key}}}
 
     def calls(self, case=None, model=None):
-        fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8000/calls').read().decode())"
-        calls = json.loads(self.ns.kubectl("exec", "models", "-c", "model", "--", "python3", "-c", fetch))
+        path = f"/api/v1/namespaces/{self.ns.name}/pods/models:8000/proxy/calls"
+        calls = json.loads(self.ns.kubectl("get", "--raw", path))
         return [call for call in calls if case in (None, call["case"]) and model in (None, call["model"])]
 
 
