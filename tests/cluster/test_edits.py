@@ -100,3 +100,12 @@ def test_retention_expires_trials_and_files_and_the_job_does_not_run_again(ns, r
     assert (after["status"]["results"], referee.runs["t"]) == (before["status"]["results"], 1)
     assert condition(after, "Stalled")["reason"] == "GateFailed"
     ns.wait_no_pods("suite")
+
+
+def test_errors_can_be_retried_after_their_trials_have_expired(ns, referee):
+    silent = task("errored", solve=referee.count("errored"), files={"tests/test.sh": script("true")})
+    ns.run_job("suite", tasks=[silent, task("scored", solve=referee.count("scored"))], retention={"trialsSeconds": 0})
+    ns.wait_job("suite", lambda job: job["status"]["expired"], "to expire")
+    ns.edit_job("suite", retryErrored="1")
+    assert ns.finished("suite")["status"]["progress"] == "2/2"
+    assert referee.runs == {"errored": 2, "scored": 1}

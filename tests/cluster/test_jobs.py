@@ -114,6 +114,7 @@ def test_metrics_count_requests_and_name_the_leader(job):
         ({"tasks": [{"git": {"url": "https://example.com/a", "ref": "-x"}}]}, "must not start with '-'"),
         ({"tasks": [{"git": {"url": "https://me:secret@example.com/a"}}]}, "secretRef"),
         ({"tasks": [{"volume": {"claimName": "c", "path": "a/../.."}}]}, "must not contain '..'"),
+        ({"gate": {"baseline": {"job": "bad"}}}, "its own baseline"),
         ({"attempts": 0}, "greater than or equal to 1"),
         ({"paralelism": 2}, "paralelism"),
         ({"agents": [{"name": "nop"}, {"name": "nop"}]}, "same name and model"),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.cluster import Namespace, condition, kubectl, wait_for
-from tests.support.tasks import SEPARATE, stepped_task, task
+from tests.support.tasks import IMAGE, SEPARATE, stepped_task, task
 
 pytestmark = pytest.mark.node
 
@@ -183,3 +183,47 @@ def test_jobs_and_namespaces_can_be_deleted_in_any_phase(referee):
                 ns.wait_nothing_left()
         kubectl("delete", "namespace", ns.name, "--timeout=180s")
     assert referee.runs == {"agent": 2, "verifier": 2}
+
+
+@pytest.fixture
+def small_store(ns):
+    """A store of 4 MiB: the memory-backed volume of an idle pod. Gives a function that runs a command in it."""
+    idle = {
+        "name": "c",
+        "image": IMAGE,
+        "command": ["sleep", "inf"],
+        "volumeMounts": [{"name": "v", "mountPath": "/v"}],
+    }
+    volumes = [{"name": "v", "emptyDir": {"medium": "Memory", "sizeLimit": "4Mi"}}]
+    spec = {"containers": [idle], "volumes": volumes, "terminationGracePeriodSeconds": 0}
+    ns.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "disk"}, "spec": spec})
+    ns.kubectl("wait", "pod/disk", "--for=condition=Ready", "--timeout=120s")
+    path = f"/var/lib/kubelet/pods/{ns.get('pod', 'disk')['metadata']['uid']}/volumes/kubernetes.io~empty-dir/v"
+    size, shared = {"storage": "4Mi"}, {"accessModes": ["ReadWriteMany"], "storageClassName": ns.name}
+    volume = shared | {"capacity": size, "hostPath": {"path": path}}
+    claim = shared | {"resources": {"requests": size}}
+    ns.apply(
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name}, "spec": volume},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "seatrial-store"}, "spec": claim},
+    )
+    yield lambda command: ns.kubectl("exec", "disk", "--", "sh", "-c", command)
+    kubectl("delete", "pv", ns.name, "--wait=false")
+
+
+def test_a_full_store_gives_an_error_and_no_half_written_result(ns, referee, small_store):
+    solve = f"{referee.count('agent')}; head -c 16M /dev/urandom > /logs/artifacts/large"
+    job = ns.run_job("full", tasks=[task("t", solve=solve, toml=SEPARATE)])
+    status = ns.by_task("full")["t"]["status"]
+    assert (status["phase"], status["error"]["type"], referee.runs["agent"]) == ("Errored", "StoreError", 1)
+    assert job["status"]["store"]["placement"] == "AnyNode"
+    stored = small_store("cat /v/jobs/*/*/result.json 2>/dev/null || echo null")
+    assert (json.loads(stored) or {}).get("verifier_result") is None
+    ns.wait_no_pods("full")
+
+
+def test_a_refused_plan_shows_its_cause(ns):
+    quota(ns, configmaps="1")
+    ns.apply_job("refused", tasks=[task("t")])
+    ns.wait_job("refused", lambda job: "exceeded quota" in job["status"]["message"], "to say why")
+    ns.kubectl("delete", "resourcequota", "tight")
+    assert ns.finished("refused")["status"]["trials"]["scored"] == 1

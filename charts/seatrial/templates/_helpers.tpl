@@ -38,7 +38,7 @@ capabilities: {drop: [ALL]}
 - {apiGroups: [seatrial.dev], resources: [trials], verbs: [get, list, create, delete, deletecollection]}
 - {apiGroups: [seatrial.dev], resources: [evaljobs/status, trials/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
-- {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create]}
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}

@@ -35,7 +35,12 @@ def definitions() -> dict[str, str]:
     root = job["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     root["properties"]["status"]["default"] = {"observedGeneration": -1, "phase": "Pending"}
     root["x-kubernetes-validations"] = [
-        {"rule": "self.metadata.name.size() <= 63", "message": "the name labels pods, so it has 63 characters at most"}
+        {"rule": "self.metadata.name.size() <= 63", "message": "the name labels pods, so it has 63 characters at most"},
+        {
+            "rule": "!has(self.spec.gate) || !has(self.spec.gate.baseline) "
+            "|| self.spec.gate.baseline.job != self.metadata.name",
+            "message": "a job cannot be its own baseline",
+        },
     ]
     trial = _definition(
         "Trial",

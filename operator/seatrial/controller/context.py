@@ -1,6 +1,7 @@
 """What every reconcile works with, and how changes in the cluster reach the work queue."""
 
-import itertools
+import heapq
+import time
 from collections.abc import Iterator
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import Pod, read_pod, widened
 from seatrial.controller.pods.common import Manifest
 from seatrial.controller.settings import Settings
-from seatrial.controller.state import JobState, NamespaceState, TrialState
+from seatrial.controller.state import BUILD_POD_PREFIX, BUILT_IMAGE_PREFIX, JobState, NamespaceState, TrialState
 from seatrial.controller.work_queue import WorkQueue
 from seatrial.protocol import names
 
@@ -29,8 +30,11 @@ class Context:
         self.queue = WorkQueue()
         self.namespaces: dict[str, NamespaceState] = {}
         self.running: set[JobState] = set()
+        # Jobs that were under way when we started, and whose Trials we have yet to read.
+        self.unread: set[JobState] = set()
         # Trial pods, by the UID of their Trial. All other pods are in their namespace's state.
         self.trial_pods: dict[str, dict[str, Pod]] = {}
+        self._pods_by_uid: dict[str, Pod] = {}
         self.pod_feed = Feed(PODS, OURS, self._pod_changed, self._pod_deleted)
         self.policy_feed = Feed(POLICIES, "", self._policy_changed, self._policy_deleted)
         self.feeds = [
@@ -74,6 +78,8 @@ class Context:
             job = namespace.jobs[name] = JobState(
                 lane=f"{namespace.name}/{name}", namespace=namespace, name=name, uid=metadata["uid"], status=status
             )
+            if status.trials.running:
+                self.unread.add(job)
         if job.generation != metadata["generation"]:
             _take_spec(job, body)
             self.queue.add(job, first=True)
@@ -89,12 +95,15 @@ class Context:
         job.deleted, job.run = True, None
         del job.namespace.jobs[job.name]
         self.running.discard(job)
+        self.unread.discard(job)
         for pod in list(self.trial_pods_in(job.namespace.name)):
             if pod.job == job.name and pod.gone:
                 self.drop_pod(pod)
         self.queue.add(job.namespace)
-        for other in self.running:
-            self.queue.add(other, first=True)
+        # One may get its slots, and one may wait for it as a baseline.
+        others = self.running if self.settings.max_running_trials else set()
+        for other in others | {each for each in job.namespace.jobs.values() if each.spec and each.spec.gate}:
+            self.queue.add_after(other, 0.2)
 
     def _pod_changed(self, body: Manifest) -> None:
         pod = read_pod(body)
@@ -104,7 +113,7 @@ class Context:
         if known and known.uid == pod.uid:
             pod.deleting, pod.breach = pod.deleting or known.deleting, known.breach
         if pod != known:
-            pods[pod.name] = pod
+            pods[pod.name] = self._pods_by_uid[pod.uid] = pod
             self._wake_for(pod)
 
     def _pod_deleted(self, body: Manifest) -> None:
@@ -112,43 +121,40 @@ class Context:
         namespace = self.namespace(metadata["namespace"])
         if "spec" in body:
             self._pod_changed(body)
-            owner = next((each["uid"] for each in metadata.get("ownerReferences", [])), "")
-            candidates = [*self.trial_pods.get(owner, {}).values(), *namespace.pods.values()]
-        else:
-            candidates = [*self.trial_pods_in(namespace.name), *namespace.pods.values()]
-        pod = next((each for each in candidates if each.uid == metadata["uid"]), None)
-        if pod is None:
-            return
+        pod = self._pods_by_uid.pop(metadata["uid"])
         # A trial still has to read how its pod ended, and drops it after that.
         pod.gone = True
         if not pod.trial:
-            del namespace.pods[pod.name]
+            if namespace.pods.get(pod.name) is pod:
+                del namespace.pods[pod.name]
         elif self.trial_of(pod) is None:
             self.drop_pod(pod)
         self._wake_for(pod)
-        self._offer_room(namespace)
+        self.offer_room(namespace)
 
     def _wake_for(self, pod: Pod) -> None:
         namespace = self.namespace(pod.namespace)
         job = namespace.jobs.get(pod.job)
         if trial := self.trial_of(pod):
             self.queue.add(trial)
-        elif pod.role == "build" or (pod.gone and not pod.trial):
-            for each in namespace.jobs.values():
-                if each.run or each is job:
-                    self.queue.add(each, first=True)
         elif job and not pod.trial:
             self.queue.add(job, first=True)
+        if pod.role == "build":
+            image = BUILT_IMAGE_PREFIX + pod.name.removeprefix(BUILD_POD_PREFIX)
+            for each in namespace.jobs.values():
+                if each.run and each.run.experiment and image in each.run.experiment.builds:
+                    self.queue.add(each, first=True)
         if job is None or job.run is None:
-            self.queue.add(namespace)
+            self.queue.add_after(namespace, 0 if pod.role == "store" else 0.5)
+        elif pod.overdue_at:
+            self.queue.add_after(namespace, pod.overdue_at - time.time())
 
-    def _offer_room(self, namespace: NamespaceState) -> None:
+    def offer_room(self, namespace: NamespaceState) -> None:
         """A quota sends no word when it has room again. Verifiers go first, as they hold up an agent pod."""
         for job in self.running:
             if job.namespace is namespace and job.run and job.run.blocked:
                 refused = (trial for trial in job.run.blocked if trial.status.reason == "QuotaExceeded")
-                verifiers_first = sorted(refused, key=lambda trial: trial.status.verifier_step is None)
-                for trial in itertools.islice(verifiers_first, 2):
+                for trial in heapq.nsmallest(2, refused, key=lambda trial: trial.status.verifier_step is None):
                     trial.not_before = 0
                     self.queue.add_after(trial, 0.1)
 
@@ -166,12 +172,15 @@ class Context:
         policy = namespace.policies.get(metadata["name"])
         if policy and policy["metadata"]["uid"] == metadata["uid"]:
             del namespace.policies[metadata["name"]]
-            network = policy["spec"].get("podSelector", {}).get("matchLabels", {}).get(names.NETWORK_LABEL)
-            error = Error(type="NetworkPolicyError", message=f"The NetworkPolicy {metadata['name']} was deleted.")
-            for pod in self.trial_pods_in(namespace.name):
-                if is_ours(policy) and pod.labels.get(names.NETWORK_LABEL) == network:
-                    self._note_breach(pod, error)
+            self.void_unguarded_pods(namespace)
         self.queue.add(namespace)
+
+    def void_unguarded_pods(self, namespace: NamespaceState) -> None:
+        selectors = (policy["spec"].get("podSelector", {}) for policy in namespace.policies.values() if is_ours(policy))
+        guarded = {selector.get("matchLabels", {}).get(names.NETWORK_LABEL) for selector in selectors}
+        for pod in self.trial_pods_in(namespace.name):
+            if pod.labels.get(names.NETWORK_LABEL) not in guarded:
+                self._note_breach(pod, Error(type="NetworkPolicyError", message="The pod's NetworkPolicy was deleted."))
 
     def _note_breach(self, pod: Pod, error: Error) -> None:
         if not pod.ended:

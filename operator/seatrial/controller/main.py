@@ -75,6 +75,8 @@ async def _lead(context: Context, lease: Lease, ready: asyncio.Event, stop: asyn
         for feed in context.feeds:
             for namespace in watched or [""]:
                 await feed.load(context.api, namespace)
+        for each in context.namespaces.values():
+            context.void_unguarded_pods(each)
         ready.set()
         background = [
             watches.resync_forever(context.api, context.feeds, watched),

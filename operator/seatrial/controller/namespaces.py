@@ -1,5 +1,7 @@
 """What the jobs of one namespace share: the store, and the network policies that their pods start under."""
 
+import time
+
 from seatrial.controller.cluster.api import CLAIMS, CONFIGMAPS, PODS, POLICIES, ApiError
 from seatrial.controller.context import Context, is_ours
 from seatrial.controller.pod_state import Pod, Waiting, refusal
@@ -10,6 +12,7 @@ from seatrial.protocol import names
 
 
 async def reconcile(context: Context, namespace: NamespaceState) -> None:
+    await _remove_overdue_pods(context, namespace)
     await _serve_store(context, namespace)
     for pod in list(context.trial_pods_in(namespace.name)):
         job = namespace.jobs.get(pod.job)
@@ -60,7 +63,7 @@ async def create_pod(context: Context, manifest: Manifest, policies: list[Manife
             await _require_policy(context, namespace, policy)
         created = await context.api.ensure(PODS, manifest)
     except ApiError as error:
-        if error.status == 403:
+        if error.status in (403, 500):  # a 500 is an admission webhook that does not answer
             raise Blocked(refusal(error.message)) from error
         if error.status in (400, 422):
             raise Blocked(Waiting("PodInvalid", error.message)) from error
@@ -78,6 +81,16 @@ async def delete_pod(context: Context, pod: Pod, *, at_once: bool = False) -> No
         options = {"gracePeriodSeconds": 0} if at_once else {}
         await context.api.delete(PODS, pod.namespace, pod.name, pod.uid, **options)
         pod.deleting = True
+
+
+async def _remove_overdue_pods(context: Context, namespace: NamespaceState) -> None:
+    """A lost node never confirms a deletion, and its pods would keep their names and hold the store to it."""
+    for pod in [*namespace.pods.values(), *context.trial_pods_in(namespace.name)]:
+        if pod.overdue_at and not pod.gone:
+            if (left := pod.overdue_at - time.time()) > 0:
+                context.queue.add_after(namespace, left)
+            else:
+                await context.api.delete(PODS, pod.namespace, pod.name, pod.uid, gracePeriodSeconds=0)
 
 
 async def _serve_store(context: Context, namespace: NamespaceState) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from seatrial.api.trial import Error
+from seatrial.controller import clock
 from seatrial.controller.pods.common import Manifest
 from seatrial.protocol import mounts, names
 
@@ -13,6 +14,8 @@ _OWN_DISK_LIMIT = re.compile(r"exceeds the total limit|exceeded its local epheme
 _ORDINARY_WAITS = {"ContainerCreating", "PodInitializing"}
 _HOPELESS_WAITS = {"InvalidImageName", "ErrImageNeverPull"}
 _FAILED_STARTS = {"StartError", "ContainerCannotRun"}
+_STOPPED_BY_SIGNAL = {137, 143}
+_OVERDUE_SEC = 60
 NO_ROOM = frozenset({"QuotaExceeded", "Unschedulable", "Queued"})
 
 
@@ -37,6 +40,7 @@ class Pod:
     succeeded: bool = False
     deleting: bool = False
     gone: bool = False
+    overdue_at: float | None = None  # when a pod that is being deleted should long have gone
     waiting: Waiting | None = None
     fault: Error | None = None  # what it means if no last report comes
     last_words: str = ""  # our container's termination message
@@ -67,6 +71,7 @@ def read_pod(body: Manifest) -> Pod:
         ended=ours is not None or status.get("phase") in ("Succeeded", "Failed"),
         succeeded=ours is not None and ours["exitCode"] == 0,
         deleting=deleting,
+        overdue_at=clock.seconds(metadata["deletionTimestamp"]) + _OVERDUE_SEC if deleting else None,
         waiting=_waiting(states, conditions),
         fault=_fault(status, states, conditions, deleting),
         last_words=(ours or {}).get("message", ""),
@@ -125,6 +130,11 @@ def _fault(
     if unstartable := _unstartable(states):
         return unstartable
     ours = states.get(names.RUNNER_CONTAINER, {}).get("terminated")
+    if ours and ours["exitCode"] in _STOPPED_BY_SIGNAL and ours.get("reason") != "OOMKilled":
+        # The kubelet says why it stopped a pod only once the last container has ended.
+        unexplained = status.get("phase") != "Failed" and not any("waiting" in state for state in states.values())
+        if unexplained:
+            return None
     if ours and not reason:
         words = f": {ours['message'][-1000:]}" if ours.get("message") else "."
         cause = f"Our container ended ({ours.get('reason')}, status {ours['exitCode']}) with no report{words}"

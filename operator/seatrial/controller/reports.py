@@ -64,8 +64,10 @@ async def _from_runner(context: Context, request: web.Request, pod: Pod) -> web.
     reply: TrialReply = {}
     if pod.task_exit:
         reply["task_exit"] = pod.task_exit
-    if trial.job.spec and (exhausted := trial.run.spending.exhausts(trial.job.spec.budget.job)):
-        reply["stop_spending"] = exhausted
+    if (budget := trial.job.spec and trial.job.spec.budget.job) and (budget.usd or budget.tokens):
+        reply["has_budget"] = True
+        if exhausted := trial.run.spending.exhausts(budget):
+            reply["stop_spending"] = exhausted
     return web.json_response(reply)
 
 

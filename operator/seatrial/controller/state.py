@@ -5,6 +5,7 @@ too many trials. A finished job holds nothing but its status.
 """
 
 import asyncio
+import time
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -18,6 +19,9 @@ from seatrial.controller.pods.common import Job, Manifest
 from seatrial.controller.work_queue import Work
 from seatrial.protocol.plan import Build, Environment, ImageConfig, JobPlan
 from seatrial.protocol.report import PrepareReport, TrialReport
+
+BUILT_IMAGE_PREFIX = "build:"
+BUILD_POD_PREFIX = "seatrial-build-"
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -46,6 +50,7 @@ class TrialState(Work):
     refusals: int = 0
     not_before: float = 0
     withdrawn: bool = False
+    admitted_at: float = field(default_factory=time.monotonic)
 
     @property
     def finished(self) -> bool:
@@ -54,6 +59,13 @@ class TrialState(Work):
     @property
     def lacks_room(self) -> bool:
         return self.status.reason in NO_ROOM
+
+    def is_stuck_for(self, seconds: float) -> bool:
+        """Nothing of it has run, so it can give up its slot and lose nothing."""
+        status = self.status
+        never_ran = status.phase == "Pending" and not (status.retries or status.forfeit)
+        held_up = status.reason is not None or status.pod is None
+        return never_ran and held_up and time.monotonic() - self.admitted_at >= seconds
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -83,7 +95,7 @@ class Run:
     trials: dict[str, TrialState] = field(default_factory=dict)
     active: set[TrialState] = field(default_factory=set)
     blocked: set[TrialState] = field(default_factory=set)
-    maps: dict[str, Manifest] = field(default_factory=dict)  # the job's ConfigMaps, without their plan chunks' data
+    maps: dict[str, Manifest] = field(default_factory=dict)  # the job's ConfigMaps
     pull_secrets: list[str] = field(default_factory=list)
     experiment: Experiment | None = None
     # The newest report of the prepare pod for this experiment digest.
@@ -95,6 +107,7 @@ class Run:
     # By agent: how many trials in a row a wrong key or model has ended, and the last such error.
     misconfigured: dict[str, tuple[int, Error]] = field(default_factory=dict)
     has_reserve: bool = False
+    last_start: float = 0
     summary_due: float = 0
     generation: int = 0
 

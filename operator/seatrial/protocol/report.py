@@ -49,10 +49,14 @@ class TrialReport(TypedDict):
     step: int
     usage: NotRequired[Usage]  # the whole run's so far, the judge's included
     outcome: NotRequired[Outcome]
+    # The last run that the trial's directory has seen. It outlives a Trial, which starts at 1 when it is made again.
+    stored_run: NotRequired[int]
+    replayed: NotRequired[bool]  # the outcome was found in the store, not earned by this pod
 
 
 class TrialReply(TypedDict):
     stop_spending: NotRequired[str]  # why the job's budget allows no more model calls
+    has_budget: NotRequired[bool]  # so the runner has to keep asking
     task_exit: NotRequired[str]  # the kubelet's reason for the task container's end, such as OOMKilled
 
 

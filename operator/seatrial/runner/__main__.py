@@ -57,6 +57,8 @@ def main() -> int:
         with suppress(TrialError, clock.Terminated):
             handover.leave_record(pod)
         return 143
+    with suppress(TrialError):
+        report["stored_run"] = pod.directory.started_run() or 0
     with suppress(clock.Terminated):
         pod.reporter.finish(report)
     return 0

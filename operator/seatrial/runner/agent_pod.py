@@ -10,7 +10,7 @@ from seatrial.protocol.plan import McpServer, Step
 from seatrial.protocol.report import TrialReport
 from seatrial.runner import archive, artifacts, clock, handover, processes, record, services, verification
 from seatrial.runner.accounts import NotStartedError
-from seatrial.runner.directory import write_whole
+from seatrial.runner.directory import AGENT_BEGAN, write_whole
 from seatrial.runner.pod import Pod
 from seatrial.runner.vitals import Vitals
 
@@ -141,6 +141,7 @@ class AgentPod:
     def _act(self, step: Step, instruction: str) -> None:
         pod, timeout = self._pod, step["agent"]["timeout_sec"]
         if not pod.exposed:
+            pod.directory.write(AGENT_BEGAN, True)
             self._innocent = processes.task_processes(pod.services.main.shim)
         pod.vitals = pod.vitals or Vitals(pod.services.main.shim)
         pod.note(f"Running {pod.order['agent']['name']}")

@@ -15,6 +15,7 @@ RESULT = "result.json"
 RETRIES = "retries"
 _STATE = ".state"
 _RUN = f"{_STATE}/run.json"
+AGENT_BEGAN = f"{_STATE}/agent-began.json"
 INTERRUPTED = f"{_STATE}/interrupted.json"
 _PROGRESS = f"{_STATE}/progress.json"
 # Beyond this many files, one sync of everything is the quicker.

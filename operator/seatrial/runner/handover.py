@@ -7,7 +7,7 @@ from seatrial.protocol.errors import TrialError, storing
 from seatrial.protocol.plan import Error
 from seatrial.protocol.report import TrialReport
 from seatrial.runner import artifacts, intake, record, verification
-from seatrial.runner.directory import INTERRUPTED, RESULT
+from seatrial.runner.directory import AGENT_BEGAN, INTERRUPTED, RESULT
 from seatrial.runner.pod import Pod
 
 
@@ -17,7 +17,7 @@ def stored_result(pod: Pod) -> TrialReport | None:
     if result is None or result["seatrial"]["run"] < pod.order["first_wanted_run"]:
         return None
     pod.record = result["seatrial"]["record"]
-    return {"stage": "done", "step": pod.step_number, "outcome": result["seatrial"]["outcome"]}
+    return {"stage": "done", "step": pod.step_number, "outcome": result["seatrial"]["outcome"], "replayed": True}
 
 
 def stored_handover(pod: Pod) -> TrialReport | None:
@@ -37,6 +37,8 @@ def leave_record(pod: Pod) -> None:
 
 
 def store_forfeit(pod: Pod, error: Error) -> TrialReport:
+    if not pod.directory.read(AGENT_BEGAN):
+        raise TrialError("EnvironmentStartError", f"before any of the agent's code ran: {error['message']}")
     pod.record = pod.directory.read(INTERRUPTED) or pod.directory.progress() or pod.record
     if not pod.record["steps"]:
         pod.record["steps"].append(record.new_step(pod.plan["steps"][0]["name"]))

@@ -74,7 +74,8 @@ class Reporter:
                 continue
             report = self._with_usage(report)
             # An operator that has restarted learns of a wait, and a runner of a spent budget, only from a repeat.
-            if self._post(report) is None or report["stage"] == "waiting" or "usage" in report:
+            reply = self._post(report)
+            if reply is None or report["stage"] == "waiting" or ("usage" in report and "has_budget" in reply):
                 with self._changed:
                     self._due = min(self._due, time.monotonic() + _REPEAT_SEC)
 

@@ -43,8 +43,10 @@ def test_errors_in_the_baseline_do_not_lower_the_bar():
     assert passes(gate, rows(0.9, 0.9), rows(1, None))
 
 
-def test_a_baseline_with_no_row_in_common_fails():
-    assert not passes({"baseline": {"job": "old"}}, rows(1), rows(0, agent="b") + rows(0, agent="c"))
+def test_a_row_that_the_baseline_lacks_needs_a_least_mean():
+    found, earlier = rows(0.5) + rows(1, agent="b"), rows(0, agent="b") + rows(0, agent="c")
+    assert not passes({"baseline": {"job": "old"}}, found, earlier)
+    assert passes({"baseline": {"job": "old"}, "minMean": 0.5}, found, earlier)
 
 
 @pytest.mark.parametrize("seed", range(50))

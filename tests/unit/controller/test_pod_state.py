@@ -32,6 +32,8 @@ def container(name, **state):
         ({"phase": "Failed", "conditions": [DISRUPTED | {"reason": "DeletionByPodGC"}]}, "PodLostError"),
         ({"phase": "Running", "conditions": [DISRUPTED | {"reason": "EvictionByEvictionAPI"}]}, None),
         (container("runner", terminated={"exitCode": 137, "reason": "OOMKilled"}), "RunnerCrashedError"),
+        (container("runner", terminated={"exitCode": 143, "reason": "Error"}), None),
+        (container("runner", terminated={"exitCode": 143}) | {"phase": "Failed"}, "RunnerCrashedError"),
         (container("task", terminated={"exitCode": 137, "reason": "OOMKilled"}), None),
         (container("task", terminated={"exitCode": 128, "reason": "StartError"}), "EnvironmentStartError"),
         (container("task", waiting={"reason": "InvalidImageName"}), "ImagePullError"),
@@ -49,4 +51,4 @@ def test_only_our_container_has_last_words():
 
 
 def test_a_pod_that_is_being_deleted_is_lost():
-    assert read({"deletionTimestamp": "now"}, phase="Running").fault.type == "PodLostError"
+    assert read({"deletionTimestamp": "2027-01-01T00:00:00Z"}, phase="Running").fault.type == "PodLostError"

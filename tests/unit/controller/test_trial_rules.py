@@ -95,6 +95,23 @@ def test_an_agent_that_fills_its_disk_scores_zero_whatever_comes_next(last_pod):
     assert status.error.type == "DiskLimitExceededError"
 
 
+def test_a_disk_that_fills_before_the_agent_runs_is_an_error_not_a_zero():
+    full = Error(type="DiskLimitExceededError")
+    assert decide(pod("t-a1", started=False, fault=full)).status.reason == "EnvironmentStartError"
+    reports = {"t-a1-forfeit": done(error="EnvironmentStartError")}
+    status = decide(pod("t-a1-forfeit"), status=decide(pod("t-a1", fault=full)).status, reports=reports).status
+    assert (status.phase, status.rewards) == ("Errored", None)
+
+
+def test_a_trial_that_is_made_again_goes_on_from_the_runs_in_the_store():
+    unfinished = decide(pod("t-a1"), reports={"t-a1": done(error="PodLostError") | {"stored_run": 4}}).status
+    assert (unfinished.run, len(unfinished.retries)) == (5, 1)
+    old_error = done(error="ApiRateLimitError") | {"stored_run": 4, "replayed": True}
+    errored = decide(pod("t-a1"), reports={"t-a1": old_error}, retryErrored="1").status
+    assert rules.wants_reopening(errored, spec(retryErrored="1"))
+    assert rules.reopened("t", errored, NOW).first_wanted_run == 5
+
+
 def test_a_pod_that_never_ran_spends_no_retry():
     decision = decide(pod("t-a1", started=False, fault=Error(type="PodLostError")), retry={"infrastructure": 0})
     assert (decision.status.phase, decision.status.retries, len(decision.delete)) == ("Pending", [], 1)

@@ -17,6 +17,10 @@ SETTINGS = Settings(image="seatrial:test", operator_host="10.0.0.1", gateway_hos
 COMPOSE = "environment/docker-compose.yaml"
 
 
+def pod_for(told, settings):
+    return trial_pod(told, settings)[0]
+
+
 def image(name, ports=()):
     return {"reference": name, "entrypoint": [], "command": ["serve"], "user": "", "workdir": "", "ports": list(ports)}
 
@@ -48,7 +52,7 @@ def secret_keys(pod):
 
 def test_the_task_container_has_no_variable_and_nothing_of_the_store(launch):
     compose = "services: {db: {image: db, volumes: ['./init.sql:/init.sql:ro', 'data:/data']}}\nvolumes: {data: {}}"
-    spec = trial_pod(launch(task("t", files={COMPOSE: compose, "environment/init.sql": ""})), SETTINGS)["spec"]
+    spec = pod_for(launch(task("t", files={COMPOSE: compose, "environment/init.sql": ""})), SETTINGS)["spec"]
     foreign = [each for each in spec["containers"] + spec["initContainers"] if each["image"] != SETTINGS.image]
     assert [each["name"] for each in foreign] == ["task", "db-1", "copy-0"]
     for container in foreign:
@@ -66,7 +70,7 @@ def test_a_pod_refers_only_to_its_own_phases_secrets(launch, role, keys):
         "agents": [{"name": "oracle", "env": [from_secret("AGENT")]}],
         "verifier": {"env": [from_secret("JUDGE")]},
     }
-    assert secret_keys(trial_pod(launch(entry, role, **fields), SETTINGS)) == keys
+    assert secret_keys(pod_for(launch(entry, role, **fields), SETTINGS)) == keys
 
 
 def test_resources_and_gpus(launch):
@@ -75,7 +79,7 @@ def test_resources_and_gpus(launch):
     )
     settings = SETTINGS.model_copy(deep=True)
     settings.gpus.types = {"H100": ["NVIDIA-H100-PCIe"]}
-    spec = trial_pod(launch(entry), settings)["spec"]
+    spec = pod_for(launch(entry), settings)["spec"]
     both = {"nvidia.com/gpu": "2"}
     assert spec["containers"][1]["resources"] == {
         "requests": {"cpu": "70m", "memory": "100Mi", "ephemeral-storage": "99000Mi", **both},
@@ -88,19 +92,19 @@ def test_resources_and_gpus(launch):
 
 def test_placement_and_the_queue_reach_the_pod(launch):
     wishes = {"queueName": "evals", "runtimeClassName": "gvisor", "nodeSelector": {"pool": "evals"}}
-    pod = trial_pod(launch(task("t"), pod=wishes), SETTINGS)
+    pod = pod_for(launch(task("t"), pod=wishes), SETTINGS)
     assert pod["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "evals"
     assert (pod["spec"]["runtimeClassName"], pod["spec"]["nodeSelector"]) == ("gvisor", {"pool": "evals"})
 
 
 def test_two_images_that_expose_one_port_are_refused_by_name(launch):
     with pytest.raises(TrialError, match="first and second both use port 5432"):
-        trial_pod(launch(task("t", files={COMPOSE: "services: {first: {image: db}, second: {image: db}}"})), SETTINGS)
+        pod_for(launch(task("t", files={COMPOSE: "services: {first: {image: db}, second: {image: db}}"})), SETTINGS)[0]
 
 
 def test_a_large_order_is_cut_up_and_survives_the_kubelets_expansion(launch):
     command = ["€$(HOME)$$" * 20_000]
-    pod = trial_pod(launch(task("t"), agents=[{"name": "long", "command": command}]), SETTINGS)
+    pod = pod_for(launch(task("t"), agents=[{"name": "long", "command": command}]), SETTINGS)
     parts = [variable["value"].replace("$$", "$") for variable in pod["spec"]["containers"][0]["env"]]
     assert max(len(part.encode()) for part in parts) < 128 * 1024 - 100
     assert json.loads("".join(parts))["agent"]["command"] == command
@@ -109,8 +113,8 @@ def test_a_large_order_is_cut_up_and_survives_the_kubelets_expansion(launch):
 def test_a_harbor_agent_needs_the_harbor_image(launch):
     harbor = launch(task("t"), agents=[{"name": "terminus-2"}])
     with pytest.raises(TrialError, match="Harbor runner image"):
-        trial_pod(harbor, SETTINGS)
-    pod = trial_pod(harbor, SETTINGS.model_copy(update={"harbor_image": "harbor:test"}))
+        pod_for(harbor, SETTINGS)
+    pod = pod_for(harbor, SETTINGS.model_copy(update={"harbor_image": "harbor:test"}))
     assert pod["spec"]["containers"][0]["image"] == "harbor:test"
 
 
@@ -125,11 +129,11 @@ def test_the_reserve_is_as_large_as_the_largest_verifier_pod(launch):
 
 def test_only_a_verifier_whose_agent_pod_has_gone_asks_for_all_its_cpu(launch):
     first = launch(stepped_task("t", environment="cpus = 1"), "verifier")
-    pods = [trial_pod(replace(first, step=step), SETTINGS) for step in (0, 1)]
+    pods = [pod_for(replace(first, step=step), SETTINGS) for step in (0, 1)]
     assert [pod["spec"]["containers"][1]["resources"]["requests"]["cpu"] for pod in pods] == ["250m", "1000m"]
 
 
 def test_a_forfeits_pod_has_no_task_and_no_secret(launch):
     evicted = launch(task("t"), agents=[{"name": "oracle", "env": [from_secret("AGENT")]}])
-    pod = trial_pod(replace(evicted, forfeit={"type": "DiskLimitExceededError", "message": ""}), SETTINGS)
+    pod = pod_for(replace(evicted, forfeit={"type": "DiskLimitExceededError", "message": ""}), SETTINGS)
     assert (len(pod["spec"]["containers"]), secret_keys(pod)) == (1, set())

@@ -1,6 +1,7 @@
 """Which trials start, and when: within a job's parallelism, and a fair share of the operator's cap."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 
 from seatrial.api.identity import WantedTrial
@@ -13,6 +14,9 @@ from seatrial.protocol.plan import Environment, TaskPlan
 
 # This many trials in a row that a wrong key or model ends stop that agent's others.
 MISCONFIGURED_STREAK = 3
+# How long a trial that cannot start keeps its slot from another job, and from its own job's trials of another size.
+SLOT_PATIENCE_SEC = 3
+SIZE_PATIENCE_SEC = 30
 
 
 def fill(context: Context, job: JobState) -> None:
@@ -22,9 +26,9 @@ def fill(context: Context, job: JobState) -> None:
             pass
         return
     jobs = [each for each in context.running if each.run]
-    free = cap - sum(map(_active, jobs))
+    free = cap - sum(map(_active, jobs)) - sum(each.status.trials.running for each in context.unread)
     while needy := [each for each in jobs if _has_room(each)]:
-        neediest = min(needy, key=lambda each: (_active(each), each.status.started_at or ""))
+        neediest = min(needy, key=lambda each: (_active(each), each.run.last_start if each.run else 0))
         if free <= 0:
             _reclaim_idle_slot(context, neediest)
             return
@@ -37,6 +41,9 @@ def release(context: Context, trial: TrialState) -> None:
     run.blocked.discard(trial)
     if trial.finished and trial.status.started_at and run.experiment and trial.name in run.experiment.wanted:
         count_streak(run, run.experiment.wanted[trial.name], trial.status.error)
+    # An edit may have asked for it again while its end was being written.
+    if job.spec and run.experiment and trial.name in run.trials and rules.wants_reopening(trial.status, job.spec):
+        run.experiment.backlog.appendleft(trial.name)
     fill(context, job)
     context.queue.add_after(job, 1 if run.active else 0)
 
@@ -133,6 +140,7 @@ def _start_next(context: Context, job: JobState) -> bool:
         else:
             continue
         run.active.add(trial)
+        run.last_start = time.monotonic()
         context.queue.add(trial)
         return True
     return False
@@ -140,10 +148,38 @@ def _start_next(context: Context, job: JobState) -> bool:
 
 def _reclaim_idle_slot(context: Context, neediest: JobState) -> None:
     """A job whose pods cannot start would otherwise keep more than its share for ever."""
+    context.queue.add_after(neediest, SLOT_PATIENCE_SEC)
+    least = _active(neediest) + 2 if _active(neediest) else 1
     for job in context.running:
-        if job.run and _active(job) > _active(neediest) + 1 and not any(each.withdrawn for each in job.run.active):
-            for trial in job.run.blocked:
-                if trial.status.phase == "Pending" and not trial.status.retries:
-                    trial.withdrawn = True
-                    context.queue.add(trial)
-                    return
+        if job.run and _active(job) >= least:
+            stuck = [each for each in job.run.active if each.withdrawn or each.is_stuck_for(SLOT_PATIENCE_SEC)]
+            if stuck:
+                _withdraw(context, max(stuck, key=lambda each: each.withdrawn))
+                return
+
+
+def make_way(context: Context, run: Run, experiment: Experiment) -> bool:
+    """Trials that are too large for the quota or the nodes go behind the others. Returns whether any lack room."""
+
+    def size(name: str) -> str:
+        plan = experiment.wanted[name].cell.task["plan"]
+        return str(plan and plan["environment"]["resources"])
+
+    def is_too_large(trial: TrialState) -> bool:
+        return trial.is_stuck_for(SIZE_PATIENCE_SEC) and trial.status.reason != "Queued" and not trial.withdrawn
+
+    if run.blocked and run.blocked == run.active and all(map(is_too_large, run.blocked)):
+        sizes = {size(trial.name) for trial in run.blocked}
+        if any(size(name) not in sizes for name in experiment.backlog):
+            experiment.backlog = deque(sorted(experiment.backlog, key=lambda name: size(name) in sizes))
+            for trial in run.blocked:
+                _withdraw(context, trial)
+        else:
+            for trial in run.blocked:
+                trial.admitted_at = time.monotonic()
+    return bool(run.blocked)
+
+
+def _withdraw(context: Context, trial: TrialState) -> None:
+    trial.withdrawn = True
+    context.queue.add(trial)

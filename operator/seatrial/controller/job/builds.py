@@ -11,12 +11,10 @@ from seatrial.controller.job import admission, records
 from seatrial.controller.network import build_network
 from seatrial.controller.pod_state import Pod, Waiting
 from seatrial.controller.pods.build import build_pod
-from seatrial.controller.state import Experiment, JobState, NamespaceState, Run
+from seatrial.controller.state import BUILD_POD_PREFIX, BUILT_IMAGE_PREFIX, Experiment, JobState, NamespaceState, Run
 from seatrial.protocol.errors import INFRASTRUCTURE, TrialError
 from seatrial.protocol.report import BuildReport
 
-PREFIX = "build:"
-POD_PREFIX = "seatrial-build-"
 MOST_LOST_PODS = 3
 
 
@@ -26,8 +24,8 @@ def list_missing(run: Run, experiment: Experiment) -> None:
         task = experiment.wanted[name].cell.task
         for image in admission.needed_images(experiment.wanted[name]):
             settled = image in experiment.images or image in experiment.build_errors or image in experiment.builds
-            if image.startswith(PREFIX) and task["plan"] and not settled:
-                key = image.removeprefix(PREFIX)
+            if image.startswith(BUILT_IMAGE_PREFIX) and task["plan"] and not settled:
+                key = image.removeprefix(BUILT_IMAGE_PREFIX)
                 experiment.builds[image] = (task["plan"]["builds"][key], task["directory"])
                 if report := records.read(experiment.job, run, experiment.digest, key):
                     _settle(experiment, image, report)
@@ -39,7 +37,9 @@ async def reconcile(context: Context, run: Run, experiment: Experiment, *, may_s
         reports = {image: await _advance(context, experiment, image, may_start) for image in window}
         for image, report in reports.items():
             if report:
-                await records.write(context, experiment.job, run, experiment.digest, image.removeprefix(PREFIX), report)
+                await records.write(
+                    context, experiment.job, run, experiment.digest, image.removeprefix(BUILT_IMAGE_PREFIX), report
+                )
                 _settle(experiment, image, report)
                 for trial in run.active:
                     if trial.status.pod is None:
@@ -54,7 +54,10 @@ async def reconcile(context: Context, run: Run, experiment: Experiment, *, may_s
 
 async def clean_up(context: Context, namespace: NamespaceState) -> None:
     for pod in [pod for pod in namespace.pods.values() if pod.role == "build"]:
-        if not any(_may_want(job, PREFIX + pod.name.removeprefix(POD_PREFIX)) for job in namespace.jobs.values()):
+        if not any(
+            _may_want(job, BUILT_IMAGE_PREFIX + pod.name.removeprefix(BUILD_POD_PREFIX))
+            for job in namespace.jobs.values()
+        ):
             await namespaces.delete_pod(context, pod, at_once=pod.ended)
 
 
@@ -72,7 +75,7 @@ async def _advance(context: Context, experiment: Experiment, image: str, may_sta
             return None
         build, directory = experiment.builds[image]
         try:
-            manifest = build_pod(job, name, image.removeprefix(PREFIX), build, directory, context.settings)
+            manifest = build_pod(job, name, image.removeprefix(BUILT_IMAGE_PREFIX), build, directory, context.settings)
         except TrialError as error:
             return {"error": {"type": error.kind, "message": error.message}}
         await namespaces.create_pod(context, manifest, build_network(job, context.settings).policies)
@@ -103,4 +106,4 @@ def _settle(experiment: Experiment, image: str, report: BuildReport) -> None:
 
 
 def _pod_name(image: str) -> str:
-    return POD_PREFIX + image.removeprefix(PREFIX)
+    return BUILD_POD_PREFIX + image.removeprefix(BUILT_IMAGE_PREFIX)

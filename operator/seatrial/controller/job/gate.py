@@ -7,10 +7,7 @@ _ROUNDING = 1e-9
 
 
 def failures(gate: Gate, rows: list[ResultRow], baseline: list[ResultRow]) -> list[str]:
-    found = [f"{_label(row)}: {problem}" for row in rows for problem in _problems(gate, row, baseline)]
-    if gate.baseline and not any(_counterpart(row, baseline) for row in rows):
-        found.append(f"no row has the agent, model and variant of a row of {gate.baseline.job}")
-    return found
+    return [f"{_label(row)}: {problem}" for row in rows for problem in _problems(gate, row, baseline)]
 
 
 def _problems(gate: Gate, row: ResultRow, baseline: list[ResultRow]) -> list[str]:
@@ -27,6 +24,8 @@ def _problems(gate: Gate, row: ResultRow, baseline: list[ResultRow]) -> list[str
     if gate.min_mean is not None and min(means) < gate.min_mean - _ROUNDING:
         problems.append(f"mean {min(means):.4g} {covers}, is below {gate.min_mean:g}")
     earlier = _counterpart(row, baseline)
+    if gate.baseline and earlier is None and gate.min_mean is None:
+        problems.append(f"{gate.baseline.job} has no such row, and there is no minMean to judge it by")
     if gate.baseline and earlier:
         before = _means(gate, earlier)
         if before is None:

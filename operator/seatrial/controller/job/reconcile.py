@@ -36,6 +36,7 @@ async def reconcile(context: Context, state: JobState) -> None:
     standing: Standing | None
     if state.invalid or spec is None:
         standing = Standing("Failed", "InvalidSpec", state.invalid)
+        context.unread.discard(state)
     elif state.run is None and _is_finished(status, spec, digest):
         standing = await _review(context, state, spec, status, generation)
     else:
@@ -53,7 +54,9 @@ async def reconcile(context: Context, state: JobState) -> None:
 def _is_finished(status: EvalJobStatus, spec: EvalJobSpec, digest: str) -> bool:
     reason = summary.current_standing(status).reason
     resumed = reason == "Cancelled" and not spec.cancel
-    return status.finished_at is not None and status.experiment == digest and not resumed and reason != "InvalidSpec"
+    # A mended spec has its verdict worked out from the Trials again, unless they have expired.
+    mended = reason == "InvalidSpec" and not status.expired
+    return status.finished_at is not None and status.experiment == digest and not (resumed or mended)
 
 
 async def _review(
@@ -65,7 +68,8 @@ async def _review(
     await _clean_up(context, state)
     standing = summary.current_standing(status)
     edited = status.observed_generation != generation
-    if standing.reason in summary.UNDECIDED or (edited and standing.reason in summary.JUDGED):
+    mended = standing.reason == "InvalidSpec" and status.trials.scored and not status.trials.cancelled
+    if standing.reason in summary.UNDECIDED or (edited and standing.reason in summary.JUDGED) or mended:
         return _judge(state, spec, status)
     return standing
 
@@ -117,7 +121,7 @@ async def _start_work(context: Context, state: JobState, run: Run, experiment: E
         waiting = await reserve.reconcile(context, state, run, experiment) or waiting
     except Blocked as blocked:
         waiting = blocked.waiting
-    if waiting:
+    if admission.make_way(context, run, experiment) or waiting:
         context.queue.add_after(state, RECHECK_SEC)
     return waiting
 
@@ -139,7 +143,10 @@ def _summarise(
         return None
     run.summary_due = now + max(1, len(experiment.wanted) * SUMMARY_SEC_PER_TRIAL)
     summary.add_results(status, run, experiment)
-    if not over:
+    if over and status.trials.pending:
+        preparation.queue_trials(context, run, experiment)
+        context.queue.add_after(state, 1)
+    if not over or status.trials.pending:
         return summary.under_way(status, run, experiment, waiting)
     status.finished_at = clock.stamp(time.time())
     return summary.failure(status, run, experiment) or _judge(state, spec, status)
@@ -180,6 +187,7 @@ async def _load(context: Context, state: JobState) -> Run:
     if not state.deleted:
         state.run = run
         context.running.add(state)
+    context.unread.discard(state)
     for trial in run.trials.values():
         if trial.uid in context.trial_pods:
             context.queue.add(trial)

@@ -6,10 +6,11 @@ import gzip
 import json
 from typing import Any
 
-from seatrial.controller.cluster.api import CONFIGMAPS
+from seatrial.controller.cluster.api import CONFIGMAPS, ApiError
 from seatrial.controller.context import Context
+from seatrial.controller.pod_state import Waiting
 from seatrial.controller.pods.common import Job, Manifest
-from seatrial.controller.state import JobState, Run
+from seatrial.controller.state import Blocked, JobState, Run
 from seatrial.protocol import names
 
 # A ConfigMap holds 1 MiB.
@@ -49,7 +50,10 @@ async def write(context: Context, job: Job, run: Run, digest: str, subject: str,
             "data": {"chunks": str(len(starts))},
             "binaryData": content,
         }
-        found = await context.api.ensure(CONFIGMAPS, manifest)
+        try:
+            found = await context.api.ensure(CONFIGMAPS, manifest)
+        except ApiError as error:
+            raise Blocked(Waiting("ConfigMapRefused", error.message)) from error
         if found.get("binaryData") != content:
             await _delete(context, found)
             found = await context.api.create(CONFIGMAPS, manifest)

@@ -13,9 +13,9 @@ from seatrial.results.statistics import Score, result_rows
 
 MOST_WARNINGS = 20
 LONGEST_MESSAGE = 3000
-# A finished job keeps these when its gate is judged again. Any other reason is a failure that no gate can undo.
-JUDGED = frozenset({"Completed", "GatePassed", "GateFailed", "WaitingForBaseline", "BaselineNotFound"})
-UNDECIDED = frozenset({"WaitingForBaseline", "BaselineNotFound"})
+# A finished job with one of these reasons has whole results. Any other is a failure that no gate can undo.
+UNDECIDED = frozenset({"WaitingForBaseline", "BaselineNotFound", "BaselineUnusable"})
+JUDGED = UNDECIDED | {"Completed", "GatePassed", "GateFailed"}
 
 
 class Standing(NamedTuple):
@@ -114,6 +114,8 @@ def judge(status: EvalJobStatus, spec: EvalJobSpec, baseline: JobState | None) -
             return Standing("Failed", "BaselineNotFound", f"The gate's baseline, the EvalJob {name}, does not exist.")
         if not baseline.status.finished_at or baseline.status.experiment != baseline.digest:
             return Standing("Running", "WaitingForBaseline", f"{done} The gate waits for {name} to finish.")
+        if (ending := current_standing(baseline.status).reason) not in JUDGED:
+            return Standing("Failed", "BaselineUnusable", f"The gate's baseline {name} lacks whole results: {ending}.")
     if failures := gate.failures(spec.gate, status.results, baseline.status.results if baseline else []):
         return Standing("Failed", "GateFailed", f"The gate failed. {'; '.join(failures)}.")
     return Standing("Completed", "GatePassed", f"{done} The gate passed.")

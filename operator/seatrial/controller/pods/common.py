@@ -84,7 +84,7 @@ def own_container(settings: Settings, module: str, **fields: Any) -> Manifest:
             "runAsUser": 0,
             "runAsGroup": 0,
             "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE", "NET_BIND_SERVICE"]},
+            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE"]},
         },
         **fields,
     }

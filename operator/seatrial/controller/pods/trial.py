@@ -36,14 +36,12 @@ _COPY_AGENT = '[ -d "$1" ] || { echo "the agent\'s image has no directory $1"; e
 _FILLED = "/.seatrial-volume"
 
 
-def trial_pod(launch: Launch, settings: Settings) -> Manifest:
-    """Raises TrialError for a trial that cannot run."""
+def trial_pod(launch: Launch, settings: Settings) -> tuple[Manifest, list[Manifest]]:
+    """The pod, and the policies that must exist before it. Raises TrialError for a trial that cannot run."""
     job, told = launch.job, briefing(launch, settings)
     pod = _placed(job, launch.pod_name, launch.role, _deadline(launch), launch.environment, settings)
     pod["metadata"]["ownerReferences"] = [common.owner_reference("Trial", launch.trial_name, launch.trial_uid)]
     pod["metadata"]["labels"] |= {names.TRIAL_LABEL: launch.trial_name} | told.network.labels
-    if job.spec.pod.queue_name:
-        pod["metadata"]["labels"][KUEUE_LABEL] = job.spec.pod.queue_name
     runner = _runner(launch, told.order, settings)
     spec = pod["spec"]
     spec |= told.network.spec | {"containers": [runner], "volumes": [common.STORE_VOLUME]}
@@ -53,11 +51,7 @@ def trial_pod(launch: Launch, settings: Settings) -> Manifest:
     count = len(spec["containers"]) + len(spec.get("initContainers", ()))
     told.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
     runner["env"] = _order_variables(told.order) + told.variables
-    return pod
-
-
-def trial_policies(launch: Launch, settings: Settings) -> list[Manifest]:
-    return briefing(launch, settings).network.policies
+    return pod, told.network.policies
 
 
 def reserve_pod(job: Job, name: str, environments: list[Environment], settings: Settings) -> Manifest:
@@ -89,6 +83,8 @@ def _placed(
     job: Job, name: str, role: str, deadline_sec: float, environment: Environment | None, settings: Settings
 ) -> Manifest:
     pod = common.job_pod(job, name, role, deadline_sec)
+    if job.spec.pod.queue_name:
+        pod["metadata"]["labels"][KUEUE_LABEL] = job.spec.pod.queue_name
     if job.spec.pod.runtime_class_name:
         pod["spec"]["runtimeClassName"] = job.spec.pod.runtime_class_name
     if environment and environment["resources"]["gpus"]:

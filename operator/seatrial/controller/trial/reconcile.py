@@ -1,19 +1,21 @@
 """Carries out what the rules decide for one trial."""
 
 import logging
+import math
+import random
 import time
 
 from seatrial.api.identity import WantedTrial
 from seatrial.api.trial import Error, Identity, TrialAgent, TrialSpec, TrialStatus, TrialTask
 from seatrial.controller import clock, metrics, namespaces
-from seatrial.controller.cluster.api import TRIALS
+from seatrial.controller.cluster.api import TRIALS, ApiError
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission
 from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import widened
 from seatrial.controller.pods.common import Job, Manifest
 from seatrial.controller.pods.order import Launch
-from seatrial.controller.pods.trial import trial_pod, trial_policies
+from seatrial.controller.pods.trial import trial_pod
 from seatrial.controller.state import Blocked, Experiment, TrialState
 from seatrial.controller.trial import rules
 from seatrial.controller.work_queue import backoff
@@ -22,6 +24,10 @@ from seatrial.protocol.errors import TrialError
 
 # Progress may wait this long to be written, so that a short trial costs one write. Ends and retries never wait.
 PROGRESS_DELAY_SEC = 2.0
+# Usage changes with every model call.
+USAGE_DELAY_SEC = 30.0
+# However many trials a quota turns away, a job asks again only about this often.
+PROBE_INTERVAL_SEC = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +98,8 @@ async def _write_status(context: Context, trial: TrialState, *, at_once: bool) -
     status, now = trial.status, time.monotonic()
     if status is trial.written or status == (trial.written or TrialStatus()):
         return True
-    trial.write_by = trial.write_by or now + PROGRESS_DELAY_SEC
+    only_usage = trial.written and status.model_copy(update={"usage": trial.written.usage}) == trial.written
+    trial.write_by = min(trial.write_by or math.inf, now + (USAGE_DELAY_SEC if only_usage else PROGRESS_DELAY_SEC))
     if not at_once and now < trial.write_by:
         context.queue.add_after(trial, trial.write_by - now)
         return True
@@ -108,7 +115,12 @@ async def _create_trial(context: Context, trial: TrialState) -> bool:
     experiment = trial.run.experiment
     assert experiment
     manifest = _trial_manifest(experiment.job, trial.name, experiment.wanted[trial.name])
-    found = await context.api.ensure(TRIALS, manifest)
+    try:
+        found = await context.api.ensure(TRIALS, manifest)
+    except ApiError as error:
+        _set_status(context, trial, TrialStatus(reason="TrialRefused", message=error.message))
+        raise
+    _set_status(context, trial, TrialStatus())
     metadata = found["metadata"]
     if all(owner["uid"] != trial.job.uid for owner in metadata.get("ownerReferences", [])):
         # It belongs to a deleted job of the same name, and the garbage collector has not reached it yet.
@@ -144,6 +156,9 @@ async def _launch(context: Context, trial: TrialState, role: rules.Role) -> None
     status = trial.status.model_copy()
     try:
         await _create_pod(context, trial, experiment, role)
+        if status.reason == "QuotaExceeded":
+            status.reason = status.message = None
+            context.offer_room(trial.job.namespace)
     except TrialError as error:
         rules.finish(status, "Errored", Error(type=error.kind, message=error.message), experiment.job.spec, time.time())
     except Blocked as blocked:
@@ -153,7 +168,8 @@ async def _launch(context: Context, trial: TrialState, role: rules.Role) -> None
             rules.finish(status, "Errored", error_found, experiment.job.spec, time.time())
     # Also after a success, as the kubelet may turn the pod away each time.
     trial.refusals += 1
-    trial.not_before = now + backoff(trial.refusals) if trial.refusals > 1 or status.reason else 0
+    crowd_pause = random.uniform(0, 2 * PROBE_INTERVAL_SEC * len(trial.run.blocked)) if role == "agent" else 0
+    trial.not_before = now + backoff(trial.refusals) + crowd_pause if trial.refusals > 1 or status.reason else 0
     _set_status(context, trial, status)
     context.queue.add(trial)
 
@@ -177,11 +193,11 @@ async def _create_pod(context: Context, trial: TrialState, experiment: Experimen
         images=experiment.images,
         forfeit={"type": status.forfeit.type, "message": status.forfeit.message} if status.forfeit else None,
     )
-    manifest = trial_pod(launch, context.settings)
+    manifest, policies = trial_pod(launch, context.settings)
     if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):
         error = widened(widening)
         raise TrialError(error.type, error.message)
-    await namespaces.create_pod(context, manifest, trial_policies(launch, context.settings))
+    await namespaces.create_pod(context, manifest, policies)
 
 
 async def _remove(context: Context, trial: TrialState) -> None:

@@ -10,7 +10,7 @@ from seatrial.api.trial import FINISHED, Error, RetryRecord, TrialStatus
 from seatrial.controller import clock
 from seatrial.controller.pod_state import NO_ROOM, Pod, lost
 from seatrial.protocol import errors
-from seatrial.protocol.report import Outcome, TrialReport
+from seatrial.protocol.report import TrialReport
 from seatrial.results.statistics import main_reward
 
 Role = Literal["agent", "verifier"]
@@ -93,6 +93,7 @@ class _Turn:
     spec: EvalJobSpec
     now: float
     unwanted: str | None = None
+    stored_run: int = 0
 
     def follow(self, role: Role) -> None:
         name = pod_name(self.name, self.status, role)
@@ -150,7 +151,7 @@ class _Turn:
         if "usage" in report and (role == "verifier" or status.verifier_step is None or stage == "done"):
             status.usage = TrialStatus.model_validate({"usage": report["usage"]}).usage
         if stage == "done":
-            self._conclude(report["outcome"], role)
+            self._conclude(report, role)
         elif stage == "graded":
             self._step_is_graded(step)
         elif role == "agent":
@@ -168,18 +169,25 @@ class _Turn:
             status.verifier_step = status.verifier_pod = None
             status.phase = "Running"
 
-    def _conclude(self, outcome: Outcome, role: Role) -> None:
-        status, found = self.status, TrialStatus.model_validate(outcome)
+    def _conclude(self, report: TrialReport, role: Role) -> None:
+        status, found = self.status, TrialStatus.model_validate(report["outcome"])
+        self.stored_run = report.get("stored_run", 0)
+        if found.error and found.error.type == "EnvironmentStartError":
+            status.forfeit = None
         if found.rewards is None and found.error and found.error.type in errors.INFRASTRUCTURE:
             self._fail(role, found.error)
             return
         if found.rewards is None and found.error and _may_retry(found.error, status, self.spec.retry):
             record = _record(pod_name(self.name, status, role), "agent", found.error, status, self.now)
-            self._replace(_next_run(status, record, stored_result_stands=False))
+            self._replace(_next_run(status, record, stored_result_stands=False, after=self.stored_run))
             return
         status.rewards, status.steps, status.seconds = found.rewards, found.steps, found.seconds
         status.agent_version, status.refused_hosts = found.agent_version, found.refused_hosts
         finish(status, "Errored" if found.rewards is None else "Scored", found.error, self.spec, self.now)
+        status.run = max(status.run, self.stored_run)
+        if report.get("replayed") and not status.retries:
+            # An error from before this Trial was made has yet to get the retry that the job may ask for.
+            status.retry_errored = None
 
     def _lose(self, role: Role, pod: Pod | None, *, heard_from: bool) -> None:
         status = self.status
@@ -192,6 +200,8 @@ class _Turn:
             self.unwanted = pod.name
             if pod.waiting:
                 status.reason, status.message = pod.waiting
+        elif pod and not pod.started and error.type in errors.FORFEITS:
+            self._fail(role, Error(type="EnvironmentStartError", message=error.message))
         else:
             self._fail(role, error)
 
@@ -206,7 +216,7 @@ class _Turn:
         else:
             record = _record(pod_name(self.name, status, role), role, error, status, self.now)
             if role == "agent":
-                self._replace(_next_run(status, record, stored_result_stands=True))
+                self._replace(_next_run(status, record, stored_result_stands=True, after=self.stored_run))
             else:
                 status.retries, status.verifier_pod = [*status.retries, record], None
 
@@ -255,10 +265,11 @@ def _record(pod: str, role: Role, error: Error, status: TrialStatus, now: float)
     return RetryRecord(pod=pod, role=role, error=_shortened(error, 500), time=clock.stamp(now), usage=usage)
 
 
-def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands: bool) -> TrialStatus:
+def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands: bool, after: int = 0) -> TrialStatus:
+    run = max(status.run, after) + 1
     return TrialStatus(
-        run=status.run + 1,
-        first_wanted_run=status.first_wanted_run if stored_result_stands else status.run + 1,
+        run=run,
+        first_wanted_run=status.first_wanted_run if stored_result_stands else run,
         retries=[*status.retries, record],
         started_at=status.started_at,
     )

@@ -1,0 +1,24 @@
+import asyncio
+import time
+from unittest.mock import AsyncMock
+
+import pytest
+
+from seatrial.controller import clock, namespaces
+from seatrial.controller.cluster.api import PODS
+from seatrial.controller.context import Context
+from seatrial.controller.settings import Settings
+
+
+@pytest.mark.parametrize(("seconds_ago", "forced"), [(5, False), (120, True)])
+def test_a_pod_whose_node_never_confirms_its_deletion_is_removed(seconds_ago, forced):
+    api = AsyncMock()
+    metadata = {"namespace": "n", "name": "p", "uid": "u", "resourceVersion": "1"}
+
+    async def reconcile():
+        context = Context(api, Settings(image="i"))
+        context.pod_feed.observe({"metadata": metadata | {"deletionTimestamp": clock.stamp(time.time() - seconds_ago)}})
+        await namespaces.reconcile(context, context.namespace("n"))
+
+    asyncio.run(reconcile())
+    assert api.delete.await_args_list == [((PODS, "n", "p", "u"), {"gracePeriodSeconds": 0})] * forced
