@@ -9,8 +9,8 @@ from typing import Any
 from seatrial.prepare.context import Context
 from seatrial.prepare.index import IndexedTrial
 from seatrial.prepare.progress import PrepareError
-from seatrial.protocol.errors import FORFEITS
 from seatrial.protocol.plan import Artifact, PlannedTask, RecordedRun, Step, TaskPlan
+from seatrial.runner.record import Record, is_forfeit
 from seatrial.store import layout
 
 
@@ -111,19 +111,20 @@ def _check_record(record: Path, plan: TaskPlan) -> None:
                 "If the artifacts are all that the tests read, set verifier.mode to separate"
             )
     result = _read(record / "result.json", dict, "it has no result, so it has not finished or never ran")
-    if _agent_forfeited(result):
+    recorded: Record | None = result.get("seatrial", {}).get("record")
+    if recorded is None:
+        raise _NotRegradableError("its result.json is damaged")
+    if is_forfeit(recorded):
         return  # the runner carries its 0 over: as an error it would raise the mean
-    recorded = [step["step_name"] for step in result.get("step_results") or []]
-    declared = [step["name"] for step in plan["steps"] if step["name"] is not None]
-    if recorded != declared:
-        raise _NotRegradableError(f"it ran the steps {recorded}, and the task has {declared}")
-    for step in plan["steps"]:
-        _check_artifacts(record / "steps" / step["name"] if step["name"] else record, step)
-
-
-def _agent_forfeited(result: dict[str, Any]) -> bool:
-    steps = result.get("seatrial", {}).get("record", {}).get("steps", [])
-    return any(error["type"] in FORFEITS for step in steps for error in step["errors"][: step["agent_errors"]])
+    ran, declared = ([step["name"] for step in steps] for steps in (recorded["steps"], plan["steps"]))
+    if not ran:
+        raise _NotRegradableError("it ended before its agent ran")
+    # A trial that min_reward stopped has fewer. Only the new verdict can tell whether it would stop there again.
+    if ran != declared[: len(ran)]:
+        raise _NotRegradableError(f"it ran the steps {ran}, and the task has {declared}")
+    for earlier, step in zip(recorded["steps"], plan["steps"], strict=False):
+        if "agent_execution" in earlier["timings"]:
+            _check_artifacts(record / "steps" / step["name"] if step["name"] else record, step)
 
 
 def _check_artifacts(outputs: Path, step: Step) -> None:

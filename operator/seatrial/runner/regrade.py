@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from seatrial.protocol import mounts
+from seatrial.protocol import errors, mounts
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.report import TrialReport
 from seatrial.runner import archive, handover, record
@@ -13,7 +13,7 @@ from seatrial.runner.pod import Pod
 
 
 def regrade(pod: Pod) -> TrialReport:
-    """The agent's identity, usage and errors are kept. min_reward does not apply, as every recorded step has run."""
+    """The agent's identity, usage and errors are kept. Every recorded step is graded, whatever min_reward says."""
     source = TrialDirectory(Path(mounts.RECORDED_TRIAL))
     result = source.read(RESULT)
     if result is None:
@@ -27,20 +27,26 @@ def regrade(pod: Pod) -> TrialReport:
     pod.record["agent_version"], pod.record["timings"] = recorded["agent_version"], recorded["timings"]
     for earlier, step in zip(recorded["steps"], pod.plan["steps"], strict=False):
         _take_over(pod, earlier, source.step(step["name"]))
+        if record.is_forfeit(recorded):
+            continue
         if not record.is_gradable(pod.record) or "agent_execution" not in earlier["timings"]:
             break
         if not (step["verifier"] and step["verifier"]["environment"]):
             raise TrialError("RegradeError", "a regrade needs a separate verifier: set spec.verifier.mode to separate")
-        if earlier is recorded["steps"][-1]:
+        if step is pod.plan["steps"][-1]:
             return handover.hand_over(pod)
         handover.await_verdict(pod)
+        if earlier is recorded["steps"][-1] and record.may_go_on(pod.record, step):
+            message = f"the new verifier lets the trial go on after step {step['name']}, but its later steps never ran"
+            raise TrialError("RegradeError", message)
     return pod.conclude()
 
 
 def _take_over(pod: Pod, earlier: record.StepRecord, files: Path) -> None:
     kept = record.new_step(earlier["name"])
-    kept["errors"] = earlier["errors"][: earlier["agent_errors"]]
-    kept["agent_errors"], kept["agent_usage"] = earlier["agent_errors"], earlier["agent_usage"]
+    own, later = earlier["errors"][: earlier["agent_errors"]], earlier["errors"][earlier["agent_errors"] :]
+    kept["errors"] = own + [error for error in later if error["type"] in errors.FORFEITS]
+    kept["agent_errors"], kept["agent_usage"] = len(kept["errors"]), earlier["agent_usage"]
     kept["timings"] = {phase: times for phase, times in earlier["timings"].items() if phase != "verifier"}
     pod.record["steps"].append(kept)
     pod.record["usage"] = record.combined(pod.record["usage"], earlier["agent_usage"])

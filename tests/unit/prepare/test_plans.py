@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from seatrial.runner.record import new_record, new_step
 from tests.support.servers import write_tree
 from tests.support.tasks import task
 
@@ -86,7 +87,8 @@ def test_a_regrade_names_what_it_cannot_grade(pod):
         manifest = [entry | {"status": "failed"} if name == "failed" else entry for entry in MANIFEST]
         files = {"artifacts/manifest.json": json.dumps(manifest), "artifacts/logs/artifacts/x": ""}
         files |= {} if name == "lost" else {"artifacts/app/x": ""}
-        result = {"step_results": [{"step_name": "one"}] if name == "steps" else None}
+        step = new_step("one" if name == "steps" else None) | {"timings": {"agent_execution": [0, 1]}}
+        result = {"seatrial": {"record": new_record(1) | {"steps": [step]}}}
         files |= {} if name == "unfinished" else {"result.json": json.dumps(result)}
         write_tree(pod.directory("earlier") / trial["directory"], files)
 
