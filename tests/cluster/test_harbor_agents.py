@@ -38,9 +38,10 @@ def trials(module_ns, models):
     agents = [{"name": name, "kwargs": KWARGS[name], **models.access(model)} for name, model in MODELS.items()]
     others = [{"name": "terminus2"}, {"name": "by-class", "type": "harbor.agents.nop:NopAgent"}]
     slow = case("slow", SOLVE, "FAULT: hang 1", toml="[agent]\ntimeout_sec = 15")
+    module_ns.apply_job("slow", tasks=[slow], agents=agents[:1])
     module_ns.apply_job("harbor", tasks=[case("plain", SOLVE)], agents=agents + others, parallelism=2)
     module_ns.finished("harbor")
-    module_ns.run_job("slow", tasks=[slow], agents=agents[:1])
+    module_ns.finished("slow")
     return {trial["spec"]["agent"]["name"]: trial for trial in module_ns.trials("harbor")}
 
 
@@ -54,15 +55,15 @@ def test_it_solves_a_task_through_the_route(trials, models, agent):
 @each_agent
 def test_its_own_trajectory_is_kept(trials, module_ns, agent):
     document = stored_trajectory(module_ns, trials[agent])
-    assert atif_faults([document]) == [None]
     assert json.loads(document)["session_id"]
     assert "6 * 7" in json.dumps([step.get("tool_calls") for step in json.loads(document)["steps"]])
 
 
-def test_a_timeout_is_scored_and_leaves_a_trajectory(trials, module_ns):
+def test_a_timeout_is_scored_and_every_trajectory_is_valid(trials, module_ns):
     (trial,) = module_ns.trials("slow")
     assert outcome(trial) == ("Scored", 1, "AgentTimeoutError")
-    assert atif_faults([stored_trajectory(module_ns, trial)]) == [None]
+    runs = [trial, *(trials[agent] for agent in MODELS)]
+    assert atif_faults([stored_trajectory(module_ns, each) for each in runs]) == [None] * 3
 
 
 def test_a_class_can_be_named(trials):

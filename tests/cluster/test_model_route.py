@@ -87,9 +87,12 @@ def trials(module_ns, models):
         ("spender", ("Errored", None, "BudgetExceededError")),
     ],
 )
-def test_each_failure_has_its_outcome(trials, module_ns, task, expected):
+def test_each_failure_has_its_outcome(trials, task, expected):
     assert outcome(trials[task]) == expected
-    assert atif_faults([trajectory_of(module_ns, trials[task])]) == [None]
+
+
+def test_every_ending_leaves_a_valid_trajectory(trials, module_ns):
+    assert atif_faults([trajectory_of(module_ns, trial) for trial in trials.values()]) == [None] * len(trials)
 
 
 def test_a_trials_budget_stops_its_spending(trials, models):
