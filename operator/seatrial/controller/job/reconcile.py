@@ -21,7 +21,7 @@ from seatrial.protocol import names
 
 RECHECK_SEC = 2.0
 # A summary takes time in proportion to the job, so larger jobs get one less often.
-SUMMARY_SEC_PER_TRIAL = 0.0005
+SUMMARY_SHARE_OF_TIME = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -141,8 +141,9 @@ def _summarise(
     if not (over or urgent) and now < run.summary_due:
         context.queue.add_after(state, run.summary_due - now)
         return None
-    run.summary_due = now + max(1, len(experiment.wanted) * SUMMARY_SEC_PER_TRIAL)
+    cpu = time.thread_time()
     summary.add_results(status, run, experiment)
+    run.summary_due = now + max(1, (time.thread_time() - cpu) / SUMMARY_SHARE_OF_TIME)
     if over and status.trials.pending:
         preparation.queue_trials(context, run, experiment)
         context.queue.add_after(state, 1)
