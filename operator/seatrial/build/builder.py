@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from seatrial.build.order import SOCKET, STORAGE, Recipe
+from seatrial.build.order import CONTEXT, FILTERED_CONTEXT, SOCKET, STORAGE, Recipe
 
 
 def main() -> None:
@@ -33,6 +33,10 @@ def _follow(recipe: Recipe, log: socket.socket) -> None:
     shutil.rmtree("/etc/containers/registries.conf.d", ignore_errors=True)
     for name, text in recipe["files"].items():
         (home / name).write_text(text)
+    if recipe["filters_context"]:
+        from seatrial.build.context import copy_filtered
+
+        copy_filtered(Path(CONTEXT), Path(FILTERED_CONTEXT), recipe["files"]["dockerignore"])
     env = os.environ | {"TMPDIR": str(home), "CONTAINERS_REGISTRIES_CONF": str(home / "registries.conf")}
     deadline = time.monotonic() + recipe["timeout_sec"] + 1  # the runner's comes first, and is the one reported
     for command in recipe["commands"]:

@@ -12,6 +12,7 @@ TASK = "/store/task"
 # In the build container.
 CONTEXT = "/context"
 STORAGE = "/var/lib/containers"
+FILTERED_CONTEXT = f"{STORAGE}/context"
 # An abstract socket, which the pod's containers share. The runner accepts one connection, before any step has run.
 SOCKET = "\0seatrial-build"
 
@@ -31,5 +32,6 @@ class Recipe(TypedDict):
     """The runner sends this as one line of JSON, or `null` if there is nothing to build. It gets the log back."""
 
     files: dict[str, str]  # to write in the working directory
+    filters_context: bool  # by the file `dockerignore`, into FILTERED_CONTEXT
     commands: list[list[str]]  # to run until one fails
     timeout_sec: float

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from seatrial.build import broker
-from seatrial.build.order import CONTEXT, BuildOrder, Recipe
+from seatrial.build.order import CONTEXT, FILTERED_CONTEXT, BuildOrder, Recipe
 from seatrial.images.names import Image
 from seatrial.protocol.plan import Build
 from seatrial.tasks.scan import decode
@@ -31,14 +31,17 @@ def make_recipe(order: BuildOrder, task: Path, bases: list[Image], address: str)
     ]
     cache = f"{address}/{broker.CACHE}"
     options += [f"--cache-from={cache}", f"--cache-to={cache}"] if order["use_cache"] else ["--no-cache"]
+    dockerfile, ignored = read_dockerfile(task, build), _ignore_rules(task, build)
+    filters = bool(ignored) and "--mount" in dockerfile
     return {
         "files": {
-            "Dockerfile": read_dockerfile(task, build),
-            "dockerignore": _ignore_rules(task, build),
+            "Dockerfile": dockerfile,
+            "dockerignore": ignored,
             "registries.conf": _registries(bases, address),
         },
+        "filters_context": filters,
         "commands": [
-            ["buildah", "build", *options, CONTEXT],
+            ["buildah", "build", *options, FILTERED_CONTEXT if filters else CONTEXT],
             ["buildah", "push", "--quiet", _LOCAL_NAME, f"docker://{address}/{broker.RESULT}"],
         ],
         "timeout_sec": build["timeout_sec"],
