@@ -150,9 +150,10 @@ print(json.dumps([config.job_name, JobResult.model_validate_json((job / "result.
     assert ask_harbor(script, str(module_ns.store() / job["status"]["store"]["path"])) == ["sources", 7]
 
 
-def test_a_branch_that_moves_costs_nothing_until_a_refresh_and_then_only_what_changed(module_ns, git):
-    git.commit("moving", under("same", task("same")) | under("edited", task("edited", check="false")))
-    module_ns.run_job("moving", tasks=[{"git": {"url": f"{git.url}/moving"}}])
+def test_a_source_is_read_again_only_on_a_refresh_or_an_edit_and_then_only_changed_tasks_run(module_ns, git):
+    original = git.commit("moving", under("same", task("same")) | under("edited", task("edited", check="false")))
+    source = {"url": f"{git.url}/moving"}
+    module_ns.run_job("moving", tasks=[{"git": source}])
     first = module_ns.by_task("moving")
     git.commit("moving", under("edited", task("edited")))
 
@@ -162,8 +163,12 @@ def test_a_branch_that_moves_costs_nothing_until_a_refresh_and_then_only_what_ch
         uids = {trial["metadata"]["uid"] for trial in module_ns.trials("moving")}
         return mean, sorted(name for name, trial in first.items() if trial["metadata"]["uid"] in uids)
 
-    assert kept_after(retryErrored="1") == (0.5, ["edited", "same"])
-    assert kept_after(refresh="1") == (1, ["same"])
+    # A second agent makes the operator prepare the job again.
+    assert kept_after(agents=[{"name": "oracle"}, {"name": "nop"}]) == (0.5, ["edited", "same"])
+    assert kept_after(agents=[{"name": "oracle"}], refresh="1") == (1, ["same"])
+    git.git("moving", "checkout", "-q", "-b", "stricter", original)
+    git.commit("moving", under("edited", task("edited", check="[ -e /absent ]")))
+    assert kept_after(tasks=[{"git": source | {"ref": "stricter"}}]) == (0.5, ["same"])
 
 
 def test_an_ssh_server_with_another_key_is_refused(module_ns, job):

@@ -1,21 +1,78 @@
 """Datasets that a Harbor registry.json lists."""
 
 import json
+from collections import defaultdict
+from pathlib import Path
 from typing import Any, TypedDict
 
 from packaging.version import InvalidVersion, Version
 
+from seatrial.api.sources import TaskSource
 from seatrial.images import web
-from seatrial.prepare.progress import PrepareError
+from seatrial.prepare import checkouts, git
+from seatrial.prepare.context import Context
+from seatrial.prepare.found import FoundTask, Source
+from seatrial.prepare.paths import directory_in, relative
+from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.protocol.errors import TrialError
+from seatrial.tasks.discovery import select
+from seatrial.tasks.problems import invalid
 
 PUBLIC_REGISTRY = "https://raw.githubusercontent.com/laude-institute/harbor/main/registry.json"
 MAX_REGISTRY_BYTES = 256 * 2**20
+_FETCHES_AT_ONCE = 4
 
 
 class ListedTask(TypedDict):
     path: str
     url: str | None
     ref: str | None
+
+
+def read_dataset(context: Context, entry: TaskSource, reference: str, label: str) -> Source:
+    listed = context.pins.hold("dataset", entry.stated(), lambda: _listed(context, entry, reference))
+    paths = defaultdict(list)
+    for task in listed:
+        if task["url"]:
+            paths[task["url"], task["ref"]].append(task["path"])
+    fetched = concurrently(lambda at: checkouts.check_out(context, *at, paths[at], None), list(paths), _FETCHES_AT_ONCE)
+    roots = dict(zip(paths, fetched, strict=True))
+    tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
+    commits = {commit for _, commit in paths}
+    return Source(label, label, commits.pop() if len(commits) == 1 else None, tasks)
+
+
+def _listed(context: Context, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
+    """The dataset's tasks that pass the filters, each with its commit."""
+    url = entry.registry or context.order["dataset_registry"] or PUBLIC_REGISTRY
+    with context.progress.if_slow("Fetching", f"fetching {url}"):
+        registry = context.progress.persist(lambda: download(url), "DatasetRegistryUnreachable", url)
+    tasks: list[dict[str, Any]] = []
+    for task in listed_tasks(registry, reference, url):
+        path = relative(task["path"], reference) if task["url"] else task["path"]
+        tasks.append({**task, "path": path, "name": Path(path).name or git.repository_name(task["url"] or reference)})
+    if not tasks:
+        raise PrepareError("DatasetNotFound", f"{url} lists no tasks for {reference}")
+    names = set(select([task["name"] for task in tasks], entry.include, entry.exclude))
+    tasks = [task for task in tasks if task["name"] in names][: entry.limit]
+    refs = list({(task["url"], task["ref"]) for task in tasks if task["url"]})
+    commits = dict(
+        zip(refs, concurrently(lambda at: checkouts.resolve(context, *at, None), refs, _FETCHES_AT_ONCE), strict=True)
+    )
+    return [task | {"ref": commits.get((task["url"], task["ref"]))} for task in tasks]
+
+
+def _listed_task(task: dict[str, Any], root: Path | None) -> FoundTask:
+    def open_task() -> Path:
+        if root is None:
+            raise invalid(task["path"], "the registry gives it no git_url, and its author's disk is out of reach")
+        try:
+            return directory_in(root, task["path"], f"{task['url']} at {task['ref'][:12]}")
+        except PrepareError as error:
+            raise TrialError("InvalidTaskError", str(error)) from None
+
+    in_git = {"git_url": task["url"], "git_commit_id": task["ref"]} if root else {}
+    return FoundTask(task["name"], in_git | {"path": task["path"] or "."}, open_task)
 
 
 def download(url: str) -> Any:

@@ -6,12 +6,13 @@ from typing import Any
 from seatrial.api.agents import BUILT_IN, Agent
 from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
 from seatrial.prepare.context import Context
+from seatrial.prepare.found import Source
 from seatrial.prepare.images import pin_images
 from seatrial.prepare.order import PrepareOrder
 from seatrial.prepare.pins import Pins
 from seatrial.prepare.progress import PrepareError, Progress
 from seatrial.prepare.records import write_records
-from seatrial.prepare.sources import Source, read_source
+from seatrial.prepare.sources import read_source
 from seatrial.prepare.store import Store
 from seatrial.prepare.tasks import plan_tasks
 from seatrial.protocol.errors import TrialError
@@ -100,7 +101,7 @@ def _install(context: Context, agent: Agent) -> AgentInstall | None:
     from seatrial.agents.install import install_agent
 
     # Entries that differ only in their model share a version.
-    entry = [agent.kind, agent.version]
+    entry = [agent.kind, agent.version, agent.registry]
     pinned = context.pins.get("agent", entry)
     try:
         with context.progress.if_slow("InstallingAgent", f"installing {agent.kind}"):

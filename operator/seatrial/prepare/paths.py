@@ -14,15 +14,17 @@ def relative(path: str, what: str) -> str:
     return "/".join(parts)
 
 
-def stays_inside(root: Path, path: Path) -> bool:
-    return f"{os.path.realpath(path)}/".startswith(f"{os.path.realpath(root)}/")
-
-
 def directory_in(root: Path, path: str, what: str) -> Path:
     directory = root / path
-    if not stays_inside(root, directory):
+    try:
+        real = Path(os.path.realpath(directory, strict=True))  # otherwise it stops resolving at a cycle of links
+    except PermissionError:
+        raise
+    except OSError:
+        real = None
+    if real and not real.is_relative_to(os.path.realpath(root)):
         raise PrepareError("InvalidSource", f"{path} is a link that leads out of {what}")
-    if not directory.is_dir():
+    if not (real and real.is_dir()):
         raise PrepareError("PathNotFound", f"{what} has no directory {path}")
     return directory
 

@@ -9,8 +9,8 @@ T = TypeVar("T")
 
 
 class Pins:
-    def __init__(self, earlier: dict[str, Any] | None, refresh: str) -> None:
-        self._earlier = earlier or {}
+    def __init__(self, earlier: dict[str, Any], refresh: str) -> None:
+        self._earlier = earlier
         self._refresh = refresh
         # What this preparation used. Only these are saved, so an entry that is edited back is read again.
         self.current: dict[str, Any] = {}

@@ -2,8 +2,6 @@
 
 import posixpath
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -12,31 +10,15 @@ from typing import Any
 from seatrial.api.sources import Files, GitSource, TaskSource, UploadSource
 from seatrial.prepare import order, snapshots
 from seatrial.prepare.context import Context
+from seatrial.prepare.found import FoundTask, Source
 from seatrial.prepare.paths import directory_in, relative, write_files
-from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.prepare.progress import PrepareError
 from seatrial.protocol.errors import TrialError
 from seatrial.store import layout
 from seatrial.tasks.discovery import HELLO_WORLD, discover, inside, select
 from seatrial.tasks.problems import invalid
 
-_FETCHES_AT_ONCE = 4
 _UPLOAD_POLL_SEC = 0.05
-
-
-@dataclass(frozen=True, slots=True)
-class FoundTask:
-    name: str  # of its directory
-    origin: dict[str, str]
-    open: Callable[[], Path]  # raises TrialError
-    snapshot: str | None = None  # to remove if the task is invalid, so that a mended one is read
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    name: str
-    dataset: str | None
-    commit: str | None
-    tasks: list[FoundTask]
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,50 +157,6 @@ def _dataset(context: Context, entry: TaskSource, reference: str) -> Source:
     if name == HELLO_WORLD.name and not entry.registry:
         select([name], entry.include, entry.exclude)
         return Source(label, label, None, [FoundTask(name, {"path": name}, lambda: HELLO_WORLD)])
-    from seatrial.prepare import checkouts
+    from seatrial.prepare.datasets import read_dataset
 
-    listed = context.pins.hold("dataset", entry.stated(), lambda: _listed(context, entry, reference))
-    paths = defaultdict(list)
-    for task in listed:
-        if task["url"]:
-            paths[task["url"], task["ref"]].append(task["path"])
-    fetched = concurrently(lambda at: checkouts.check_out(context, *at, paths[at], None), list(paths), _FETCHES_AT_ONCE)
-    roots = dict(zip(paths, fetched, strict=True))
-    tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
-    commits = {commit for _, commit in paths}
-    return Source(label, label, commits.pop() if len(commits) == 1 else None, tasks)
-
-
-def _listed(context: Context, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
-    """The dataset's tasks that pass the filters, each with its commit."""
-    from seatrial.prepare import checkouts, datasets, git
-
-    url = entry.registry or context.order["dataset_registry"] or datasets.PUBLIC_REGISTRY
-    with context.progress.if_slow("Fetching", f"fetching {url}"):
-        registry = context.progress.persist(lambda: datasets.download(url), "DatasetRegistryUnreachable", url)
-    tasks: list[dict[str, Any]] = []
-    for task in datasets.listed_tasks(registry, reference, url):
-        path = relative(task["path"], reference) if task["url"] else task["path"]
-        tasks.append({**task, "path": path, "name": Path(path).name or git.repository_name(task["url"] or reference)})
-    if not tasks:
-        raise PrepareError("DatasetNotFound", f"{url} lists no tasks for {reference}")
-    names = set(select([task["name"] for task in tasks], entry.include, entry.exclude))
-    tasks = [task for task in tasks if task["name"] in names][: entry.limit]
-    refs = list({(task["url"], task["ref"]) for task in tasks if task["url"]})
-    commits = dict(
-        zip(refs, concurrently(lambda at: checkouts.resolve(context, *at, None), refs, _FETCHES_AT_ONCE), strict=True)
-    )
-    return [task | {"ref": commits.get((task["url"], task["ref"]))} for task in tasks]
-
-
-def _listed_task(task: dict[str, Any], root: Path | None) -> FoundTask:
-    def open_task() -> Path:
-        if root is None:
-            raise invalid(task["path"], "the registry gives it no git_url, and its author's disk is out of reach")
-        try:
-            return directory_in(root, task["path"], f"{task['url']} at {task['ref'][:12]}")
-        except PrepareError as error:
-            raise TrialError("InvalidTaskError", str(error)) from None
-
-    in_git = {"git_url": task["url"], "git_commit_id": task["ref"]} if root else {}
-    return FoundTask(task["name"], in_git | {"path": task["path"] or "."}, open_task)
+    return read_dataset(context, entry, reference, label)

@@ -10,8 +10,9 @@ from pathlib import Path
 from seatrial.api.identity import digest
 from seatrial.api.sources import Files
 from seatrial.prepare.context import Context
+from seatrial.prepare.found import FoundTask, Source
 from seatrial.prepare.progress import PrepareError
-from seatrial.prepare.sources import FoundTask, Source, overlay_directory
+from seatrial.prepare.sources import overlay_directory
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import PlannedTask
 from seatrial.store import layout

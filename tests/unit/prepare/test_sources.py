@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from seatrial.prepare.datasets import default_version
+from seatrial.prepare.paths import directory_in
+from seatrial.prepare.progress import PrepareError
 from tests.support.servers import PASSWORD, USER, under, write_tree
 from tests.support.tasks import task
 
@@ -187,3 +189,9 @@ def test_the_hub_is_refused_with_what_to_use(pod):
 
 def test_an_include_that_matches_nothing_fails_the_job(pod):
     assert "no task's directory name matches b*" in pod.failure(tasks=[task("a") | {"include": ["b*"]}])
+
+
+def test_a_cycle_of_links_does_not_hide_a_way_out(tmp_path):
+    write_tree(tmp_path, {"root/loop": Path("loop"), "root/out": tmp_path, "root/way": Path("loop/../out")})
+    with pytest.raises(PrepareError, match="has no directory way"):
+        directory_in(tmp_path / "root", "way", "the volume")
