@@ -6,8 +6,10 @@ from playwright.sync_api import expect
 from seatrial.client.kube import Kube
 from seatrial.results.cluster import ClusterSource
 from seatrial.results.sources import DirectorySource
+from seatrial.results.text import dollars
 from tests.support.browser import chromium, viewer, watched_page
 from tests.support.cluster import cluster_env, wait_for
+from tests.support.models import VERSIONS, ModelPod, real_packages, scripted_task
 from tests.support.tasks import command_agent, stepped_task, task
 
 AGENT = """
@@ -123,6 +125,44 @@ def test_a_deleted_job_is_still_there_without_the_trials_that_an_edit_dropped(mo
     expect(page.locator("#tasks tbody tr")).to_have_text(["stairs 1.000 n=1"])
     follow(page, "1.000 n=1", "two")
     expect(page.locator("#verifier")).to_contain_text("graded two")
+
+
+def test_a_job_keeps_its_pages_as_retention_expires_its_trials_and_then_its_files(module_ns, page):
+    def expire(what, **retention):
+        module_ns.run_job("old", tasks=[task("kept", check="echo graded >&2")], retention=retention)
+        module_ns.wait_job("old", lambda job: what in job["status"].get("expired", []), f"to lose its {what}")
+        page.goto("/jobs/old")
+
+    expire("trials", trialsSeconds=0)
+    expect(page.locator("#heading")).to_contain_text("deleted this job's trials.")
+    follow(page, "1.000 n=1", "Output")
+    expect(page.locator("#verifier")).to_contain_text("graded")
+
+    expire("files", trialsSeconds=0, filesSeconds=0)
+    expect(page.locator("#tasks")).to_contain_text("no tasks to show")
+    expect(page.locator("#results td:nth-child(2)")).to_have_text("1.000")
+    expect(page.locator("#charts")).to_have_count(0)
+    assert page.request.get("/jobs/old/export?format=junit").status == 422
+
+
+def test_real_agents_tool_calls_and_costs_are_shown(module_ns, page):
+    models = ModelPod(module_ns, packages=real_packages())
+    agents = [
+        {"name": name, "version": VERSIONS[name], "registry": models.registry, **models.access(model)}
+        for name, model in {"claude-code": "claude-sonnet-4-6", "codex": "gpt-6.2-sol"}.items()
+    ]
+    job = module_ns.run_job("real", tasks=[scripted_task("sum", "RUN: echo got-$((6 * 7))")], agents=agents)
+    costs = [dollars(row["usage"]["costUsd"]) for row in job["status"]["results"]]
+    page.goto("/jobs/real")
+    expect(page.locator("#results td:last-child")).to_have_text(costs)
+    expect(page.locator("#cost figcaption span")).to_have_count(2)
+    for number in range(2):
+        page.goto("/jobs/real")
+        page.locator("#tasks td a").nth(number).click()
+        follow(page, "Trajectory")
+        expect(page.locator(".action dd").first).to_contain_text("6 * 7")
+        expect(page.locator(".action .result").first).to_contain_text("got-42")
+    expect(page.locator(".turn .said").first, "Codex's long system prompt is folded").to_be_hidden()
 
 
 def test_the_stored_files_give_the_same_rows_as_the_status(job, module_ns):

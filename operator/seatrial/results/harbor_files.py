@@ -110,7 +110,7 @@ def _job_result(job: JobRecord, trials: Sequence[TrialRecord]) -> Document:
     for trial in finished:
         parts = (trial.agent, _split_model(trial.model)[1], trial.dataset or "adhoc")
         groups["__".join(part for part in parts if part)].append(trial)
-    usage = total_usage(trial.usage.as_usage() for trial in finished if trial.usage)
+    usage = total_usage(trial.usage for trial in finished)
     now = datetime.now(UTC)
     return {
         "id": _job_id(job),

@@ -76,7 +76,9 @@ class Stage(Part):
     verifier: Timing | None = None
 
     def timings(self) -> list[tuple[str, datetime, datetime]]:
-        found = ((phase, getattr(self, phase)) for phase in PHASES)
+        found = zip(
+            PHASES, (self.environment_setup, self.agent_setup, self.agent_execution, self.verifier), strict=True
+        )
         return [(phase, t.started_at, t.finished_at) for phase, t in found if t and t.started_at and t.finished_at]
 
 

@@ -30,9 +30,6 @@ class Spent(msgspec.Struct, frozen=True):
     output_tokens: int = 0
     cost_usd: float | None = None
 
-    def as_usage(self) -> Usage:
-        return Usage(**msgspec.structs.asdict(self))
-
 
 class StepRecord(msgspec.Struct, frozen=True):
     name: str | None = None
@@ -149,7 +146,7 @@ def scores(trials: Sequence[TrialRecord]) -> list[Score]:
             trial.variant,
             (trial.rewards or {}) if trial.phase == "Scored" else None,
             trial.error.type if trial.error else None,
-            trial.usage.as_usage() if trial.usage else None,
+            trial.usage,
         )
         for trial in trials
         if trial.phase in ("Scored", "Errored")

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from seatrial.api.status import ResultRow, RewardSummary, Usage
 from seatrial.protocol.errors import FORFEITS
@@ -22,8 +22,20 @@ _SUMMARIES_IN_A_JOB = 1000
 _NAME_BYTES = 128
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
+class Counted(Protocol):
+    """The API's Usage, or a record's, which is much quicker to make."""
+
+    @property
+    def input_tokens(self) -> int: ...
+    @property
+    def cached_tokens(self) -> int: ...
+    @property
+    def output_tokens(self) -> int: ...
+    @property
+    def cost_usd(self) -> float | None: ...
+
+
+class Score(NamedTuple):
     """One finished trial. `rewards` is None if it errored, and empty if verification was off."""
 
     task: str
@@ -32,7 +44,7 @@ class Score:
     variant: str | None
     rewards: Mapping[str, float] | None
     error_type: str | None
-    usage: Usage | None
+    usage: Counted | None
 
     @property
     def row(self) -> RowKey:
@@ -71,7 +83,7 @@ def reward_keys(graded: Iterable[Score]) -> Counter[str]:
     return Counter(key for score in verified for key in score.rewards or ())
 
 
-def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
+def total_usage(usages: Iterable[Counted | None]) -> Usage | None:
     """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
     known = [usage for usage in usages if usage is not None]
     if not known:

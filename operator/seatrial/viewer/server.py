@@ -1,6 +1,7 @@
 """Routes, and the guards around every response."""
 
 import asyncio
+import gc
 import re
 import socket
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from aiohttp.typedefs import Handler
 from seatrial.client.errors import ClusterError
 from seatrial.results.records import NotFound
 from seatrial.results.sources import Source
+from seatrial.viewer import peers
 from seatrial.viewer.cache import in_background
 from seatrial.viewer.library import Library
 from seatrial.viewer.pages import comparing, files, jobs, trial
@@ -51,6 +53,7 @@ _GUARDS = {
 
 def serve(source: Source, port: int, on_ready: Callable[[str], object] = print) -> None:
     """Until interrupted. Port 0 takes any that is free; `on_ready` gets the address."""
+    gc.set_threshold(200_000)  # reading a large job makes little garbage, and looking for it would slow the first page
     with socket.create_server(("127.0.0.1", port)) as listener:
 
         def announce(_: str) -> None:
@@ -75,6 +78,9 @@ def application(source: Source) -> web.Application:
 async def _only_our_user(request: web.Request, handler: Handler) -> web.StreamResponse:
     if not _LOOPBACK.fullmatch(request.headers.get("Host", "")):
         raise web.HTTPForbidden(text="The viewer answers only as localhost or 127.0.0.1.")
+    own, peer = (request.get_extra_info(end) for end in ("sockname", "peername"))
+    if not (own and peer and peers.is_trusted(own[1], peer[1])):
+        raise web.HTTPForbidden(text="The viewer answers only the user who started it.")
     foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
     if foreign and request.headers.get("Sec-Fetch-Dest") != "document":
         raise web.HTTPForbidden(text="Another site may link to the viewer, but not load from it.")

@@ -4,9 +4,14 @@ import threading
 
 import pytest
 
+from seatrial.results.sources import DirectorySource
 from seatrial.store.files import LocalFiles
 from seatrial.viewer import cache, logs, trajectory
 from seatrial.viewer.differences import side_by_side
+from seatrial.viewer.library import Library
+from seatrial.viewer.pages.jobs import overview
+from seatrial.viewer.visit import Visit
+from tests.support.jobs import result, write_job
 
 
 @pytest.mark.parametrize("pieces", [["a line\n", "é", "🙂", "x" * 50], ["🙂", "é", "x"], ["\n"]])
@@ -65,3 +70,17 @@ def test_a_slow_reading_does_not_hold_a_page_or_start_twice(monkeypatch):
     assert len(calls) <= 1
     release.set()
     assert value.get() == "read"
+
+
+def test_result_rows_show_while_a_jobs_trials_are_still_being_listed(tmp_path, monkeypatch):
+    """As in a cluster, where the rows are in the job's status and many Trials take seconds to list."""
+    write_job(tmp_path / "job", [result("x", 0.125)])
+    source, listed = DirectorySource(tmp_path), threading.Event()
+    trials = source.trials(source.job("job"))
+    monkeypatch.setattr(source, "trials", lambda _: listed.wait() and trials)
+    visit = Visit(Library(source), "/jobs/job", {"job": "job"}, [])
+    early = overview(visit)
+    assert ("0.125" in early, 'id="reading"' in early) == (True, True)
+    listed.set()
+    visit.analysis()
+    assert 'id="charts"' in overview(visit)

@@ -7,6 +7,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from yarl import URL
 
 from seatrial.results.sources import DirectorySource
+from seatrial.viewer import peers
 from seatrial.viewer.server import application
 from tests.support.jobs import result, write, write_job
 
@@ -54,6 +55,14 @@ def get(tmp_path_factory):
 )
 def test_only_loopback_names_are_answered(get, path, host, status):
     assert get(path, Host=host)[0] == status
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says whose a socket is")
+@pytest.mark.parametrize("path", ["/", f"{TRIAL}/download?path=result.json"])
+def test_another_user_of_the_machine_is_refused(get, monkeypatch, path):
+    assert get(path)[0] == 200
+    monkeypatch.setattr(peers, "_trusted_users", lambda: {os.getuid() + 1})
+    assert get(path)[0] == 403
 
 
 def test_another_site_may_link_but_not_load(get):

@@ -113,5 +113,7 @@ def export(visit: Visit) -> Download:
     if name not in FORMATS:
         raise ValueError(f"The formats are {', '.join(FORMATS)}.")
     analysis = visit.library.open(visit.parts["job"]).analysis.newest()
+    if analysis.job.expired and not analysis.trials and name in ("csv", "junit"):
+        raise ValueError("Retention has deleted this job's trials. JSON and Markdown still hold its result rows.")
     content = FORMATS[name](analysis.job, analysis.trials).encode()
     return Download(f"{analysis.job.name}.{_SUFFIXES.get(name, name)}", iter([content]))
