@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from seatrial.api.base import Model
 from seatrial.api.crds import Schema, structural_schema
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialSpec, TrialStatus
 from seatrial.protocol import names
 
-_PARTS = {
+_PARTS: dict[str, type[Model]] = {
     "EvalJob spec": EvalJobSpec,
     "EvalJob status": EvalJobStatus,
     "Trial spec": TrialSpec,

@@ -10,7 +10,7 @@ from pathlib import Path
 from seatrial.local import host, layout
 
 CLIENTS = ["kubernetes-client 1.34.*", "kubernetes-helm 4.*"]
-SERVERS = ["kubernetes-server 1.34.*", "kubernetes-node 1.34.*", "etcd 3.4.*", "coredns 1.8.*"]
+SERVERS = ["kubernetes-server 1.34.*", "kubernetes-node 1.34.*", "etcd 3.4.*", "coredns 1.8.*", "crun 1.27.*"]
 
 # Each Debian package, with a program or file that shows it to be there.
 SYSTEM_PACKAGES = {

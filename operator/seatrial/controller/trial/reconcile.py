@@ -48,7 +48,7 @@ async def _advance(context: Context, trial: TrialState) -> None:
     gone = [pod for pod in pods.values() if pod.gone]
     decision = rules.decide(trial.name, trial.status, pods, trial.reports, trial.job.spec, time.time())
     _set_status(context, trial, decision.status)
-    urgent = listeners or decision.delete or gone or trial.finished or _retried(trial)
+    urgent = listeners or decision.delete or trial.finished or _retried(trial)
     if not await _write_status(context, trial, at_once=bool(urgent)):
         return
     for listener in listeners:
