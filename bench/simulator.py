@@ -14,6 +14,7 @@ from pathlib import Path
 import aiohttp
 
 from seatrial.controller.cluster.api import LEASES, NODES, PODS, REQUEST_ERRORS, Api
+from seatrial.local.node.services import NODE_NAME
 from seatrial.protocol import mounts, names
 
 LABEL = "example.com/simulated"
@@ -39,7 +40,9 @@ class Simulator:
     async def keep_nodes(self):
         for number in range(NODE_COUNT):
             name = f"simulated-{number}"
-            metadata = {"name": name, "namespace": None, "labels": {LABEL: "true", "kubernetes.io/hostname": name}}
+            # With the real node's host name, they may mount its volumes.
+            labels = {LABEL: "true", "kubernetes.io/hostname": NODE_NAME}
+            metadata = {"name": name, "namespace": None, "labels": labels}
             status = {
                 "capacity": CAPACITY,
                 "allocatable": CAPACITY,
