@@ -47,6 +47,12 @@ table ip seatrial-uplink {{
   }}
 }}
 """
+# Small records that are synced to disk many times for each pod, and that no later node reads.
+_IN_MEMORY = (
+    "/var/lib/cni",
+    "/var/lib/containerd/io.containerd.metadata.v1.bolt",
+    "/var/lib/containerd/io.containerd.grpc.v1.cri",
+)
 _RESTART_PAUSE = 0.5
 
 
@@ -55,10 +61,13 @@ def _prepare() -> None:
     host.run("mount", "--make-rshared", "/")
     resolver = Path("/etc/resolv.conf").resolve()  # often a link into /run
     host.run("mount", "-t", "tmpfs", "tmpfs", "/run")
-    for name in ("lib/kubelet", "lib/containerd", "lib/cni", "log"):
+    for name in ("lib/kubelet", "lib/containerd", "log"):
         for folder in (Path("/var", name), layout.NODE / "var" / name):
             folder.mkdir(parents=True, exist_ok=True)
         host.run("mount", "--bind", layout.NODE / "var" / name, f"/var/{name}")
+    for name in _IN_MEMORY:
+        Path(name).mkdir(parents=True, exist_ok=True)
+        host.run("mount", "-t", "tmpfs", "tmpfs", name)
     cgroups.mount_as_root()
     resolver.parent.mkdir(parents=True, exist_ok=True)
     resolver.touch()
