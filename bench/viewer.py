@@ -1,4 +1,4 @@
-"""The viewer in Chromium, and the statistics behind it. The jobs are written as files; none of them ran."""
+"""The viewer in Chromium, and the statistics behind it. No agent ran for these jobs."""
 
 import tempfile
 from pathlib import Path
@@ -8,7 +8,9 @@ from seatrial.results.records import scores
 from seatrial.results.sources import DirectorySource
 from seatrial.results.statistics import result_rows
 from tests.support.browser import chromium, viewer, watched_page
+from tests.support.cluster import Namespace, cluster_env
 from tests.support.jobs import result, write_job
+from tests.support.tasks import task
 
 LOG_LINE = b"one line of an agent's output, of about the length that such lines have\n"
 LOG_BYTES = 2**30
@@ -26,6 +28,22 @@ def measure():
             yield from _opening(browser, root, f"A job of {trials:,} trials in a directory")
         yield _statistics(root)
         yield _log(browser, Path(scratch, "200"))
+        yield from _on_the_cluster(browser)
+
+
+def _on_the_cluster(browser):
+    """Invalid tasks give real, finished Trials with no pods."""
+    with Namespace("bench") as ns:
+        tasks = [task(f"task-{number}", files={"task.toml": "["}) for number in range(200)]
+        ns.run_job("job", tasks=tasks, attempts=100, parallelism=100)
+        with viewer("--namespace", ns.name, env=cluster_env()) as address, watched_page(browser, address) as page:
+            page.goto("/static/icon.svg")
+            label = "A job of 20,000 Trials on the cluster"
+            rows = timed(lambda: (page.goto("/jobs/job"), page.wait_for_selector("#results")))
+            yield f"{label}: its result rows", f"{rows:.2f} s"
+            yield f"{label}: the whole page", f"{rows + timed(lambda: page.wait_for_selector('#tasks')):.2f} s"
+            again = median_seconds(lambda: (page.goto("/jobs/job"), page.wait_for_selector("#tasks")))
+            yield f"{label}: the whole page after that", f"{again:.2f} s"
 
 
 def _opening(browser, root, label):
