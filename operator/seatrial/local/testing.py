@@ -9,11 +9,6 @@ from seatrial.local.node import backend as node
 from seatrial.local.node import dns, lifecycle
 
 
-def is_node() -> bool:
-    """False on kind, where only `build_image` works."""
-    return isinstance(cluster.running(), node.Node)
-
-
 def build_image(context: Path, repository: str) -> str:
     """Build a Dockerfile on this machine, where it can install packages. Return the name that pods know it by."""
     running = cluster.running()
