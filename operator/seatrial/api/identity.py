@@ -9,6 +9,7 @@ from typing import Any
 
 from seatrial.api.agents import Agent
 from seatrial.api.evaljob import EvalJobSpec
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, RecordedRun
 
 # Editing these changes neither the trials that are wanted nor any score.
@@ -141,7 +142,7 @@ def _solution(task: PlannedTask, spec: EvalJobSpec) -> Any:
 def _pins(environment: Environment, plan: JobPlan) -> list[Any]:
     """A built image is known by its key, which is already in the plan, so identity need not wait for builds."""
     names = [service["image"] for service in environment["services"]]
-    return [plan["images"].get(name) for name in names if not name.startswith("build:")]
+    return [plan["images"].get(name) for name in names if not name.startswith(BUILT_IMAGE_PREFIX)]
 
 
 def _variables(inputs: Any, spec: EvalJobSpec) -> list[Any]:

@@ -16,7 +16,7 @@ from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import Pod, read_pod, widened
 from seatrial.controller.pods.common import Manifest
 from seatrial.controller.settings import Settings
-from seatrial.controller.state import BUILD_POD_PREFIX, BUILT_IMAGE_PREFIX, JobState, NamespaceState, TrialState
+from seatrial.controller.state import BUILD_POD_PREFIX, JobState, NamespaceState, TrialState
 from seatrial.controller.work_queue import WorkQueue
 from seatrial.protocol import names
 
@@ -140,7 +140,7 @@ class Context:
         elif job and not pod.trial:
             self.queue.add(job, first=True)
         if pod.role == "build":
-            image = BUILT_IMAGE_PREFIX + pod.name.removeprefix(BUILD_POD_PREFIX)
+            image = names.BUILT_IMAGE_PREFIX + pod.name.removeprefix(BUILD_POD_PREFIX)
             for each in namespace.jobs.values():
                 if each.run and each.run.experiment and image in each.run.experiment.builds:
                     self.queue.add(each, first=True)

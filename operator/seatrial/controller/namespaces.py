@@ -5,7 +5,7 @@ import time
 from seatrial.controller.cluster.api import CLAIMS, CONFIGMAPS, PODS, POLICIES, ApiError
 from seatrial.controller.context import Context, is_ours
 from seatrial.controller.pod_state import Pod, Waiting, refusal
-from seatrial.controller.pods.common import Manifest, follow_store, managed_labels
+from seatrial.controller.pods.common import Manifest, follow_store, is_owned_by, managed_labels
 from seatrial.controller.pods.store import store_pod
 from seatrial.controller.state import Blocked, NamespaceState
 from seatrial.protocol import names
@@ -69,9 +69,8 @@ async def create_pod(context: Context, manifest: Manifest, policies: list[Manife
             raise Blocked(Waiting("PodInvalid", error.message)) from error
         raise
     context.pod_feed.observe(created)
-    owners = [owner["uid"] for owner in created["metadata"].get("ownerReferences", [])]
     shared = manifest["metadata"]["labels"][names.ROLE_LABEL] == "build"
-    if not shared and manifest["metadata"]["ownerReferences"][0]["uid"] not in owners:
+    if not shared and not is_owned_by(created, manifest["metadata"]["ownerReferences"][0]["uid"]):
         raise Blocked(Waiting("NameTaken", f"An earlier pod {created['metadata']['name']} has yet to be removed."))
 
 

@@ -20,7 +20,6 @@ from seatrial.controller.work_queue import Work
 from seatrial.protocol.plan import Build, Environment, ImageConfig, JobPlan
 from seatrial.protocol.report import PrepareReport, TrialReport
 
-BUILT_IMAGE_PREFIX = "build:"
 BUILD_POD_PREFIX = "seatrial-build-"
 
 

@@ -11,10 +11,10 @@ from seatrial.images.web import UnreachableError
 from seatrial.prepare import order
 from seatrial.prepare.context import Context
 from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Error, ImageConfig, PlannedTask, TaskPlan
 
 T = TypeVar("T")
-BUILT = "build:"
 _LOOKUPS_AT_ONCE = 16
 # One task's dead registry must not hold up the job's other tasks for good.
 _PATIENCE_SEC = 300
@@ -52,7 +52,7 @@ class _Lookup:
         self.errors: dict[str, Error] = {}
 
     def find(self, name: str) -> ImageConfig | None:
-        if name.startswith(BUILT):
+        if name.startswith(BUILT_IMAGE_PREFIX):
             return self._built(name)
         if stated := self._stated.get(name):
             return {
@@ -95,7 +95,7 @@ class _Lookup:
             self.errors[name] = {"type": "SandboxBuildFailedError", "message": NO_REGISTRY}
             return None
         try:
-            image = built_image(registry, self._context.namespace, name.removeprefix(BUILT))
+            image = built_image(registry, self._context.namespace, name.removeprefix(BUILT_IMAGE_PREFIX))
             sources = [self._building.own(image)]
             return self._patiently(image.host, lambda: read_config(image, sources, self._context.store))
         except (ImageError, UnreachableError):

@@ -16,6 +16,9 @@ NETWORK_LABEL = f"{GROUP}/network"
 RUNNER_CONTAINER = "runner"
 MAIN_SERVICE = "main"
 
+# A plan names an image that has to be built by this and the build's key.
+BUILT_IMAGE_PREFIX = "build:"
+
 # The claim, the pod that serves it, and the ConfigMap by which a client asks for that pod.
 STORE_NAME = "seatrial-store"
 STORE_PORT = 8470

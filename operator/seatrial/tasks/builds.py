@@ -5,6 +5,7 @@ import json
 import posixpath
 import re
 
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Build
 from seatrial.tasks.problems import invalid
 from seatrial.tasks.scan import Entry
@@ -35,7 +36,7 @@ class Builds:
             "timeout_sec": self._timeout_sec,
         }
         self.by_key.setdefault(key, build)
-        return f"build:{key}"
+        return BUILT_IMAGE_PREFIX + key
 
     def visible(self, context: str, dockerfile: str) -> dict[str, Entry]:
         """What the build can see, by its path in the task."""

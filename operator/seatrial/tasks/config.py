@@ -6,6 +6,7 @@ import tomllib
 import unicodedata
 from typing import Literal, NamedTuple
 
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Artifact, Env, Healthcheck, Hook, McpServer, Network, Resources
 from seatrial.tasks.declarations import read_artifacts, read_healthcheck, read_hooks, read_mcp_servers, seconds
 from seatrial.tasks.fields import Table
@@ -154,7 +155,7 @@ def image_name(table: Table, key: str) -> str | None:
     if name and not re.fullmatch(r"[A-Za-z0-9\[][\w.:/@\[\]+-]{0,511}", name, re.ASCII):
         raise table.wrong(key, "an image's name, such as ubuntu:24.04")
     # A plan writes `build:KEY` for the images that we build.
-    return f"docker.io/library/{name}" if name.startswith("build:") and "/" not in name else name or None
+    return f"docker.io/library/{name}" if name.startswith(BUILT_IMAGE_PREFIX) and "/" not in name else name or None
 
 
 def _mebibytes(table: Table, legacy_key: str) -> int | None:

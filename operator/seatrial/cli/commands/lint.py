@@ -8,6 +8,7 @@ import click
 from seatrial.cli.options import json_option
 from seatrial.cli.output import BadInput, Exit, counted, say, say_json, wrapped
 from seatrial.protocol.errors import TrialError
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 
 if TYPE_CHECKING:
     from seatrial.protocol.plan import Environment, Step, TaskPlan
@@ -85,7 +86,7 @@ def _step(plan: "TaskPlan", step: "Step") -> dict[str, Any]:
 
 def _image(plan: "TaskPlan", environment: "Environment") -> str:
     image = environment["services"][0]["image"]
-    build = plan["builds"].get(image.removeprefix("build:"))
+    build = plan["builds"].get(image.removeprefix(BUILT_IMAGE_PREFIX))
     return f"built from {build['dockerfile']}" if build else image
 
 

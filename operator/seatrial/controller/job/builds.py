@@ -11,8 +11,9 @@ from seatrial.controller.job import admission, records
 from seatrial.controller.network import build_network
 from seatrial.controller.pod_state import Pod, Waiting
 from seatrial.controller.pods.build import build_pod
-from seatrial.controller.state import BUILD_POD_PREFIX, BUILT_IMAGE_PREFIX, Experiment, JobState, NamespaceState, Run
+from seatrial.controller.state import BUILD_POD_PREFIX, Experiment, JobState, NamespaceState, Run
 from seatrial.protocol.errors import INFRASTRUCTURE, TrialError
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.report import BuildReport
 
 MOST_LOST_PODS = 3

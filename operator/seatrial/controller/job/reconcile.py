@@ -15,7 +15,7 @@ from seatrial.controller.context import Context
 from seatrial.controller.job import admission, builds, preparation, records, reserve, retention, summary
 from seatrial.controller.job.summary import Standing
 from seatrial.controller.pod_state import Waiting
-from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.common import Job, is_owned_by
 from seatrial.controller.state import Blocked, Experiment, JobState, Run, TrialState
 from seatrial.protocol import names
 
@@ -198,7 +198,7 @@ async def _load(context: Context, state: JobState) -> Run:
 async def _load_trials(context: Context, state: JobState, run: Run) -> None:
     async for found in context.api.items(TRIALS, state.namespace.name, labelSelector=f"{names.JOB_LABEL}={state.name}"):
         metadata = found["metadata"]
-        if any(owner["uid"] == state.uid for owner in metadata.get("ownerReferences", [])):
+        if is_owned_by(found, state.uid):
             status = TrialStatus.model_validate(found["status"])
             trial = run.trials[metadata["name"]] = TrialState(
                 lane=state.lane,

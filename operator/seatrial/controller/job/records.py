@@ -9,7 +9,7 @@ from typing import Any
 from seatrial.controller.cluster.api import CONFIGMAPS, ApiError
 from seatrial.controller.context import Context
 from seatrial.controller.pod_state import Waiting
-from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.common import Job, Manifest, is_owned_by
 from seatrial.controller.state import Blocked, JobState, Run
 from seatrial.protocol import names
 
@@ -21,7 +21,7 @@ _EXPERIMENT = f"{names.GROUP}/experiment"
 async def load(context: Context, job: JobState, run: Run) -> None:
     selector = f"{names.JOB_LABEL}={job.name},{_EXPERIMENT}"
     async for found in context.api.items(CONFIGMAPS, job.namespace.name, labelSelector=selector):
-        if any(owner["uid"] == job.uid for owner in found["metadata"].get("ownerReferences", [])):
+        if is_owned_by(found, job.uid):
             run.maps[found["metadata"]["name"]] = found
 
 

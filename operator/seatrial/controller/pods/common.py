@@ -50,6 +50,10 @@ def owner_reference(kind: str, name: str, uid: str) -> Manifest:
     return {"apiVersion": names.API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}
 
 
+def is_owned_by(found: Manifest, uid: str) -> bool:
+    return any(owner["uid"] == uid for owner in found["metadata"].get("ownerReferences", []))
+
+
 def callback_path(namespace: str, pod: str, owner_uid: str) -> str:
     return f"/pods/{namespace}/{pod}/{owner_uid}"
 

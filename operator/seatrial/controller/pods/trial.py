@@ -154,7 +154,7 @@ def _add_task(spec: Manifest, launch: Launch, task: Containers, settings: Settin
         }
     spec["containers"] += task.manifests
     spec["volumes"] += [{"name": name, "emptyDir": details} for name, details in task.volumes.items()]
-    is_built = any(service["image"].startswith("build:") for service in task.environment["services"])
+    is_built = any(service["image"].startswith(names.BUILT_IMAGE_PREFIX) for service in task.environment["services"])
     if is_built and settings.builds.push_secret:
         spec.setdefault("imagePullSecrets", []).append({"name": settings.builds.push_secret})
 

@@ -13,7 +13,7 @@ from seatrial.controller.context import Context
 from seatrial.controller.job import admission
 from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import widened
-from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.common import Job, Manifest, is_owned_by
 from seatrial.controller.pods.order import Launch
 from seatrial.controller.pods.trial import trial_pod
 from seatrial.controller.state import Blocked, Experiment, TrialState
@@ -122,7 +122,7 @@ async def _create_trial(context: Context, trial: TrialState) -> bool:
         raise
     _set_status(context, trial, TrialStatus())
     metadata = found["metadata"]
-    if all(owner["uid"] != trial.job.uid for owner in metadata.get("ownerReferences", [])):
+    if not is_owned_by(found, trial.job.uid):
         # It belongs to a deleted job of the same name, and the garbage collector has not reached it yet.
         await context.api.delete(TRIALS, metadata["namespace"], trial.name, metadata["uid"])
         context.queue.add_after(trial, 0.2)
