@@ -106,6 +106,7 @@ class Run:
     # By agent: how many trials in a row a wrong key or model has ended, and the last such error.
     misconfigured: dict[str, tuple[int, Error]] = field(default_factory=dict)
     has_reserve: bool = False
+    reserve_due: float | None = None
     last_start: float = 0
     summary_due: float = 0
     generation: int = 0
