@@ -6,7 +6,7 @@ import socket
 from urllib.parse import urlsplit
 
 from bench.timing import median_seconds, timed
-from seatrial.proxy import ModelProxy
+from seatrial.runner.proxy import ModelProxy
 from tests.support import model_server
 from tests.support.cluster import Namespace
 from tests.support.models import ModelPod, real_packages, scripted_task

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import aiohttp
 
-from seatrial.controller.cluster.api import LEASES, NODES, PODS, REQUEST_ERRORS, Api
+from seatrial.kube.api import LEASES, NODES, PODS, REQUEST_ERRORS, Api
 from seatrial.local.node.services import NODE_NAME
 from seatrial.protocol import mounts, names
 

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from bench.timing import median_seconds, timed
+from seatrial.client.sources import DirectorySource
 from seatrial.results.records import scores
-from seatrial.results.sources import DirectorySource
 from seatrial.results.statistics import result_rows
 from tests.support.browser import chromium, viewer, watched_page
 from tests.support.cluster import Namespace, cluster_env

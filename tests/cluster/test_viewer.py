@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from seatrial.client.cluster_source import ClusterSource
 from seatrial.client.kube import Kube
-from seatrial.results.cluster import ClusterSource
-from seatrial.results.sources import DirectorySource
+from seatrial.client.sources import DirectorySource
 from seatrial.results.text import dollars
 from tests.support.browser import chromium, viewer, watched_page
 from tests.support.cluster import cluster_env, wait_for

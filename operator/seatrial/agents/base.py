@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seatrial.agents import trajectory
+from seatrial.harbor import trajectory
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import TrialError
 
 if TYPE_CHECKING:
     from seatrial.protocol.order import AgentOrder
     from seatrial.protocol.plan import McpServer, Step, TaskPlan
-    from seatrial.proxy import ModelLine
+    from seatrial.runner.proxy import ModelLine
     from seatrial.runner.sandbox import Sandbox
 
 AGENT_LOGS = f"{mounts.LOGS}/agent"

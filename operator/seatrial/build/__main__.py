@@ -7,17 +7,17 @@ import signal
 import socket
 from pathlib import Path
 
-from seatrial.build.order import SOCKET, TASK, BuildOrder
 from seatrial.build.report import encode
 from seatrial.images.configs import read_config
 from seatrial.images.credentials import Credentials
 from seatrial.images.names import NO_REGISTRY, Image, ImageError, built_image
 from seatrial.images.registry import DeniedError, NotFoundError, Registries, Repository
 from seatrial.images.web import UnreachableError, patiently
-from seatrial.prepare.order import MOUNTS, SECRETS
 from seatrial.protocol import mounts
+from seatrial.protocol.build_order import SOCKET, TASK, BuildOrder
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import ImageConfig
+from seatrial.protocol.prepare_order import MOUNTS, SECRETS
 from seatrial.protocol.report import BuildReport
 
 _PATIENCE_SEC = 120

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from seatrial.build.order import CONTEXT, FILTERED_CONTEXT, SOCKET, STORAGE, Recipe
+from seatrial.protocol.build_order import CONTEXT, FILTERED_CONTEXT, SOCKET, STORAGE, Recipe
 
 
 def main() -> None:

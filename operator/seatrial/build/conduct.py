@@ -10,10 +10,10 @@ from pathlib import Path
 from aiohttp import web as server
 
 from seatrial.build.broker import Broker
-from seatrial.build.order import BuildOrder, Recipe
 from seatrial.build.recipe import make_recipe
 from seatrial.images.names import Image
 from seatrial.images.registry import Repository
+from seatrial.protocol.build_order import BuildOrder, Recipe
 from seatrial.protocol.errors import TrialError
 
 _TAIL_BYTES = 16_384

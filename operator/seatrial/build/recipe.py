@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from seatrial.build import broker
-from seatrial.build.order import CONTEXT, FILTERED_CONTEXT, BuildOrder, Recipe
 from seatrial.images.names import Image
+from seatrial.protocol.build_order import CONTEXT, FILTERED_CONTEXT, BuildOrder, Recipe
 from seatrial.protocol.plan import Build
 from seatrial.tasks.scan import decode
 

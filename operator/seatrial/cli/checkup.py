@@ -11,11 +11,11 @@ from typing import Literal
 from seatrial.cli import follow
 from seatrial.cli.job.draft import fresh_name
 from seatrial.cli.progress import progress
+from seatrial.client.cluster_source import trial_record
 from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.client.store import RemoteStore
 from seatrial.protocol import names
-from seatrial.results.cluster import trial_record
 from seatrial.results.records import TrialRecord
 from seatrial.results.text import one_line
 

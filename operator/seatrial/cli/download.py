@@ -9,8 +9,8 @@ from pathlib import Path
 
 from seatrial.cli.output import Failure, counted, remark
 from seatrial.cli.progress import progress
-from seatrial.results import harbor_files, stored
-from seatrial.results.cluster import ClusterSource
+from seatrial.client.cluster_source import ClusterSource
+from seatrial.harbor import job_reader, job_writer
 from seatrial.results.records import JobRecord
 
 # What a runner keeps for itself in a trial's directory.
@@ -30,7 +30,7 @@ def download(source: ClusterSource, job: JobRecord, destination: Path, quiet: bo
         shown.show("Downloading")
         source.files.download(job.path, fresh, lambda: shown.show("Downloading", figures=f"{next(entries):,} files"))
         _keep_only(fresh, {trial.name for trial in trials})
-        harbor_files.complete(fresh, job, trials)
+        job_writer.complete(fresh, job, trials)
         if destination.exists() and any(destination.iterdir()) and _job_id(destination) != _job_id(fresh):
             remark(f"{destination} holds something else, and is left as it is.", fg="yellow")
             destination = destination.with_name(job.id)
@@ -53,7 +53,7 @@ def _move_in(fresh: Path, destination: Path, discard: Path) -> None:
     if not destination.exists():
         fresh.rename(destination)
         return
-    earlier = [directory for directory in _directories(destination) if (directory / stored.CONFIG).exists()]
+    earlier = [directory for directory in _directories(destination) if (directory / job_reader.CONFIG).exists()]
     for outdated in {*earlier, *(destination / each.name for each in fresh.iterdir())}:
         with suppress(FileNotFoundError):
             shutil.move(outdated, discard / f"old-{outdated.name}")
@@ -67,5 +67,5 @@ def _directories(parent: Path) -> list[Path]:
 
 def _job_id(directory: Path) -> object:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return json.loads((directory / stored.RESULT).read_bytes())["id"]
+        return json.loads((directory / job_reader.RESULT).read_bytes())["id"]
     return None

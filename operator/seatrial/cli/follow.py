@@ -124,7 +124,7 @@ class _Waiting:
                 return current
             if reason(current, "Reconciling") == "Running":
                 importlib.import_module("seatrial.cli.report")  # what the end needs is loaded while there is time
-                importlib.import_module("seatrial.results.cluster")
+                importlib.import_module("seatrial.client.cluster_source")
                 importlib.import_module("seatrial.results.export")
         raise AssertionError("a watch does not end")
 
@@ -178,7 +178,7 @@ def _counting(files: "Upload", shown: Progress) -> Iterator[bytes]:
 
 def _report(kube: Kube, ended: Object, wishes: Wishes) -> None:
     from seatrial.cli import report
-    from seatrial.results.cluster import job_record
+    from seatrial.client.cluster_source import job_record
 
     source, job = cluster_source(kube), job_record(ended)
     if wishes.as_json:

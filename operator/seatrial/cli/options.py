@@ -11,8 +11,8 @@ import click
 from seatrial.cli.output import Failure
 
 if TYPE_CHECKING:
+    from seatrial.client.cluster_source import ClusterSource
     from seatrial.client.kube import Kube, Object
-    from seatrial.results.cluster import ClusterSource
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _CHOICE = "cluster"
@@ -79,7 +79,7 @@ def _use_local_cluster() -> bool:
 
 
 def cluster_source(kube: "Kube | None" = None) -> "ClusterSource":
-    from seatrial.results.cluster import ClusterSource
+    from seatrial.client.cluster_source import ClusterSource
 
     return ClusterSource(kube or connect())
 

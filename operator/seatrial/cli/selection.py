@@ -6,11 +6,11 @@ from pathlib import Path
 
 from seatrial.cli.options import cluster_source, command_line
 from seatrial.cli.output import BadInput, Failure
+from seatrial.client.cluster_source import ClusterSource, trial_record
 from seatrial.client.kube import Kube, Object
+from seatrial.client.sources import DirectorySource, Source
 from seatrial.protocol import names
-from seatrial.results.cluster import ClusterSource, trial_record
 from seatrial.results.records import JobRecord, TrialRecord
-from seatrial.results.sources import DirectorySource, Source
 
 
 def find_job(written: str) -> tuple[Source, JobRecord]:

@@ -15,10 +15,10 @@ import click
 from seatrial.cli import follow
 from seatrial.cli.options import live_job
 from seatrial.cli.selection import is_of, matches, no_such_trial
+from seatrial.client.cluster_source import ClusterSource, trial_record
 from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.protocol import names
-from seatrial.results.cluster import ClusterSource, trial_record
 from seatrial.results.records import JobRecord, TrialRecord
 from seatrial.results.text import one_line, terminal_output
 

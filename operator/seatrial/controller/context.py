@@ -10,7 +10,6 @@ from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import experiment_digest
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import Error
-from seatrial.controller.cluster.api import CONFIGMAPS, EVALJOBS, PODS, POLICIES, Api
 from seatrial.controller.cluster.watches import Feed
 from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import Pod, read_pod, widened
@@ -18,6 +17,7 @@ from seatrial.controller.pods.common import Manifest
 from seatrial.controller.settings import Settings
 from seatrial.controller.state import BUILD_POD_PREFIX, JobState, NamespaceState, TrialState
 from seatrial.controller.work_queue import WorkQueue
+from seatrial.kube.api import CONFIGMAPS, EVALJOBS, PODS, POLICIES, Api
 from seatrial.protocol import names
 
 OURS = f"{names.MANAGED_LABEL}={names.MANAGED_VALUE}"

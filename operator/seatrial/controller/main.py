@@ -15,7 +15,6 @@ from pythonjsonlogger.json import JsonFormatter
 
 from seatrial.controller import metrics, namespaces, reports
 from seatrial.controller.cluster import addresses, watches
-from seatrial.controller.cluster.api import REQUEST_ERRORS, Api
 from seatrial.controller.cluster.lease import Lease
 from seatrial.controller.context import Context
 from seatrial.controller.job import reconcile as jobs
@@ -24,6 +23,7 @@ from seatrial.controller.settings import Settings
 from seatrial.controller.state import JobState, NamespaceState, TrialState
 from seatrial.controller.trial import reconcile as trials
 from seatrial.controller.work_queue import Work
+from seatrial.kube.api import REQUEST_ERRORS, Api
 
 METRICS_PORT = 8081
 WORKERS = 32

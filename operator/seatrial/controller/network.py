@@ -8,10 +8,9 @@ from urllib.parse import urlsplit
 from seatrial.api.identity import digest
 from seatrial.controller.pods.common import REPORT_PORT, Job, Manifest
 from seatrial.controller.settings import Settings
-from seatrial.gateway import ranges
-from seatrial.gateway.grant import CANARY_PORT, CONTROL_PORT, Grant, normal_host
-from seatrial.protocol import names
+from seatrial.protocol import names, ranges
 from seatrial.protocol.errors import TrialError
+from seatrial.protocol.grant import CANARY_PORT, CONTROL_PORT, Grant, normal_host
 from seatrial.protocol.plan import Network
 
 # Where the runner answers DNS queries. Docker's own resolver is there, so tasks leave the address alone.

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from seatrial.controller import metrics
-from seatrial.controller.cluster.api import REQUEST_ERRORS
+from seatrial.kube.api import REQUEST_ERRORS
 
 LONGEST_BACKOFF_SEC = 15.0
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import dns.asyncresolver
 
-from seatrial.gateway.grant import CANARY_PORT, CONTROL_PORT
 from seatrial.gateway.routes import Routes
 from seatrial.gateway.server import Gateway
+from seatrial.protocol.grant import CANARY_PORT, CONTROL_PORT
 
 # Nodes go on sending the Service's traffic here for a moment after the pod is told to stop.
 _LINGER_SEC = 3

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from seatrial.gateway import plain_http, tls
-from seatrial.gateway.grant import Grant, Refused, allows, normal_host
 from seatrial.gateway.routes import Routes
 from seatrial.gateway.streams import Stream, relay
+from seatrial.protocol.grant import Grant, Refused, allows, normal_host
 from seatrial.protocol.plan import Network
 
 MAX_CONNECTIONS = 256

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import h11
 
-from seatrial.gateway.grant import Refused, normal_host
 from seatrial.gateway.streams import Stream, relay
+from seatrial.protocol.grant import Refused, normal_host
 
 Connect = Callable[[str], Awaitable[Stream]]
 

@@ -6,9 +6,9 @@ import socket
 import aiohappyeyeballs
 import dns.asyncresolver
 
-from seatrial.gateway import ranges
-from seatrial.gateway.grant import Grant, Refused
 from seatrial.gateway.streams import Stream
+from seatrial.protocol import ranges
+from seatrial.protocol.grant import Grant, Refused
 
 _LOOK_UP_TIMEOUT_SEC = 8
 _CONNECT_TIMEOUT_SEC = 10

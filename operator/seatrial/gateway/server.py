@@ -9,10 +9,10 @@ from typing import Any
 
 import h11
 
-from seatrial.gateway.grant import Grant, Refused, normal_host
 from seatrial.gateway.lease import Lease
 from seatrial.gateway.routes import Routes
 from seatrial.gateway.streams import CHUNK, Stream, relay
+from seatrial.protocol.grant import Grant, Refused, normal_host
 
 # Task containers can connect to the control port too, so what a stranger can hold there is bounded.
 MAX_STRANGERS = 32

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 
 from seatrial.prepare import callback
-from seatrial.prepare.order import MOUNTS, PrepareOrder
 from seatrial.prepare.progress import PrepareError, Progress
 from seatrial.protocol import mounts
+from seatrial.protocol.prepare_order import MOUNTS, PrepareOrder
 from seatrial.protocol.report import PrepareReport
 
 _REMINDER_SEC = 3

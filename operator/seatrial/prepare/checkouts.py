@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 
 from seatrial.api.identity import digest
-from seatrial.prepare import git, order
+from seatrial.prepare import git
 from seatrial.prepare.context import Context
+from seatrial.protocol import prepare_order
 from seatrial.store import layout
 
 _SECRET_KEYS = ("password", "ssh-privatekey", "ca.crt", "known_hosts")
@@ -57,7 +58,7 @@ def _links_elsewhere(root: Path, path: str) -> bool:
 def _secret(context: Context, name: str | None) -> Path | None:
     if name is None:
         return None
-    secret = context.mounts / order.SECRETS / name
+    secret = context.mounts / prepare_order.SECRETS / name
     while not any((secret / key).exists() for key in _SECRET_KEYS):
         message = f"the Secret {name} is missing, or has neither `password` nor `ssh-privatekey`"
         context.progress.waiting("SecretNotFound", message)

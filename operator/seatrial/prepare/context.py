@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial.api.evaljob import EvalJobSpec
-from seatrial.prepare.order import PrepareOrder
 from seatrial.prepare.pins import Pins
 from seatrial.prepare.progress import Progress
 from seatrial.prepare.store import Store
+from seatrial.protocol.prepare_order import PrepareOrder
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from seatrial.images.credentials import Credentials
 from seatrial.images.names import NO_REGISTRY, ImageError, built_image, parse_image
 from seatrial.images.registry import Registries
 from seatrial.images.web import UnreachableError
-from seatrial.prepare import order
 from seatrial.prepare.context import Context
 from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.protocol import prepare_order
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Error, ImageConfig, PlannedTask, TaskPlan
 
@@ -102,5 +102,5 @@ class _Lookup:
             return None  # the build pod looks again, and reports what is wrong
 
     def _registries(self, secrets: list[str]) -> Registries:
-        mounted = [self._context.mounts / order.SECRETS / name for name in secrets if name]
+        mounted = [self._context.mounts / prepare_order.SECRETS / name for name in secrets if name]
         return Registries(self._context.order["registries"], Credentials(mounted))

@@ -8,7 +8,6 @@ from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
 from seatrial.prepare.context import Context
 from seatrial.prepare.found import Source
 from seatrial.prepare.images import pin_images
-from seatrial.prepare.order import PrepareOrder
 from seatrial.prepare.pins import Pins
 from seatrial.prepare.progress import PrepareError, Progress
 from seatrial.prepare.records import write_records
@@ -17,6 +16,7 @@ from seatrial.prepare.store import Store
 from seatrial.prepare.tasks import plan_tasks
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import AgentInstall, JobPlan
+from seatrial.protocol.prepare_order import PrepareOrder
 from seatrial.store import layout
 from seatrial.tasks.requirements import unmet
 
@@ -98,7 +98,7 @@ def _refuse_too_many(spec: EvalJobSpec, tasks: int) -> None:
 
 
 def _install(context: Context, agent: Agent) -> AgentInstall | None:
-    from seatrial.agents.install import install_agent
+    from seatrial.prepare.agents import install_agent
 
     # Entries that differ only in their model share a version.
     entry = [agent.kind, agent.version, agent.registry]

@@ -4,9 +4,9 @@ from typing import Any
 
 from seatrial.api.identity import WantedTrial, wanted_trials
 from seatrial.prepare.context import Context
-from seatrial.prepare.index import IndexedTrial, TrialIndex
 from seatrial.protocol import names
 from seatrial.protocol.plan import JobPlan
+from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.store import layout
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.prepare.context import Context
-from seatrial.prepare.index import IndexedTrial
 from seatrial.prepare.progress import PrepareError
 from seatrial.protocol.plan import Artifact, PlannedTask, RecordedRun, Step, TaskPlan
-from seatrial.runner.record import Record, is_forfeit
+from seatrial.protocol.run_record import Record, is_forfeit
+from seatrial.protocol.trial_index import IndexedTrial
 from seatrial.store import layout
 
 

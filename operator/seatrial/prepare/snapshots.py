@@ -6,9 +6,9 @@ import stat
 from pathlib import Path
 
 from seatrial.api.sources import ConfigMapSource
-from seatrial.prepare import order
 from seatrial.prepare.context import Context
 from seatrial.prepare.progress import PrepareError
+from seatrial.protocol import prepare_order
 from seatrial.store import layout
 from seatrial.tasks.problems import invalid
 from seatrial.tasks.scan import MAX_BYTES, MAX_ENTRIES
@@ -64,7 +64,7 @@ def _listing(root: Path) -> list[tuple[str, int]]:
 
 def config_map_files(context: Context, source: ConfigMapSource) -> dict[str, bytes]:
     """Waits for the ConfigMap, which may be applied a moment after the job."""
-    mount = context.mounts / order.CONFIG_MAPS / source.name
+    mount = context.mounts / prepare_order.CONFIG_MAPS / source.name
     # The kubelet swaps this link, so reading through its target gives one version of all the keys.
     while not (keys := _keys(version := (mount / "..data").resolve())):
         context.progress.waiting("ConfigMapNotFound", f"the ConfigMap {source.name} is missing or empty")

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.api.sources import Files, GitSource, TaskSource, UploadSource
-from seatrial.prepare import order, snapshots
+from seatrial.prepare import snapshots
 from seatrial.prepare.context import Context
 from seatrial.prepare.found import FoundTask, Source
 from seatrial.prepare.paths import directory_in, relative, write_files
 from seatrial.prepare.progress import PrepareError
+from seatrial.protocol import prepare_order
 from seatrial.protocol.errors import TrialError
 from seatrial.store import layout
 from seatrial.tasks.discovery import HELLO_WORLD, discover, inside, select
@@ -51,7 +52,7 @@ def _open(context: Context, files: Files) -> _Directory:
     if files.volume:
         claim = files.volume.claim_name
         path = relative(files.volume.path, f"the volume {claim}")
-        directory = directory_in(context.mounts / order.CLAIMS / claim, path, f"the volume {claim}")
+        directory = directory_in(context.mounts / prepare_order.CLAIMS / claim, path, f"the volume {claim}")
         return _Directory(posixpath.basename(path) or claim, directory, {"path": posixpath.join(claim, path)})
     if files.config_map:
         name, content = files.config_map.name, snapshots.config_map_files(context, files.config_map)

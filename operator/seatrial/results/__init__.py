@@ -1,1 +1,1 @@
-"""Statistics, and the read model that the command line and the viewer share."""
+"""Figures from trials' results: rows, intervals, comparisons and exports."""

@@ -5,11 +5,12 @@ import json
 import os
 from contextlib import suppress
 
+from seatrial.harbor import trial_writer
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import Order
 from seatrial.protocol.report import TrialReport
-from seatrial.runner import clock, handover, harbor_files
+from seatrial.runner import clock, handover
 from seatrial.runner.pod import Pod
 
 
@@ -31,8 +32,8 @@ def _run_agent_pod(pod: Pod) -> TrialReport:
     forfeit = pod.order["forfeit"]
     if not (forfeit and pod.directory.started_run() == pod.order["run"]):
         pod.directory.begin(pod.order["run"])
-    pod.directory.write("config.json", harbor_files.config(pod.order))
-    pod.directory.write("lock.json", harbor_files.lock(pod.order))
+    pod.directory.write("config.json", trial_writer.config(pod.order))
+    pod.directory.write("lock.json", trial_writer.lock(pod.order))
     if forfeit:
         return handover.store_forfeit(pod, forfeit)
     for warning in pod.order["task"]["warnings"]:

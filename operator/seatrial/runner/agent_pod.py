@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial import agents
-from seatrial.protocol import mounts, templates
+from seatrial.protocol import mounts, run_record, templates
 from seatrial.protocol.errors import TrialError, storing
 from seatrial.protocol.plan import McpServer, Step
 from seatrial.protocol.report import TrialReport
-from seatrial.runner import archive, artifacts, clock, handover, processes, record, services, verification
+from seatrial.runner import archive, artifacts, clock, handover, processes, services, verification
 from seatrial.runner.accounts import NotStartedError
 from seatrial.runner.directory import AGENT_BEGAN, write_whole
 from seatrial.runner.pod import Pod
@@ -33,7 +33,7 @@ class AgentPod:
             self._keep_early_logs()
             raise
         for step in steps:
-            pod.record["steps"].append(record.new_step(step["name"]))
+            pod.record["steps"].append(run_record.new_step(step["name"]))
             is_last = step is steps[-1]
             if self._play(step, is_last=is_last) and step["verifier"]:
                 if not step["verifier"]["environment"]:
@@ -42,20 +42,20 @@ class AgentPod:
                     return handover.hand_over(pod)
                 else:
                     handover.await_verdict(pod)
-            if not record.may_go_on(pod.record, step):
+            if not run_record.may_go_on(pod.record, step):
                 break
         return pod.conclude()
 
     def _set_up(self) -> None:
         pod, environment = self._pod, self._pod.plan["environment"]
-        with record.timed(pod.record["timings"], "environment_setup"):
+        with run_record.timed(pod.record["timings"], "environment_setup"):
             pod.start(environment)
             services.await_health(pod.services.main, environment["healthcheck"])
         pod.logs.stored = pod.directory.step(pod.plan["steps"][0]["name"])
         self._act_as(pod.plan["steps"][0])
         self._agent = agents.load(self._context())
         limit = clock.time_limit(pod.plan["agent_setup_timeout_sec"], "AgentSetupTimeoutError", "the agent's set-up")
-        with record.timed(pod.record["timings"], "agent_setup"), limit:
+        with run_record.timed(pod.record["timings"], "agent_setup"), limit:
             self._agent.setup()
         pod.record["agent_version"] = self._agent.version
         # Looked up now, while the agent has not yet had the chance to remove them.
@@ -101,12 +101,12 @@ class AgentPod:
                 self._keep_agent_logs(step, acted=acted)
         with pod.recording():
             collection = artifacts.Collection(pod, step)
-            if acted and not record.is_forfeit(pod.record):
+            if acted and not run_record.is_forfeit(pod.record):
                 collection.gather(stop_main=is_last and bool(step["verifier"] and step["verifier"]["environment"]))
             else:
                 collection.salvage()
         pod.step["agent_errors"] = len(pod.step["errors"])
-        return acted and record.is_gradable(pod.record)
+        return acted and run_record.is_gradable(pod.record)
 
     def _prepare(self, step: Step) -> str:
         pod, main = self._pod, self._pod.services.main
@@ -148,10 +148,10 @@ class AgentPod:
         spent = pod.usage()
         with pod.phase(step["agent"]["network"]):
             pod.exposed = True
-            with record.timed(pod.step["timings"], "agent_execution"), pod.recording():
+            with run_record.timed(pod.step["timings"], "agent_execution"), pod.recording():
                 self._agent.run(step, instruction, max(self._open_ended_sec, 0) if timeout is None else timeout)
-            pod.step["agent_usage"] = record.combined(pod.usage(), spent, -1) if pod.model else None
-            if not record.is_forfeit(pod.record) and (breach := pod.vitals.breach()):
+            pod.step["agent_usage"] = run_record.combined(pod.usage(), spent, -1) if pod.model else None
+            if not run_record.is_forfeit(pod.record) and (breach := pod.vitals.breach()):
                 raise breach
         began, ended = pod.step["timings"]["agent_execution"]
         self._open_ended_sec -= ended - began
@@ -179,7 +179,7 @@ class AgentPod:
         pod.step["mode"] = "shared"
         pod.reporter.tell({"stage": "verifying", "step": pod.step_number}, after=0.5)
         pod.note("Verifying in the agent's container")
-        with record.timed(pod.step["timings"], "verifier"), pod.recording():
+        with run_record.timed(pod.step["timings"], "verifier"), pod.recording():
             if step["name"]:
                 self._remove_tests()
             self._tests_are_in = True

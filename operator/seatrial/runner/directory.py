@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.run_record import Record
 from seatrial.runner import archive, clock, intake
-from seatrial.runner.record import Record
 
 RESULT = "result.json"
 RETRIES = "retries"

@@ -2,11 +2,11 @@
 
 import time
 
-from seatrial.protocol import errors
+from seatrial.protocol import errors, run_record
 from seatrial.protocol.errors import TrialError, storing
 from seatrial.protocol.plan import Error
 from seatrial.protocol.report import TrialReport
-from seatrial.runner import artifacts, intake, record, verification
+from seatrial.runner import artifacts, intake, verification
 from seatrial.runner.directory import AGENT_BEGAN, INTERRUPTED, RESULT
 from seatrial.runner.pod import Pod
 
@@ -41,7 +41,7 @@ def store_forfeit(pod: Pod, error: Error) -> TrialReport:
         raise TrialError("EnvironmentStartError", f"before any of the agent's code ran: {error['message']}")
     pod.record = pod.directory.read(INTERRUPTED) or pod.directory.progress() or pod.record
     if not pod.record["steps"]:
-        pod.record["steps"].append(record.new_step(pod.plan["steps"][0]["name"]))
+        pod.record["steps"].append(run_record.new_step(pod.plan["steps"][0]["name"]))
     pod.step["errors"], pod.step["agent_errors"] = [error], 1
     return pod.conclude()
 
@@ -76,9 +76,9 @@ def run_verifier_pod(pod: Pod) -> TrialReport:
     if progress is None or len(progress["steps"]) != number + 1:
         raise TrialError("StoreError", "the store lacks what the agent pod left for this verification")
     pod.record = progress
-    with record.timed(pod.step["timings"], "verifier"), pod.recording():
+    with run_record.timed(pod.step["timings"], "verifier"), pod.recording():
         _grade(pod, number)
-    cause = record.decisive(pod.step["errors"])
+    cause = run_record.decisive(pod.step["errors"])
     if progress["handed_over"] or (cause and cause["type"] in errors.INFRASTRUCTURE):
         return pod.conclude()
     pod.settle()

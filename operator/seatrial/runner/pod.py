@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seatrial.protocol import errors, mounts
+from seatrial.harbor import trial_writer
+from seatrial.protocol import errors, mounts, run_record
 from seatrial.protocol.errors import TrialError
-from seatrial.runner import archive, clock, harbor_files, logs, record
+from seatrial.runner import archive, clock, logs
 from seatrial.runner.command import Drain
 from seatrial.runner.directory import RESULT, TrialDirectory, write_whole
 from seatrial.runner.intake import Intake
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from seatrial.protocol.order import ModelRoute, Order, Value
     from seatrial.protocol.plan import Environment, Network, Step
     from seatrial.protocol.report import TrialReport, Usage
-    from seatrial.proxy import ModelLine, ModelProxy
+    from seatrial.runner.proxy import ModelLine, ModelProxy
 
 _LONGEST_MESSAGE = 2400
 SANDBOX_FAULTS = ("SandboxExitedError", "SandboxBrokenError")
@@ -41,7 +42,7 @@ class Pod:
         self.order, self.plan = order, order["task"]["plan"]
         self.task = Path(mounts.TASK)
         self.directory = TrialDirectory(Path(mounts.TRIAL))
-        self.record = record.new_record(order["run"])
+        self.record = run_record.new_record(order["run"])
         self.secrets = Secrets(os.environ.get(name, "") for name in _secret_variables(order))
         self.offered = self.resolve(order["variables"])
         self.reporter = Reporter(order["callback"], order["limits"]["message_bytes"])
@@ -58,7 +59,7 @@ class Pod:
         self.is_started = False
 
     @property
-    def step(self) -> record.StepRecord:
+    def step(self) -> run_record.StepRecord:
         return self.record["steps"][-1]
 
     @property
@@ -71,13 +72,13 @@ class Pod:
         return {name: text for name, text in found.items() if text is not None}
 
     def usage(self) -> Usage | None:
-        return record.combined(self._proxy.usage(), self._judged_apart) if self._proxy else self.record["usage"]
+        return run_record.combined(self._proxy.usage(), self._judged_apart) if self._proxy else self.record["usage"]
 
-    def adopt(self, verdict: record.Record) -> None:
+    def adopt(self, verdict: run_record.Record) -> None:
         """Takes the record back from a verifier pod, with what its judge spent."""
         if verdict["usage"] != self.record["usage"]:
-            spent = record.combined(verdict["usage"], self.record["usage"], -1)
-            self._judged_apart = record.combined(self._judged_apart, spent)
+            spent = run_record.combined(verdict["usage"], self.record["usage"], -1)
+            self._judged_apart = run_record.combined(self._judged_apart, spent)
         self.record = verdict
 
     def note(self, text: str) -> None:
@@ -153,11 +154,11 @@ class Pod:
         """The cluster's own faults leave no result, so that the next pod does not report them again."""
         clock.refuse_if_terminated()
         self.settle()
-        outcome = record.outcome(self.record, self.plan)
+        outcome = run_record.outcome(self.record, self.plan)
         if not (outcome["error"] and outcome["error"]["type"] in errors.INFRASTRUCTURE):
             with self.recording():
                 self._store_result()
-            outcome = record.outcome(self.record, self.plan)
+            outcome = run_record.outcome(self.record, self.plan)
         return {"stage": "done", "step": self.step_number, "outcome": outcome}
 
     def keep_service_output(self) -> None:
@@ -168,19 +169,19 @@ class Pod:
     def _store_result(self) -> None:
         if self.directory.started_run() is not None:
             self.directory.confirm(self.record["run"])
-        outcome = record.outcome(self.record, self.plan)
+        outcome = run_record.outcome(self.record, self.plan)
         self.keep_service_output()
         if error := outcome["error"]:
             write_whole(self.directory.root / "exception.txt", f"{error['type']}: {error['message']}\n".encode())
         self.note(f"Rewards: {outcome['rewards']}")
-        result = harbor_files.result(self.order, self.record, outcome, self.directory.earlier_runs())
+        result = trial_writer.result(self.order, self.record, outcome, self.directory.earlier_runs())
         self.directory.write(RESULT, result, durable=True)
 
     def _line(self, route: ModelRoute | None) -> ModelLine | None:
         if route is None:
             return None
         if self._proxy is None:
-            from seatrial.proxy import ModelProxy
+            from seatrial.runner.proxy import ModelProxy
 
             limits, spent = self.order["limits"], self.record["usage"]
             self._proxy = ModelProxy(self._network.tunnel, limits, spent=spent, on_usage=self.reporter.tell_usage)

@@ -3,8 +3,8 @@
 import json
 
 from seatrial.protocol.errors import TrialError
+from seatrial.protocol.run_record import Rewards
 from seatrial.runner.logs import LogVolume
-from seatrial.runner.record import Rewards
 from seatrial.runner.redaction import Secrets
 
 FILES = ("reward.json", "reward.txt")

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from seatrial.protocol import mounts, templates
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import Step, VerifierPhase
+from seatrial.protocol.run_record import Rewards
 from seatrial.runner import processes, rewards
 from seatrial.runner.accounts import NotStartedError
 from seatrial.runner.pod import Pod
-from seatrial.runner.record import Rewards
 from seatrial.runner.sandbox import Completed
 from seatrial.runner.vitals import Vitals
 

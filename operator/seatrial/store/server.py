@@ -131,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _query(name: str, files: LocalFiles, path: str) -> bytes:
     """Reads that are too many to make through a tunnel. An upload does not wait for their imports."""
-    from seatrial.results.stored import QUERIES
+    from seatrial.harbor.job_reader import QUERIES
 
     if name not in QUERIES:
         raise ValueError(f"the store pod does not know the query {name!r}: upgrade the operator")

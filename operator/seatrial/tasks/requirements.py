@@ -67,7 +67,7 @@ def _judge_variables(spec: "EvalJobSpec") -> set[str]:
     judge = spec.verifier.judge
     if judge is None or spec.verifier.mode == "none":
         return set()
-    from seatrial.agents.routes import model_route
+    from seatrial.providers.routes import model_route
 
     route = model_route(judge, "judge", {"secret": True} if judge.api_key else None, spec.budget)
     return {name for name, protocol in _JUDGE_VARIABLES.items() if route and protocol == route["protocol"]}

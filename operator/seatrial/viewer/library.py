@@ -2,8 +2,8 @@
 
 import functools
 
+from seatrial.client.sources import Source
 from seatrial.results.records import JobRecord
-from seatrial.results.sources import Source
 from seatrial.viewer.analysis import Analysis
 from seatrial.viewer.cache import Refreshed
 

@@ -12,8 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from seatrial.client.errors import ClusterError
+from seatrial.client.sources import Source
 from seatrial.results.records import NotFound
-from seatrial.results.sources import Source
 from seatrial.viewer import peers
 from seatrial.viewer.cache import in_background
 from seatrial.viewer.library import Library

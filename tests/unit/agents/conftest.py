@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from seatrial.proxy import ModelProxy
+from seatrial.runner.proxy import ModelProxy
 from tests.support import model_server
 
 PRICES = {"input": 2.0, "cached": 0.5, "cache_write": 4.0, "output": 10.0}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from seatrial.protocol.errors import AGENT_FAILURES, TrialError
-from seatrial.proxy import failures, line
+from seatrial.runner.proxy import failures, line
 from tests.support.model_server import MISSING_MODEL
 
 EXITED = TrialError("NonZeroAgentExitCodeError", "exit 1")

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from seatrial.agents.install import _Npm, install_agent
 from seatrial.agents.packaged import processor
 from seatrial.api.agents import Agent
+from seatrial.prepare.agents import _Npm, install_agent
 from seatrial.protocol.errors import TrialError
 from tests.support.model_registry import publish, registry
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from seatrial.agents.prices import listed_prices
-from seatrial.proxy.dialects import ChatCompletions, Messages, Responses
-from seatrial.proxy.pricing import bill
+from seatrial.providers.prices import listed_prices
+from seatrial.runner.proxy.dialects import ChatCompletions, Messages, Responses
+from seatrial.runner.proxy.pricing import bill
 
 SONNET, OPUS = "claude-sonnet-4-6", "claude-opus-5"
 USED = {"input_tokens": 1000, "output_tokens": 100}

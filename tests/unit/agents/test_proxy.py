@@ -5,7 +5,7 @@ import pytest
 import trustme
 
 from seatrial.protocol.errors import TrialError
-from seatrial.proxy.upstream import api_root
+from seatrial.runner.proxy.upstream import api_root
 from tests.support.model_server import KEY
 
 every_api = pytest.mark.parametrize("path", ["messages", "chat/completions", "responses"])

@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from seatrial.agents import routes
 from seatrial.api.agents import ModelAccess
 from seatrial.api.evaljob import Budget
 from seatrial.protocol.errors import TrialError
-from seatrial.proxy.pricing import Charge, Tokens, bill
+from seatrial.providers import routes
+from seatrial.runner.proxy.pricing import Charge, Tokens, bill
 
 KEY = {"variable": "KEY"}
 DOLLARS = Budget.model_validate({"job": {"usd": 5}})

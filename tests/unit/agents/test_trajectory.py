@@ -3,12 +3,12 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial.agents import atif, trajectory
-from seatrial.proxy import screening, transcript
-from seatrial.proxy.dialects import DIALECTS
-from seatrial.proxy.dialects.base import Heard
-from seatrial.proxy.pricing import bill
-from seatrial.proxy.transcript import Transcript
+from seatrial.harbor import atif, trajectory
+from seatrial.runner.proxy import screening, transcript
+from seatrial.runner.proxy.dialects import DIALECTS
+from seatrial.runner.proxy.dialects.base import Heard
+from seatrial.runner.proxy.pricing import bill
+from seatrial.runner.proxy.transcript import Transcript
 from tests.support.models import atif_faults
 
 AGENT = {"name": "a", "version": "1"}

@@ -1,8 +1,8 @@
 import asyncio
 
 from seatrial.controller.cluster import watches
-from seatrial.controller.cluster.api import PODS
 from seatrial.controller.work_queue import Work, WorkQueue
+from seatrial.kube.api import PODS
 
 
 def body(uid, version):

@@ -5,9 +5,9 @@ from unittest.mock import AsyncMock
 import pytest
 
 from seatrial.controller import clock, namespaces
-from seatrial.controller.cluster.api import PODS
 from seatrial.controller.context import Context
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import PODS
 
 
 @pytest.mark.parametrize(("seconds_ago", "forced"), [(5, False), (120, True)])

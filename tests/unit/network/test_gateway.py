@@ -18,9 +18,9 @@ import pytest
 import trustme
 
 from seatrial.gateway import server
-from seatrial.gateway.grant import Grant
 from seatrial.gateway.routes import Routes
 from seatrial.protocol.errors import FORFEITS, TrialError
+from seatrial.protocol.grant import Grant
 from seatrial.runner.network import PodNetwork, control, resolver
 from tests.support.cluster import wait_for
 from tests.support.site import serving

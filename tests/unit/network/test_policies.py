@@ -8,9 +8,9 @@ from seatrial.api.evaljob import EvalJobSpec
 from seatrial.controller import network
 from seatrial.controller.pods.common import Job
 from seatrial.controller.settings import Settings
-from seatrial.gateway import ranges
-from seatrial.gateway.grant import CANARY_PORT, Grant, allows
+from seatrial.protocol import ranges
 from seatrial.protocol.errors import TrialError
+from seatrial.protocol.grant import CANARY_PORT, Grant, allows
 
 JOB = Job("team", "nightly", "uid", EvalJobSpec.model_validate({"tasks": [{"dataset": "hello-world"}]}))
 PUBLIC = {"mode": "public", "hosts": []}

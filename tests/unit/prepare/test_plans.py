@@ -1,7 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from seatrial.runner.record import new_record, new_step
+from seatrial.protocol.run_record import new_record, new_step
 from tests.support.servers import write_tree
 from tests.support.tasks import task
 

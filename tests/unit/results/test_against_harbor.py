@@ -7,10 +7,10 @@ import uuid
 import pytest
 
 from seatrial.api.status import TrialCounts
-from seatrial.results import harbor_files
-from seatrial.results.harbor_result import VOIDING_ERRORS
+from seatrial.client.sources import DirectorySource
+from seatrial.harbor import job_writer
+from seatrial.harbor.trial_reader import VOIDING_ERRORS
 from seatrial.results.records import Fault, JobRecord, Retry, Spent, TrialRecord
-from seatrial.results.sources import DirectorySource
 from tests.support.harbor import ask_harbor
 from tests.support.jobs import BEGAN, raised, result, write_job, write_trial
 
@@ -90,7 +90,7 @@ def jobs(tmp_path_factory):
         phase="Running",
         counts=TrialCounts(total=len(LIVE)),
     )
-    harbor_files.complete(root / "pulled", job, LIVE)
+    job_writer.complete(root / "pulled", job, LIVE)
     return root
 
 

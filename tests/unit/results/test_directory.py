@@ -1,7 +1,7 @@
 import pytest
 
+from seatrial.client.sources import DirectorySource
 from seatrial.results.records import NotFound
-from seatrial.results.sources import DirectorySource
 from tests.support.jobs import result, write, write_job, write_trial
 
 

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from seatrial.client.sources import DirectorySource
 from seatrial.results.export import FORMATS
-from seatrial.results.sources import DirectorySource
 from seatrial.results.text import printable
 from tests.support.jobs import raised, result, write_job
 

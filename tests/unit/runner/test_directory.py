@@ -3,8 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from seatrial.protocol import run_record
 from seatrial.protocol.errors import TrialError
-from seatrial.runner import clock, handover, record
+from seatrial.runner import clock, handover
 from seatrial.runner.directory import TrialDirectory, write_whole
 
 
@@ -16,7 +17,7 @@ def directory(tmp_path):
 
 
 def one_step(run, **fields):
-    return record.new_record(run) | {"steps": [record.new_step(None)], **fields}
+    return run_record.new_record(run) | {"steps": [run_record.new_step(None)], **fields}
 
 
 def pod(directory, first_wanted_run):

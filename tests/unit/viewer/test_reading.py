@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from seatrial.results.sources import DirectorySource
+from seatrial.client.sources import DirectorySource
 from seatrial.store.files import LocalFiles
 from seatrial.viewer import cache, logs, trajectory
 from seatrial.viewer.differences import side_by_side

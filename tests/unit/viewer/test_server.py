@@ -6,7 +6,7 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from yarl import URL
 
-from seatrial.results.sources import DirectorySource
+from seatrial.client.sources import DirectorySource
 from seatrial.viewer import peers
 from seatrial.viewer.server import application
 from tests.support.jobs import result, write, write_job

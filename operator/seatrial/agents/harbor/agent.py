@@ -16,11 +16,11 @@ from harbor.models.task.config import EnvironmentConfig, MCPServerConfig
 from harbor.models.trial.config import AgentConfig
 from harbor.models.trial.paths import TrialPaths
 
-from seatrial.agents import routes
 from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public, timed_out
 from seatrial.agents.harbor.environment import SandboxEnvironment
 from seatrial.protocol.errors import AGENT_FAILURES, TrialError
 from seatrial.protocol.plan import Step
+from seatrial.providers import routes
 
 # Harbor's agents read their logs whole.
 MAX_PARSED_LOG_BYTES = 256 << 20

@@ -81,7 +81,7 @@ def view(directory: Path | None, port: int, open_browser: bool | None) -> None:
     import sys
 
     from seatrial import viewer
-    from seatrial.results.sources import DirectorySource
+    from seatrial.client.sources import DirectorySource
 
     source = DirectorySource(directory) if directory else cluster_source()
 

@@ -40,7 +40,7 @@ def attach_keys(draft: Draft, must_exist: bool) -> None:
 
 
 def _attach_key(draft: Draft, agent: Fields, kind: str, named: str | None, must_exist: bool) -> None:
-    from seatrial.agents.routes import provider_name
+    from seatrial.providers.routes import provider_name
 
     provider = provider_name(agent["model"], kind) or agent.get("protocol")
     prefix = (provider or "").upper()

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from pathlib import Path
 
-from seatrial.controller.cluster.api import ENDPOINT_SLICES, NODES, SERVICES, Api
+from seatrial.kube.api import ENDPOINT_SLICES, NODES, SERVICES, Api
 
 
 def name_servers() -> list[str]:

@@ -5,8 +5,8 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from seatrial.controller.cluster.api import LEASES, REQUEST_ERRORS, Api
 from seatrial.controller.pods.common import Manifest
+from seatrial.kube.api import LEASES, REQUEST_ERRORS, Api
 
 NAME = "seatrial-operator"
 DURATION_SEC = 15

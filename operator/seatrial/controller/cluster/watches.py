@@ -11,8 +11,8 @@ from typing import Any
 
 import kopf
 
-from seatrial.controller.cluster.api import REQUEST_ERRORS, Api, Resource
 from seatrial.controller.pods.common import Manifest
+from seatrial.kube.api import REQUEST_ERRORS, Api, Resource
 
 RESYNC_SEC = 20
 STALL_SEC = 150

@@ -7,7 +7,6 @@ from collections import deque
 from seatrial.api.identity import digest as digest_of
 from seatrial.api.identity import wanted_trials
 from seatrial.controller import namespaces
-from seatrial.controller.cluster.api import EVENTS
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission, builds, records
 from seatrial.controller.pod_state import Pod, Waiting
@@ -15,6 +14,7 @@ from seatrial.controller.pods.common import Job
 from seatrial.controller.pods.prepare import prepare_pod
 from seatrial.controller.state import Blocked, Experiment, JobState, Run
 from seatrial.controller.trial import rules
+from seatrial.kube.api import EVENTS
 from seatrial.protocol import names
 from seatrial.protocol.plan import JobPlan
 from seatrial.protocol.report import PrepareReport

@@ -10,13 +10,13 @@ from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus, StoreStatus
 from seatrial.api.trial import TrialStatus
 from seatrial.controller import clock, namespaces
-from seatrial.controller.cluster.api import EVALJOBS, EVENTS, REQUEST_ERRORS, SERVICE_ACCOUNTS, TRIALS
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission, builds, preparation, records, reserve, retention, summary
 from seatrial.controller.job.summary import Standing
 from seatrial.controller.pod_state import Waiting
 from seatrial.controller.pods.common import Job, is_owned_by
 from seatrial.controller.state import Blocked, Experiment, JobState, Run, TrialState
+from seatrial.kube.api import EVALJOBS, EVENTS, REQUEST_ERRORS, SERVICE_ACCOUNTS, TRIALS
 from seatrial.protocol import names
 
 RECHECK_SEC = 2.0

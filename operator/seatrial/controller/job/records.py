@@ -6,11 +6,11 @@ import gzip
 import json
 from typing import Any
 
-from seatrial.controller.cluster.api import CONFIGMAPS, ApiError
 from seatrial.controller.context import Context
 from seatrial.controller.pod_state import Waiting
 from seatrial.controller.pods.common import Job, Manifest, is_owned_by
 from seatrial.controller.state import Blocked, JobState, Run
+from seatrial.kube.api import CONFIGMAPS, ApiError
 from seatrial.protocol import names
 
 # A ConfigMap holds 1 MiB.

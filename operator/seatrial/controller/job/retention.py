@@ -4,11 +4,11 @@ import time
 
 from seatrial.api.status import EvalJobStatus
 from seatrial.controller import clock, namespaces
-from seatrial.controller.cluster.api import TRIALS
 from seatrial.controller.context import Context
 from seatrial.controller.pods.common import Job
 from seatrial.controller.pods.store import expire_pod
 from seatrial.controller.state import JobState
+from seatrial.kube.api import TRIALS
 from seatrial.protocol import names
 
 RETRY_SEC = 60

@@ -2,13 +2,12 @@
 
 import posixpath
 
-from seatrial.build import order
 from seatrial.controller.network import build_network
 from seatrial.controller.pods import common
 from seatrial.controller.pods.common import Job, Manifest
 from seatrial.controller.pods.prepare import mounted, pull_secrets, registry_settings
 from seatrial.controller.settings import Settings
-from seatrial.protocol import mounts
+from seatrial.protocol import build_order, mounts
 from seatrial.protocol.plan import Build
 
 # For pulling our own image, and for a registry that is slow to answer before and after the build.
@@ -16,7 +15,7 @@ _GRACE_SEC = 900
 
 
 def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, settings: Settings) -> Manifest:
-    told: order.BuildOrder = {
+    told: build_order.BuildOrder = {
         "namespace": job.namespace,
         "key": key,
         "build": build,
@@ -31,18 +30,18 @@ def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, 
         settings,
         "seatrial.build",
         env=[common.json_variable(mounts.ORDER_VARIABLE, told)],
-        volumeMounts=[_from_store(task_directory, order.TASK), *secret_mounts],
+        volumeMounts=[_from_store(task_directory, build_order.TASK), *secret_mounts],
     )
     context = posixpath.normpath(f"{task_directory}/{build['context']}")
     builder = common.own_container(
         settings,
         "seatrial.build.builder",
-        name=order.BUILD_CONTAINER,
+        name=build_order.BUILD_CONTAINER,
         resources=settings.builds.resources,
         # The runtime's default capabilities: steps change owners and users, as they do under Docker.
         securityContext={"runAsUser": 0, "runAsGroup": 0, "capabilities": {"drop": ["NET_RAW"]}}
         | settings.builds.security_context,
-        volumeMounts=[_from_store(context, order.CONTEXT), {"name": "layers", "mountPath": order.STORAGE}],
+        volumeMounts=[_from_store(context, build_order.CONTEXT), {"name": "layers", "mountPath": build_order.STORAGE}],
     )
     network = build_network(job, settings)
     volumes = [common.STORE_VOLUME, {"name": "layers", "emptyDir": {}}, *secrets]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from seatrial.agents import routes
 from seatrial.api.agents import ModelAccess
 from seatrial.api.base import EnvVar, ValueSource
 from seatrial.api.identity import WantedTrial, recorded_settings, template_names
@@ -15,6 +14,7 @@ from seatrial.controller.settings import Settings
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import AgentOrder, Limits, ModelRoute, Order, Value
 from seatrial.protocol.plan import Environment, Error, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
+from seatrial.providers import routes
 
 _NO_NETWORK: Network = {"mode": "no-network", "hosts": []}
 _BORROWER_CPUS = 0.25

@@ -8,14 +8,13 @@ from seatrial.controller.pods import common
 from seatrial.controller.pods.common import Job, Manifest
 from seatrial.controller.settings import Settings
 from seatrial.images.registry import RegistrySettings
-from seatrial.prepare import order
-from seatrial.protocol import mounts, names
+from seatrial.protocol import mounts, names, prepare_order
 
 DEADLINE_SEC = 24 * 3600
 
 
 def prepare_pod(job: Job, name: str, settings: Settings) -> Manifest:
-    told: order.PrepareOrder = {
+    told: prepare_order.PrepareOrder = {
         "callback": common.callback(settings, job.namespace, name, job.uid),
         "registries": registry_settings(settings),
         "pull_secrets": pull_secrets(job),
@@ -57,18 +56,25 @@ def mounted(
 ) -> tuple[list[Manifest], list[Manifest]]:
     """Volumes and their mounts. Secrets and ConfigMaps are optional, so that the pod can say which one is missing."""
     sources: dict[tuple[str, str], Manifest] = {
-        **{(order.SECRETS, name): {"secret": {"secretName": name, "optional": True}} for name in secrets if name},
-        **{(order.CLAIMS, name): {"persistentVolumeClaim": {"claimName": name, "readOnly": True}} for name in claims},
-        **{(order.CONFIG_MAPS, name): {"configMap": {"name": name, "optional": True}} for name in config_maps},
+        **{
+            (prepare_order.SECRETS, name): {"secret": {"secretName": name, "optional": True}}
+            for name in secrets
+            if name
+        },
+        **{
+            (prepare_order.CLAIMS, name): {"persistentVolumeClaim": {"claimName": name, "readOnly": True}}
+            for name in claims
+        },
+        **{(prepare_order.CONFIG_MAPS, name): {"configMap": {"name": name, "optional": True}} for name in config_maps},
     }
     volumes, volume_mounts = [], []
     for number, ((kind, name), source) in enumerate(sources.items()):
         # A pod with two volumes of one claim never starts.
-        is_store = (kind, name) == (order.CLAIMS, names.STORE_NAME)
+        is_store = (kind, name) == (prepare_order.CLAIMS, names.STORE_NAME)
         volume = common.STORE_VOLUME["name"] if is_store else f"source-{number}"
         if not is_store:
             volumes.append({"name": volume, **source})
-        volume_mounts.append({"name": volume, "mountPath": str(order.MOUNTS / kind / name), "readOnly": True})
+        volume_mounts.append({"name": volume, "mountPath": str(prepare_order.MOUNTS / kind / name), "readOnly": True})
     return volumes, volume_mounts
 
 

@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-from seatrial.agents import routes
 from seatrial.controller.pods import common, containers
 from seatrial.controller.pods.common import Job, Manifest, literal
 from seatrial.controller.pods.containers import Containers
@@ -13,6 +12,7 @@ from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import Order
 from seatrial.protocol.plan import Environment, Healthcheck
+from seatrial.providers import routes
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # A character takes up to four bytes, and a variable holds 128 KiB. An object in etcd holds 1.5 MiB.

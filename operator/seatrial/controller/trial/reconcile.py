@@ -8,7 +8,6 @@ import time
 from seatrial.api.identity import WantedTrial
 from seatrial.api.trial import Error, Identity, TrialAgent, TrialSpec, TrialStatus, TrialTask
 from seatrial.controller import clock, metrics, namespaces
-from seatrial.controller.cluster.api import TRIALS, ApiError
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission
 from seatrial.controller.network import widening_policy
@@ -19,6 +18,7 @@ from seatrial.controller.pods.trial import trial_pod
 from seatrial.controller.state import Blocked, Experiment, TrialState
 from seatrial.controller.trial import rules
 from seatrial.controller.work_queue import backoff
+from seatrial.kube.api import TRIALS, ApiError
 from seatrial.protocol import names
 from seatrial.protocol.errors import TrialError
 

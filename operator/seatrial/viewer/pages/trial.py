@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from seatrial.results import stored
-from seatrial.results.harbor_result import decode_result
+from seatrial.harbor import job_reader
+from seatrial.harbor.trial_reader import decode_result
 from seatrial.store.files import Entry
 from seatrial.viewer import logs, parts
 from seatrial.viewer import trajectory as atif
@@ -72,7 +72,7 @@ def _instruction(visit: Visit, trial: OpenTrial, part: parts.Part) -> str | None
 
 def _timeline(visit: Visit, trial: OpenTrial) -> list[Span]:
     try:
-        stages = decode_result(stored.read_document(visit.files, trial.path(stored.RESULT))).stages
+        stages = decode_result(job_reader.read_document(visit.files, trial.path(job_reader.RESULT))).stages
     except (FileNotFoundError, ValueError, RecursionError):
         return []
     timed = [

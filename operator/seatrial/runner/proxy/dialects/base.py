@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
-from seatrial.proxy.pricing import Charge, Tokens
+from seatrial.runner.proxy.pricing import Charge, Tokens
 
 Json = dict[str, Any]
 

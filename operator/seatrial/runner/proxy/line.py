@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator
 
 from aiohttp import web
 
-from seatrial.agents.routes import bare_model, route_prices
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import ModelRoute
-from seatrial.proxy import screening
-from seatrial.proxy.dialects import COUNT_TOKENS, DIALECTS
-from seatrial.proxy.dialects.base import Said, parse_object, string
-from seatrial.proxy.failures import Failure, Fault
-from seatrial.proxy.ledger import Ledger
-from seatrial.proxy.phase import Call, Phase
-from seatrial.proxy.pricing import Bill, Charge, Tokens, bill
-from seatrial.proxy.upstream import Client, Upstream
+from seatrial.providers.routes import bare_model, route_prices
+from seatrial.runner.proxy import screening
+from seatrial.runner.proxy.dialects import COUNT_TOKENS, DIALECTS
+from seatrial.runner.proxy.dialects.base import Said, parse_object, string
+from seatrial.runner.proxy.failures import Failure, Fault
+from seatrial.runner.proxy.ledger import Ledger
+from seatrial.runner.proxy.phase import Call, Phase
+from seatrial.runner.proxy.pricing import Bill, Charge, Tokens, bill
+from seatrial.runner.proxy.upstream import Client, Upstream
 
 # Further calls wait their turn. This bounds the runner's memory, and how far a budget can be overshot.
 MAX_CONCURRENT_CALLS = 8

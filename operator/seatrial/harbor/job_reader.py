@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from seatrial.results import harbor_result
-from seatrial.results.harbor_result import Part
+from seatrial.harbor import trial_reader
+from seatrial.harbor.trial_reader import Part
 from seatrial.results.records import Fault, JobRecord, TrialRecord, count, row_label, scores
 from seatrial.results.statistics import result_rows, total_usage
 from seatrial.store import layout
@@ -133,7 +133,7 @@ def read_job(files: LocalFiles, path: str, entries: Sequence[Entry]) -> StoredJo
 def read_trial(files: Files, directory: str) -> TrialRecord | None:
     try:
         content = read_document(files, f"{directory}/{RESULT}")
-        return harbor_result.finished_trial(directory, harbor_result.decode_result(content))
+        return trial_reader.finished_trial(directory, trial_reader.decode_result(content))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError, PermissionError) as error:
@@ -176,10 +176,10 @@ def _indexed(job: Files, entry: Indexed, begun: bool) -> TrialRecord:
 
 def _started(files: Files, directory: str) -> TrialRecord | None:
     try:
-        config = read_json(files, f"{directory}/{CONFIG}", harbor_result.Config)
+        config = read_json(files, f"{directory}/{CONFIG}", trial_reader.Config)
     except (UnreadableJob, PermissionError):
         return None
-    return harbor_result.started_trial(directory, config) if config else None
+    return trial_reader.started_trial(directory, config) if config else None
 
 
 def _numbered(trials: Sequence[TrialRecord]) -> list[TrialRecord]:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from seatrial.api.status import Usage
-from seatrial.results import stored
+from seatrial.harbor import job_reader
 from seatrial.results.intervals import mean
 from seatrial.results.records import Fault, JobRecord, Spent, TrialRecord, count, scores
 from seatrial.results.statistics import graded_only, pass_at_k, total_usage
@@ -26,34 +26,34 @@ def complete(directory: Path, job: JobRecord, trials: Sequence[TrialRecord]) -> 
     files = LocalFiles(directory)
     for trial in trials:
         _complete_trial(files, job, trial)
-    if not (directory / stored.CONFIG).exists():
-        _write(directory / stored.CONFIG, {"job_name": job.name})
-    _write(directory / stored.RESULT, _job_result(job, trials))
+    if not (directory / job_reader.CONFIG).exists():
+        _write(directory / job_reader.CONFIG, {"job_name": job.name})
+    _write(directory / job_reader.RESULT, _job_result(job, trials))
 
 
 def _complete_trial(files: LocalFiles, job: JobRecord, trial: TrialRecord) -> None:
     directory = files.root / trial.name
     if "/" in trial.name or trial.name in ("", ".", "..") or directory.is_symlink():
-        raise stored.UnreadableJob(f"{trial.name!r} is not the name of a trial's directory")
+        raise job_reader.UnreadableJob(f"{trial.name!r} is not the name of a trial's directory")
     if not trial.finished:
         # What is there is from a try that has been given up.
-        (directory / stored.RESULT).unlink(missing_ok=True)
+        (directory / job_reader.RESULT).unlink(missing_ok=True)
         return
-    recorded = stored.read_trial(files, trial.name)
+    recorded = job_reader.read_trial(files, trial.name)
     if recorded and (recorded.phase, recorded.rewards) == (trial.phase, trial.rewards):
         same_error = (recorded.error and recorded.error.type) == (trial.error and trial.error.type)
         if same_error and recorded.retries == trial.retries:
             return
         if same_error:
-            result = json.loads(files.read(f"{trial.name}/{stored.RESULT}"))
+            result = json.loads(files.read(f"{trial.name}/{job_reader.RESULT}"))
             result.setdefault("seatrial", {})["retry_records"] = msgspec.to_builtins(trial.retries)
-            _write(directory / stored.RESULT, result)
+            _write(directory / job_reader.RESULT, result)
             return
     result = _trial_result(job, trial, directory)
     directory.mkdir(exist_ok=True)
-    _write(directory / stored.RESULT, result)
-    if not (directory / stored.CONFIG).exists():
-        _write(directory / stored.CONFIG, result["config"])
+    _write(directory / job_reader.RESULT, result)
+    if not (directory / job_reader.CONFIG).exists():
+        _write(directory / job_reader.CONFIG, result["config"])
 
 
 def _trial_result(job: JobRecord, trial: TrialRecord, directory: Path) -> Document:

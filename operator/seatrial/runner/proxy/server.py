@@ -11,9 +11,9 @@ from aiohttp import web
 
 from seatrial.protocol.order import Limits, ModelRoute
 from seatrial.protocol.report import Usage
-from seatrial.proxy.ledger import Ledger
-from seatrial.proxy.line import ModelLine, error_response
-from seatrial.proxy.upstream import Tunnel, Upstream
+from seatrial.runner.proxy.ledger import Ledger
+from seatrial.runner.proxy.line import ModelLine, error_response
+from seatrial.runner.proxy.upstream import Tunnel, Upstream
 
 MAX_REQUEST_BYTES = 32 << 20
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from seatrial.proxy.dialects.base import (
+from seatrial.runner.proxy.dialects.base import (
     Dialect,
     Heard,
     Json,
@@ -17,7 +17,7 @@ from seatrial.proxy.dialects.base import (
     text_of,
     texts,
 )
-from seatrial.proxy.pricing import Charge, Tokens
+from seatrial.runner.proxy.pricing import Charge, Tokens
 
 _FAST_FACTOR = 2
 _US_ONLY_FACTOR = 1.1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from seatrial.api.status import TrialCounts
-from seatrial.results import stored
+from seatrial.harbor import job_reader
 from seatrial.results.records import JobRecord, NotFound, TrialRecord
 from seatrial.store import layout
 from seatrial.store.files import Files, LocalFiles
@@ -72,7 +72,7 @@ class DirectorySource:
                 found.append(self._read(name, path).job)
             except FileNotFoundError:
                 continue
-            except (stored.UnreadableJob, PermissionError) as error:
+            except (job_reader.UnreadableJob, PermissionError) as error:
                 found.append(unreadable(name, path, error))
         return newest_first(found)
 
@@ -90,17 +90,17 @@ class DirectorySource:
         return (self._readings.get(job.id) or self._read(job.id, job.path)).trials
 
     def _paths(self) -> dict[str, str]:
-        if self._is_job("") and self._has("", stored.RESULT):
+        if self._is_job("") and self._has("", job_reader.RESULT):
             return {self.files.root.name: ""}
         names = (entry.name for entry in self.files.list("") if entry.kind == "directory")
         return {name: name for name in names if self._is_job(name)}
 
     def _is_job(self, path: str) -> bool:
-        return self._has(path, stored.CONFIG) or self._has(path, layout.TRIAL_INDEX)
+        return self._has(path, job_reader.CONFIG) or self._has(path, layout.TRIAL_INDEX)
 
     def _has(self, path: str, name: str) -> bool:
         try:
-            return self.files.stat(stored.inside(path, name)).kind == "file"
+            return self.files.stat(job_reader.inside(path, name)).kind == "file"
         except (FileNotFoundError, PermissionError):
             return False
 
@@ -115,6 +115,6 @@ class DirectorySource:
             listing = hash(tuple(entries))
             if known and known.job.finished and known.listing == listing:
                 return known
-            job = stored.read_job(self.files, path, entries)
-            self._readings[name] = reading = _Reading(listing, stored.summarise(name, path, job), job.trials)
+            job = job_reader.read_job(self.files, path, entries)
+            self._readings[name] = reading = _Reading(listing, job_reader.summarise(name, path, job), job.trials)
             return reading

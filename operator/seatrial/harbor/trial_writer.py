@@ -7,8 +7,8 @@ from seatrial.protocol import errors
 from seatrial.protocol.order import Order
 from seatrial.protocol.plan import Error
 from seatrial.protocol.report import Outcome, StepOutcome, Usage
+from seatrial.protocol.run_record import Record, StepRecord, Timings
 from seatrial.runner.clock import stamp
-from seatrial.runner.record import Record, StepRecord, Timings
 from seatrial.store.layout import FORMAT_VERSION
 
 Json = dict[str, Any]

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from seatrial.protocol.errors import AGENT_FAILURES, TrialError
-from seatrial.proxy.dialects import Dialect
-from seatrial.proxy.dialects.base import Json
-from seatrial.proxy.failures import Failure, Fault
-from seatrial.proxy.transcript import Transcript
+from seatrial.runner.proxy.dialects import Dialect
+from seatrial.runner.proxy.dialects.base import Json
+from seatrial.runner.proxy.failures import Failure, Fault
+from seatrial.runner.proxy.transcript import Transcript
 
 # A timeout is the provider's doing if its failures took this share of the agent's time.
 OUTAGE_SHARE = 0.1

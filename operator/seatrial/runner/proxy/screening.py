@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from seatrial.proxy.dialects.base import Json, mapping, mappings, string
+from seatrial.runner.proxy.dialects.base import Json, mapping, mappings, string
 
 # Tools that the client runs itself. Any other kind runs at the provider, which has a network.
 _CLIENT_TOOL = re.compile(

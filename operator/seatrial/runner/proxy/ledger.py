@@ -2,7 +2,7 @@
 
 from seatrial.protocol.order import Limits
 from seatrial.protocol.report import Usage
-from seatrial.proxy.pricing import Bill
+from seatrial.runner.proxy.pricing import Bill
 
 
 class Ledger:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from seatrial.agents.prices import listed_prices, listed_surcharge, undated
 from seatrial.protocol.order import Prices
+from seatrial.providers.prices import listed_prices, listed_surcharge, undated
 
 _HOUR_CACHE_FACTOR = 2
 

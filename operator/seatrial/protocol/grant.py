@@ -6,7 +6,7 @@ import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from seatrial.gateway import ranges
+from seatrial.protocol import ranges
 from seatrial.protocol.plan import Network
 
 CONTROL_PORT = 18470

@@ -34,7 +34,7 @@ def is_valid(logs: Path) -> bool:
     own = logs / FILE_NAME
     if not _is_plain_file(own) or own.stat().st_size > MAX_OWN_BYTES:
         return False
-    from seatrial.agents import atif
+    from seatrial.harbor import atif
 
     return atif.is_valid(own.read_bytes())
 

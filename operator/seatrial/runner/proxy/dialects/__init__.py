@@ -1,9 +1,9 @@
 """The inference APIs that the proxy carries, by protocol and by path below /v1."""
 
-from seatrial.proxy.dialects.base import Dialect
-from seatrial.proxy.dialects.chat import ChatCompletions
-from seatrial.proxy.dialects.messages import Messages
-from seatrial.proxy.dialects.responses import Responses
+from seatrial.runner.proxy.dialects.base import Dialect
+from seatrial.runner.proxy.dialects.chat import ChatCompletions
+from seatrial.runner.proxy.dialects.messages import Messages
+from seatrial.runner.proxy.dialects.responses import Responses
 
 __all__ = ["COUNT_TOKENS", "DIALECTS", "Dialect"]
 

@@ -16,10 +16,10 @@ from yarl import URL
 
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import ModelRoute
-from seatrial.proxy import failures
-from seatrial.proxy.dialects.base import parse_object
-from seatrial.proxy.failures import Failure, Fault
-from seatrial.proxy.phase import Call
+from seatrial.runner.proxy import failures
+from seatrial.runner.proxy.dialects.base import parse_object
+from seatrial.runner.proxy.failures import Failure, Fault
+from seatrial.runner.proxy.phase import Call
 
 Tunnel = Callable[[str, int], socket.socket]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from seatrial.proxy.dialects.base import (
+from seatrial.runner.proxy.dialects.base import (
     Dialect,
     Heard,
     Json,
@@ -16,7 +16,7 @@ from seatrial.proxy.dialects.base import (
     string,
     text_of,
 )
-from seatrial.proxy.pricing import Charge
+from seatrial.runner.proxy.pricing import Charge
 
 
 class ChatCompletions(Dialect):

@@ -5,7 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
-from seatrial.proxy.dialects.base import Json, mapping, parse_object, string
+from seatrial.runner.proxy.dialects.base import Json, mapping, parse_object, string
 
 
 class Fault(enum.Enum):

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
-from seatrial.agents import trajectory
-from seatrial.proxy.dialects.base import Heard, Json, Said, ToolCall, parse_object
-from seatrial.proxy.pricing import Tokens
+from seatrial.harbor import trajectory
+from seatrial.runner.proxy.dialects.base import Heard, Json, Said, ToolCall, parse_object
+from seatrial.runner.proxy.pricing import Tokens
 
 MAX_CHARACTERS = 32 << 20
 # What an entry costs to hold, whatever its text.

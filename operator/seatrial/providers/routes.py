@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from seatrial.agents import BUILT_IN
-from seatrial.agents.prices import listed_prices
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import ModelRoute, Prices, Value
+from seatrial.providers.prices import listed_prices
 
 if TYPE_CHECKING:
     from seatrial.api.agents import ModelAccess

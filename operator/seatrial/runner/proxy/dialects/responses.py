@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from seatrial.proxy.dialects.base import (
+from seatrial.runner.proxy.dialects.base import (
     Dialect,
     Heard,
     Json,
@@ -14,7 +14,7 @@ from seatrial.proxy.dialects.base import (
     string,
     text_of,
 )
-from seatrial.proxy.pricing import Charge
+from seatrial.runner.proxy.pricing import Charge
 
 
 class Responses(Dialect):

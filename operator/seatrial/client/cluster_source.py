@@ -10,11 +10,11 @@ from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialPhase
 from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
+from seatrial.client.sources import newest_first, unreadable
 from seatrial.client.store import RemoteStore
+from seatrial.harbor import job_reader
 from seatrial.protocol import names
-from seatrial.results import stored
 from seatrial.results.records import Fault, JobRecord, NotFound, Retry, Spent, StepRecord, TrialRecord
-from seatrial.results.sources import newest_first, unreadable
 from seatrial.store import layout
 from seatrial.store.files import Entry
 
@@ -116,7 +116,7 @@ class ClusterSource:
         if "files" in job.expired or not job.counts.total or (job.finished and len(trials) == job.counts.total):
             return sorted(trials.values(), key=lambda trial: (trial.attempt, trial.task, trial.name))
         # Trials are made a few at a time, so only the index knows the rest.
-        index = stored.read_index(self.files, job.path)
+        index = job_reader.read_index(self.files, job.path)
         if index is None:
             return list(trials.values())
         unmade: TrialPhase = "Cancelled" if job.cancelled else "Pending"
@@ -141,14 +141,14 @@ class ClusterSource:
     def _deleted_job(self, entry: Entry) -> JobRecord:
         if entry not in self._deleted:
             path = f"{layout.JOBS}/{entry.name}"
-            job = stored.summarise(entry.name, path, self._stored(path))
+            job = job_reader.summarise(entry.name, path, self._stored(path))
             name = _UID_SUFFIX.sub("", entry.name)
             self._deleted[entry] = dataclasses.replace(job, name=name, phase="Deleted", deleted=True)
         return self._deleted[entry]
 
-    def _stored(self, path: str) -> stored.StoredJob:
+    def _stored(self, path: str) -> job_reader.StoredJob:
         """Of a job that nothing will add to."""
-        job = msgspec.json.decode(self.files.query("job", path), type=stored.StoredJob)
+        job = msgspec.json.decode(self.files.query("job", path), type=job_reader.StoredJob)
         job.trials = [
             trial if trial.finished else msgspec.structs.replace(trial, phase="Errored", error=_NO_RESULT)
             for trial in job.trials

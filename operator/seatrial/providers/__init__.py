@@ -1,0 +1,1 @@
+"""Model providers: where a model's calls go, and what they cost."""
