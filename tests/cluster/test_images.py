@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from seatrial.api.evaljob import EvalJobSpec
-from seatrial.controller.network import build_network
+from seatrial.controller.network import build_policy
 from seatrial.controller.pods.build import build_pod
 from seatrial.controller.pods.common import Job
 from seatrial.controller.pods.prepare import prepare_pod
@@ -201,7 +201,7 @@ def start_build(ns, name, dockerfile, bases, results):
     job = as_job(ns, {"tasks": [task("unused")], "pod": {"imagePullSecrets": [{"name": "pull"}]}})
     build = {"context": "environment", "dockerfile": "environment/Dockerfile", "args": {}, "target": None}
     pod = build_pod(job, name, name, build | {"timeout_sec": 200}, directory, settings)
-    ns.apply(*build_network(job, settings).policies, unmanaged(pod))
+    ns.apply(build_policy(job, settings)[1], unmanaged(pod))
 
 
 def build_report(ns, name):

@@ -121,30 +121,11 @@ spec:
           status:
             description: How the trial stands or ended.
             properties:
-              phase:
-                description: Where it stands. Scored means that its rewards count, even if it also has an error.
-                enum:
-                - Pending
-                - Running
-                - Verifying
-                - Scored
-                - Errored
-                - Cancelled
-                type: string
-              reason:
-                type: string
-                description: The error's type, or what the trial is waiting for.
-              message:
-                type: string
-                description: More on what it is waiting for.
               rewards:
                 type: object
                 description: What it earned.
                 additionalProperties:
                   type: number
-              reward:
-                type: string
-                description: The main reward, for display.
               error:
                 properties:
                   type:
@@ -217,6 +198,25 @@ spec:
                 type: object
                 additionalProperties:
                   type: number
+              phase:
+                description: Where it stands. Scored means that its rewards count, even if it also has an error.
+                enum:
+                - Pending
+                - Running
+                - Verifying
+                - Scored
+                - Errored
+                - Cancelled
+                type: string
+              reason:
+                type: string
+                description: The error's type, or what the trial is waiting for.
+              message:
+                type: string
+                description: More on what it is waiting for.
+              reward:
+                type: string
+                description: The main reward, for display.
               pod:
                 type: string
                 description: Its agent pod, once that is made.
@@ -294,7 +294,7 @@ spec:
                       type: object
                       description: What that try spent on models.
                     requested:
-                      description: Whether an edit of the job asked for it. The retry budgets then start afresh.
+                      description: Whether an edit asked for it. The retry budgets then start afresh.
                       type: boolean
                   required:
                   - pod

@@ -1,8 +1,10 @@
 """The agents. Every trial imports this package, so it loads only the one module that the trial needs."""
 
+from collections.abc import Iterable
 from importlib import import_module
 
 from seatrial.agents.base import Agent, AgentContext
+from seatrial.protocol.errors import ErrorType, TrialError
 
 __all__ = ["Agent", "AgentContext", "agent_class", "load"]
 
@@ -25,3 +27,20 @@ def agent_class(kind: str) -> type[Agent]:
 def load(context: AgentContext) -> Agent:
     """Raises TrialError if the agent cannot take this task. It runs nothing in the sandbox."""
     return agent_class(context.order["type"])(context)
+
+
+def runner_image(kind: str, image: str, harbor_image: str) -> str:
+    if kind in BUILT_IN:
+        return image
+    if not harbor_image:
+        mend = "Harbor's agents need the chart's Harbor runner image (`seatrial up --harbor` on the local cluster)"
+        raise unknown_agent(kind, BUILT_IN, mend)
+    return harbor_image
+
+
+def unknown_agent(kind: str, known: Iterable[str], mend: str) -> TrialError:
+    import difflib
+
+    nearest = difflib.get_close_matches(kind, known)
+    guess = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
+    return TrialError(ErrorType.UNKNOWN_AGENT, f"there is no agent named {kind}.{guess} {mend}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from seatrial.harbor import trajectory
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 if TYPE_CHECKING:
     from seatrial.protocol.order import AgentOrder
@@ -89,7 +89,7 @@ class Agent:
         # In a later step, the agent may have removed its own program.
         if not done.started and not self._has_started:
             raise TrialError(
-                "AgentSetupError", f"cannot start {argv[0]}: {done.stdout.decode(errors='replace').strip()}"
+                ErrorType.AGENT_SETUP, f"cannot start {argv[0]}: {done.stdout.decode(errors='replace').strip()}"
             )
         self._has_started = True
         if done.timed_out:
@@ -101,11 +101,11 @@ class Agent:
         model_env = self.context.model.env if self.context.model else {}
         if code := self.launch(argv, env | self.context.env | model_env, instruction.encode(), timeout):
             message = f"the agent exited with code {code}; its output is in agent/{self.log_name}"
-            raise TrialError("NonZeroAgentExitCodeError", message)
+            raise TrialError(ErrorType.NON_ZERO_AGENT_EXIT_CODE, message)
 
     def unsupported(self, what: str) -> TrialError:
         kind = self.context.order["type"]
-        return TrialError("UnsupportedTaskError", f"the task has {what}, which the agent {kind} cannot use")
+        return TrialError(ErrorType.UNSUPPORTED_TASK, f"the task has {what}, which the agent {kind} cannot use")
 
 
 def is_public(step: Step) -> bool:
@@ -113,4 +113,4 @@ def is_public(step: Step) -> bool:
 
 
 def timed_out(timeout: float | None) -> TrialError:
-    return TrialError("AgentTimeoutError", f"the agent was stopped after {timeout or 0:g} seconds")
+    return TrialError(ErrorType.AGENT_TIMEOUT, f"the agent was stopped after {timeout or 0:g} seconds")

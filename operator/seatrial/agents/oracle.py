@@ -1,7 +1,7 @@
 """The agent that runs the task's reference solution."""
 
 from seatrial.agents.base import AGENT_LOGS, Agent
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Step
 
 _SOLUTION = "/solution"
@@ -15,7 +15,7 @@ class Oracle(Agent):
     def act(self, step: Step, instruction: str, timeout: float | None) -> None:
         solution = self.context.task_directory / (step["solution"] or "solution")
         if not (solution / _SCRIPT).is_file():
-            raise TrialError("InvalidTaskError", f"the oracle needs solution/{_SCRIPT}, and the task has none")
+            raise TrialError(ErrorType.INVALID_TASK, f"the oracle needs solution/{_SCRIPT}, and the task has none")
         self.sandbox.upload(solution, _SOLUTION, executable=_SCRIPT)
         env = {"DEBIAN_FRONTEND": "noninteractive"} | self.context.env | self.context.solution_env
         # A failed solution is for the verifier to find.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 if TYPE_CHECKING:
     from seatrial.protocol.plan import Step
@@ -44,10 +44,12 @@ class PackagedAgent(Agent):
         super().__init__(context)
         kind, install = context.order["type"], context.order["install"]
         if context.model is None or install is None:
-            raise TrialError("UnsupportedModelParametersError", f"{kind} needs a model")
+            raise TrialError(ErrorType.UNSUPPORTED_MODEL_PARAMETERS, f"{kind} needs a model")
         if unknown := sorted(context.order["kwargs"].keys() - self.options.keys()):
             mend = f"it has {', '.join(self.options)}, and takes its program's own flags in args"
-            raise TrialError("UnsupportedModelParametersError", f"{kind} has no option {unknown[0]} in kwargs: {mend}")
+            raise TrialError(
+                ErrorType.UNSUPPORTED_MODEL_PARAMETERS, f"{kind} has no option {unknown[0]} in kwargs: {mend}"
+            )
         if self.prior_trajectory:
             raise self.unsupported("a trajectory.json to continue from")
         self.model = context.model
@@ -92,4 +94,4 @@ class PackagedAgent(Agent):
         return "glibc" if self.sandbox.run(["sh", "-c", _FIND_MUSL]).code else "musl"
 
     def _cannot_run(self, why: str) -> TrialError:
-        return TrialError("AgentSetupError", f"{self.context.order['type']} cannot run in this task's image: {why}")
+        return TrialError(ErrorType.AGENT_SETUP, f"{self.context.order['type']} cannot run in this task's image: {why}")

@@ -1,11 +1,14 @@
 """Turns the models into CustomResourceDefinitions. Run as a module, it writes them into the checkout."""
 
+from dataclasses import is_dataclass
 from pathlib import Path
+from types import GenericAlias
 from typing import Any
 
 import yaml
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
+from seatrial.api.base import Observed
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialSpec, TrialStatus
@@ -66,8 +69,13 @@ def definitions() -> dict[str, str]:
     }
 
 
-def structural_schema(model: type[BaseModel], *, defaults: bool) -> Schema:
-    schema = model.model_json_schema()
+def structural_schema(model: type, *, defaults: bool) -> Schema:
+    schema = TypeAdapter(model).json_schema()
+    # pydantic reads the descriptions of a dataclass's own fields only.
+    for base in filter(is_dataclass, model.__bases__):
+        holder: Any = GenericAlias(list, base)
+        described = TypeAdapter(holder, config=Observed.model_config).json_schema()
+        schema["properties"] |= described["$defs"][base.__name__]["properties"]
     return _structural(schema, schema.pop("$defs", {}), defaults)
 
 
@@ -105,8 +113,8 @@ def _definition(
     kind: str,
     description: str,
     short_names: list[str],
-    spec: type[BaseModel],
-    status: type[BaseModel],
+    spec: type,
+    status: type,
     columns: list[Schema],
 ) -> Schema:
     plural = f"{kind.lower()}s"

@@ -18,7 +18,7 @@ _NO_BEARING_ON_SCORE = {"apiKey", "prices", "registry", "caBundle"}
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=vars).encode()).hexdigest()
 
 
 def experiment_digest(spec: EvalJobSpec) -> str:

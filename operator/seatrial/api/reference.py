@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from seatrial.api.base import Model
 from seatrial.api.crds import Schema, structural_schema
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialSpec, TrialStatus
 from seatrial.protocol import names
 
-_PARTS: dict[str, type[Model]] = {
+_PARTS: dict[str, type] = {
     "EvalJob spec": EvalJobSpec,
     "EvalJob status": EvalJobStatus,
     "Trial spec": TrialSpec,

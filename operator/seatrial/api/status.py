@@ -3,6 +3,7 @@
 from typing import Literal
 
 from seatrial.api.base import Observed
+from seatrial.protocol.result import Usage
 
 JobPhase = Literal["Pending", "Preparing", "Running", "Suspended", "Completed", "Failed"]
 
@@ -20,17 +21,6 @@ class Condition(Observed):
     """The generation of the spec that it speaks of."""
     last_transition_time: str | None = None
     """When `status` last changed."""
-
-
-class Usage(Observed):
-    input_tokens: int = 0
-    """Input tokens, cached ones included."""
-    cached_tokens: int = 0
-    """Input tokens read from the cache."""
-    output_tokens: int = 0
-    """Output tokens."""
-    cost_usd: float | None = None
-    """The cost in US dollars. Absent when a price is unknown."""
 
 
 class TrialCounts(Observed):

@@ -1,21 +1,16 @@
 """The Trial: one agent's one attempt at one task. The operator makes them; users read them."""
 
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from seatrial.api.base import Model, Observed, rules
-from seatrial.api.status import Usage
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult
 
 TrialPhase = Literal["Pending", "Running", "Verifying", "Scored", "Errored", "Cancelled"]
 FINISHED = frozenset({"Scored", "Errored", "Cancelled"})
-
-
-class TrialTask(Model):
-    name: str
-    """The task's name, as its author wrote it."""
-    dataset: str | None = None
-    """The dataset that it belongs to."""
-    digest: str | None = None
-    """The digest of its files, equal to Harbor's."""
 
 
 class TrialAgent(Model):
@@ -37,7 +32,7 @@ class TrialSpec(Model):
 
     model_config = rules(("self == oldSelf", "a Trial's spec cannot change: edit its EvalJob"))
 
-    task: TrialTask
+    task: TaskRef
     """The task."""
     agent: TrialAgent
     """The agent."""
@@ -51,41 +46,11 @@ class TrialSpec(Model):
     """The trial's directory in the store."""
 
 
-class Error(Observed):
-    type: str
-    """The error's name, which is Harbor's where Harbor has one."""
-    message: str = ""
-    """What happened."""
-
-
-class StepStatus(Observed):
-    name: str | None = None
-    """The step's name. A single-step task's step has none."""
-    mode: Literal["shared", "separate"] | None = None
-    """Where it was graded."""
-    rewards: dict[str, float] | None = None
-    """What it earned."""
-    error: Error | None = None
-    """What went wrong in it."""
-
-
-class RetryRecord(Observed):
-    pod: str
-    """The pod that was given up."""
-    role: Literal["agent", "verifier"]
-    """Whether the whole trial or only a verification was repeated."""
-    error: Error
-    """Why."""
-    time: str
-    """When."""
-    usage: Usage | None = None
-    """What that try spent on models."""
-    requested: bool = False
-    """Whether an edit of the job asked for it. The retry budgets then start afresh."""
-
-
-class TrialStatus(Observed):
+@dataclass(kw_only=True)
+class TrialStatus(TrialResult):
     """How the trial stands or ended."""
+
+    __pydantic_config__ = Observed.model_config
 
     phase: TrialPhase = "Pending"
     """Where it stands. Scored means that its rewards count, even if it also has an error."""
@@ -93,22 +58,8 @@ class TrialStatus(Observed):
     """The error's type, or what the trial is waiting for."""
     message: str | None = None
     """More on what it is waiting for."""
-    rewards: dict[str, float] | None = None
-    """What it earned."""
     reward: str | None = None
     """The main reward, for display."""
-    error: Error | None = None
-    """What went wrong."""
-    steps: list[StepStatus] = []
-    """Each step that was reached."""
-    usage: Usage | None = None
-    """What it spent on models."""
-    agent_version: str | None = None
-    """The version of the agent that ran."""
-    refused_hosts: list[str] = []
-    """Host names that the network policy refused."""
-    seconds: dict[str, float] = {}
-    """The time that each phase took."""
     pod: str | None = None
     """Its agent pod, once that is made."""
     verifier_pod: str | None = None
@@ -125,7 +76,7 @@ class TrialStatus(Observed):
     """Whether the agent pod has finished, and only a verifier pod is left to run."""
     forfeit: Error | None = None
     """Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of 0."""
-    retries: list[RetryRecord] = []
+    retries: list[RetryRecord] = field(default_factory=list)
     """Every earlier try."""
     retry_errored: str | None = None
     """The job's spec.retryErrored when the trial ended."""
@@ -133,3 +84,15 @@ class TrialStatus(Observed):
     """When its first pod was made."""
     finished_at: str | None = None
     """When it ended."""
+
+    @classmethod
+    def read(cls, manifest: dict[str, Any]) -> "TrialStatus":
+        return _ADAPTER.validate_python(manifest)
+
+    def manifest(self) -> dict[str, Any]:
+        """Without the defaults, since a large job has very many of these."""
+        stated: dict[str, Any] = _ADAPTER.dump_python(self, mode="json", by_alias=True, exclude_defaults=True)
+        return {"phase": self.phase} | stated
+
+
+_ADAPTER = TypeAdapter(TrialStatus)

@@ -15,7 +15,7 @@ from seatrial.images.registry import DeniedError, NotFoundError, Registries, Rep
 from seatrial.images.web import UnreachableError, patiently
 from seatrial.protocol import mounts
 from seatrial.protocol.build_order import SOCKET, TASK, BuildOrder
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.plan import ImageConfig
 from seatrial.protocol.prepare_order import MOUNTS, SECRETS
 from seatrial.protocol.report import BuildReport
@@ -37,15 +37,15 @@ def _outcome(order: BuildOrder, builder: socket.socket) -> BuildReport:
     try:
         return {"image": _find_or_build(order, builder)}
     except TrialError as error:
-        return {"error": {"type": error.kind, "message": error.message}}
+        return {"error": error.error}
     except (ImageError, UnreachableError) as error:
         message = f"cannot keep the built image: {error}. See the chart's builds.registry and builds.pushSecret"
-        return {"error": {"type": "SandboxBuildFailedError", "message": message}}
+        return {"error": Error(ErrorType.SANDBOX_BUILD_FAILED, message)}
 
 
 def _find_or_build(order: BuildOrder, builder: socket.socket) -> ImageConfig:
     if not order["registry"]:
-        raise TrialError("SandboxBuildFailedError", NO_REGISTRY)
+        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, NO_REGISTRY)
     image = built_image(order["registry"], order["namespace"], order["key"])
     own = _registries(order, [order["push_secret"], *order["pull_secrets"]]).own(image)
     if built := patiently(lambda: already_built(image, own), _PATIENCE_SEC):

@@ -14,7 +14,7 @@ from seatrial.build.recipe import make_recipe
 from seatrial.images.names import Image
 from seatrial.images.registry import Repository
 from seatrial.protocol.build_order import BuildOrder, Recipe
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 _TAIL_BYTES = 16_384
 _TAIL_LINES = 25
@@ -40,12 +40,12 @@ async def run_build(
                 f"{recipe['timeout_sec']:g} s: raise environment.build_timeout_sec or timeouts.environmentMultiplier"
             )
             raise TrialError(
-                "EnvironmentStartTimeoutError", f"the build took over {limit}\n{_last_lines(tail)}"
+                ErrorType.ENVIRONMENT_START_TIMEOUT, f"the build took over {limit}\n{_last_lines(tail)}"
             ) from None
         finally:
             await runner.cleanup()
     if broker.result is None:
-        raise TrialError("SandboxBuildFailedError", _why_failed(order, _last_lines(tail), broker.fault))
+        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, _why_failed(order, _last_lines(tail), broker.fault))
     return broker.result
 
 

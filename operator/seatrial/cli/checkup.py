@@ -16,6 +16,7 @@ from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.client.store import RemoteStore
 from seatrial.protocol import names
+from seatrial.protocol.errors import ErrorType
 from seatrial.results.records import TrialRecord
 from seatrial.results.text import one_line
 
@@ -199,9 +200,9 @@ def _from_trial(check: str, job: Object, trial: TrialRecord | None) -> Finding:
         waiting = trial.message if trial and trial.message else _standing(job)
         advice = mend if check == "registry" else "Mend that first, or allow more time with --timeout."
         return Finding(check, "failed", f"The probe did not get that far. {one_line(waiting)}", advice)
-    if trial.error.type == "NetworkPolicyError":
+    if trial.error.type == ErrorType.NETWORK_POLICY:
         mend = _POLICIES
-    elif check != "registry" and trial.error.type != "GatewayUnreachableError":
+    elif check != "registry" and trial.error.type != ErrorType.GATEWAY_UNREACHABLE:
         mend = "The probe failed for another cause. If it is the image, name one with bash that you can pull: --image."
     return Finding(check, "failed", one_line(f"{trial.error.type}: {trial.error.message}")[:600], mend)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from seatrial.cli.output import Failure, counted, remark
 from seatrial.cli.progress import progress
 from seatrial.client.cluster_source import ClusterSource
-from seatrial.harbor import job_reader, job_writer
+from seatrial.harbor import job_writer
+from seatrial.harbor.trial_writer import CONFIG, RESULT
 from seatrial.results.records import JobRecord
 
 # What a runner keeps for itself in a trial's directory.
@@ -53,7 +54,7 @@ def _move_in(fresh: Path, destination: Path, discard: Path) -> None:
     if not destination.exists():
         fresh.rename(destination)
         return
-    earlier = [directory for directory in _directories(destination) if (directory / job_reader.CONFIG).exists()]
+    earlier = [directory for directory in _directories(destination) if (directory / CONFIG).exists()]
     for outdated in {*earlier, *(destination / each.name for each in fresh.iterdir())}:
         with suppress(FileNotFoundError):
             shutil.move(outdated, discard / f"old-{outdated.name}")
@@ -67,5 +68,5 @@ def _directories(parent: Path) -> list[Path]:
 
 def _job_id(directory: Path) -> object:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return json.loads((directory / job_reader.RESULT).read_bytes())["id"]
+        return json.loads((directory / RESULT).read_bytes())["id"]
     return None

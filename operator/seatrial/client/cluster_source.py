@@ -7,19 +7,21 @@ from datetime import datetime
 import msgspec
 
 from seatrial.api.status import EvalJobStatus
-from seatrial.api.trial import TrialPhase
+from seatrial.api.trial import TrialPhase, TrialStatus
 from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.client.sources import newest_first, unreadable
 from seatrial.client.store import RemoteStore
 from seatrial.harbor import job_reader
 from seatrial.protocol import names
-from seatrial.results.records import Fault, JobRecord, NotFound, Retry, Spent, StepRecord, TrialRecord
+from seatrial.protocol.errors import Error, ErrorType
+from seatrial.protocol.result import TaskRef
+from seatrial.results.records import JobRecord, NotFound, TrialRecord
 from seatrial.store import layout
 from seatrial.store.files import Entry
 
-_NO_RESULT = Fault(
-    "ResultMissingError",
+_NO_RESULT = Error(
+    ErrorType.RESULT_MISSING,
     "Its Trial is gone and it stored no result: it was cancelled, or it failed before its runner could write one.",
 )
 _UID_SUFFIX = re.compile(r"-[0-9a-f]{8}$")
@@ -50,31 +52,22 @@ def job_record(job: Object) -> JobRecord:
 
 
 def trial_record(trial: Object) -> TrialRecord:
-    spec, status = trial["spec"], trial.get("status", {})
-    phase, usage = status.get("phase", "Pending"), status.get("usage")
+    spec, status = trial["spec"], TrialStatus.read(trial.get("status", {}))
     return TrialRecord(
+        **status.result_fields(rewards=(status.rewards or {}) if status.phase == "Scored" else None),
         name=spec["directory"].rpartition("/")[2],
         object_name=trial["metadata"]["name"],
-        task=spec["task"]["name"],
-        dataset=spec["task"].get("dataset"),
-        task_digest=spec["task"].get("digest"),
+        task_ref=TaskRef(**spec["task"]),
         agent=spec["agent"]["name"],
         model=spec["agent"].get("model"),
         variant=spec.get("variant"),
         attempt=spec["attempt"],
-        phase=phase,
-        message=status.get("message") or "",
-        rewards=msgspec.convert(status.get("rewards") or {}, dict[str, float]) if phase == "Scored" else None,
-        error=msgspec.convert(status["error"], Fault) if status.get("error") else None,
-        usage=_spent(usage) if usage else None,
-        seconds=status.get("seconds", {}),
-        steps=tuple(msgspec.convert(step, StepRecord) for step in status.get("steps", ())),
-        retries=tuple(msgspec.convert(retry, Retry) for retry in status.get("retries", ())),
-        refused_hosts=tuple(status.get("refusedHosts", ())),
-        agent_version=status.get("agentVersion"),
-        pod=status.get("pod"),
-        started_at=_time(status.get("startedAt")),
-        finished_at=_time(status.get("finishedAt")),
+        phase=status.phase,
+        message=status.message or "",
+        retries=status.retries,
+        pod=status.pod,
+        started_at=_time(status.started_at),
+        finished_at=_time(status.finished_at),
     )
 
 
@@ -120,9 +113,7 @@ class ClusterSource:
         if index is None:
             return list(trials.values())
         unmade: TrialPhase = "Cancelled" if job.cancelled else "Pending"
-        return [
-            trials.get(entry.directory) or msgspec.structs.replace(entry.pending(), phase=unmade) for entry in index
-        ]
+        return [trials.get(entry.directory) or job_reader.unfinished(entry, unmade) for entry in index]
 
     def _directories(self) -> list[Entry]:
         if self._kube.get("persistentvolumeclaims", names.STORE_NAME) is None:
@@ -150,7 +141,7 @@ class ClusterSource:
         """Of a job that nothing will add to."""
         job = msgspec.json.decode(self.files.query("job", path), type=job_reader.StoredJob)
         job.trials = [
-            trial if trial.finished else msgspec.structs.replace(trial, phase="Errored", error=_NO_RESULT)
+            trial if trial.finished else dataclasses.replace(trial, phase="Errored", error=_NO_RESULT)
             for trial in job.trials
         ]
         return job
@@ -163,9 +154,3 @@ def _belongs(trial: Object, job: JobRecord) -> bool:
 
 def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
-
-
-def _spent(usage: Object) -> Spent:
-    return Spent(
-        usage.get("inputTokens", 0), usage.get("cachedTokens", 0), usage.get("outputTokens", 0), usage.get("costUsd")
-    )

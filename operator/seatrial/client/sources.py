@@ -8,6 +8,7 @@ from typing import Protocol
 
 from seatrial.api.status import TrialCounts
 from seatrial.harbor import job_reader
+from seatrial.harbor.trial_writer import CONFIG, RESULT
 from seatrial.results.records import JobRecord, NotFound, TrialRecord
 from seatrial.store import layout
 from seatrial.store.files import Files, LocalFiles
@@ -90,13 +91,13 @@ class DirectorySource:
         return (self._readings.get(job.id) or self._read(job.id, job.path)).trials
 
     def _paths(self) -> dict[str, str]:
-        if self._is_job("") and self._has("", job_reader.RESULT):
+        if self._is_job("") and self._has("", RESULT):
             return {self.files.root.name: ""}
         names = (entry.name for entry in self.files.list("") if entry.kind == "directory")
         return {name: name for name in names if self._is_job(name)}
 
     def _is_job(self, path: str) -> bool:
-        return self._has(path, job_reader.CONFIG) or self._has(path, layout.TRIAL_INDEX)
+        return self._has(path, CONFIG) or self._has(path, layout.TRIAL_INDEX)
 
     def _has(self, path: str, name: str) -> bool:
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from seatrial.backoff import Backoff
 from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.client.tunnel import Tunnel
@@ -103,7 +104,7 @@ class RemoteStore:
             raise refusal
 
     def _get(self, target: str) -> tuple[http.client.HTTPConnection, http.client.HTTPResponse]:
-        deadline, pause = time.monotonic() + _START_SECONDS, 0.05
+        deadline, pauses = time.monotonic() + _START_SECONDS, Backoff(0.05, 1, factor=1.2).pauses()
         while True:
             try:
                 connection, reused = self._idle.pop(), True
@@ -119,8 +120,7 @@ class RemoteStore:
                 waiting_for = self._ask_for_pod() or str(error)
             if time.monotonic() > deadline:
                 raise ClusterError(f"The pod {names.STORE_NAME} does not answer: {waiting_for}. Try `seatrial doctor`.")
-            time.sleep(pause)
-            pause = min(pause * 1.2, 1)
+            time.sleep(next(pauses))
 
     def _connect(self) -> http.client.HTTPConnection:
         return Tunnel(self._kube, names.STORE_NAME, names.STORE_PORT)

@@ -9,22 +9,22 @@ from pydantic import ValidationError
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import experiment_digest
 from seatrial.api.status import EvalJobStatus
-from seatrial.api.trial import Error
+from seatrial.controller.cluster.api import OperatorApi
 from seatrial.controller.cluster.watches import Feed
 from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import Pod, read_pod, widened
-from seatrial.controller.pods.common import Manifest
 from seatrial.controller.settings import Settings
 from seatrial.controller.state import BUILD_POD_PREFIX, JobState, NamespaceState, TrialState
 from seatrial.controller.work_queue import WorkQueue
-from seatrial.kube.api import CONFIGMAPS, EVALJOBS, PODS, POLICIES, Api
+from seatrial.kube.api import CONFIGMAPS, EVALJOBS, PODS, POLICIES, Manifest
 from seatrial.protocol import names
+from seatrial.protocol.errors import Error, ErrorType
 
 OURS = f"{names.MANAGED_LABEL}={names.MANAGED_VALUE}"
 
 
 class Context:
-    def __init__(self, api: Api, settings: Settings) -> None:
+    def __init__(self, api: OperatorApi, settings: Settings) -> None:
         self.api = api
         self.settings = settings
         self.queue = WorkQueue()
@@ -180,7 +180,7 @@ class Context:
         guarded = {selector.get("matchLabels", {}).get(names.NETWORK_LABEL) for selector in selectors}
         for pod in self.trial_pods_in(namespace.name):
             if pod.labels.get(names.NETWORK_LABEL) not in guarded:
-                self._note_breach(pod, Error(type="NetworkPolicyError", message="The pod's NetworkPolicy was deleted."))
+                self._note_breach(pod, Error(ErrorType.NETWORK_POLICY, "The pod's NetworkPolicy was deleted."))
 
     def _note_breach(self, pod: Pod, error: Error) -> None:
         if not pod.ended:

@@ -15,6 +15,7 @@ from pythonjsonlogger.json import JsonFormatter
 
 from seatrial.controller import metrics, namespaces, reports
 from seatrial.controller.cluster import addresses, watches
+from seatrial.controller.cluster.api import OperatorApi
 from seatrial.controller.cluster.lease import Lease
 from seatrial.controller.context import Context
 from seatrial.controller.job import reconcile as jobs
@@ -23,7 +24,7 @@ from seatrial.controller.settings import Settings
 from seatrial.controller.state import JobState, NamespaceState, TrialState
 from seatrial.controller.trial import reconcile as trials
 from seatrial.controller.work_queue import Work
-from seatrial.kube.api import REQUEST_ERRORS, Api
+from seatrial.kube.api import REQUEST_ERRORS
 
 METRICS_PORT = 8081
 WORKERS = 32
@@ -44,7 +45,7 @@ def run() -> None:
 
 
 async def _serve(settings: Settings) -> int:
-    api = await Api.connect()
+    api = await OperatorApi.connect()
     settings.operator_host = await addresses.service_address(api, settings.namespace, "seatrial-operator")
     settings.gateway_host = await addresses.service_address(api, settings.namespace, "seatrial-gateway")
     settings.network.dns_addresses = addresses.name_servers()

@@ -4,10 +4,10 @@ import time
 
 from seatrial.controller.context import Context, is_ours
 from seatrial.controller.pod_state import Pod, Waiting, refusal
-from seatrial.controller.pods.common import Manifest, follow_store, is_owned_by, managed_labels
+from seatrial.controller.pods.common import follow_store, is_owned_by, managed_labels
 from seatrial.controller.pods.store import store_pod
 from seatrial.controller.state import Blocked, NamespaceState
-from seatrial.kube.api import CLAIMS, CONFIGMAPS, PODS, POLICIES, ApiError
+from seatrial.kube.api import CLAIMS, CONFIGMAPS, PODS, POLICIES, ApiError, Manifest
 from seatrial.protocol import names
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import urlsplit
 
 from seatrial.api.identity import digest
-from seatrial.controller.pods.common import REPORT_PORT, Job, Manifest
+from seatrial.controller.pods.common import REPORT_PORT, Job
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import names, ranges
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.grant import CANARY_PORT, CONTROL_PORT, Grant, normal_host
+from seatrial.protocol.order import NetworkOrder
 from seatrial.protocol.plan import Network
 
 # Where the runner answers DNS queries. Docker's own resolver is there, so tasks leave the address alone.
@@ -22,7 +23,7 @@ _WEB_PORTS = {"http": 80, "https": 443}
 class PodNetwork:
     labels: dict[str, str]
     spec: Manifest  # to merge into the pod's
-    order: dict[str, Any]  # Order["network"]
+    order: NetworkOrder
     policies: list[Manifest]  # must exist before the pod, and never change
 
 
@@ -54,7 +55,7 @@ def pod_network(
         open_services={f"{each.name}.{each.namespace}": each.ports for each in settings.network.open_services},
         cluster_domain=settings.network.cluster_domain,
     )
-    order = {
+    order: NetworkOrder = {
         "gateway": settings.gateway_host,
         "control_port": CONTROL_PORT,
         "canary_port": CANARY_PORT,
@@ -67,12 +68,11 @@ def pod_network(
     return PodNetwork(labels, spec, order, [policy])
 
 
-def build_network(job: Job, settings: Settings) -> PodNetwork:
+def build_policy(job: Job, settings: Settings) -> tuple[dict[str, str], Manifest]:
     """A build reaches what a public trial does, and the registries that the administrator has named."""
     named = {settings.builds.registry, *settings.registries.insecure, *settings.registries.mirrors.values()}
     registries = [rule for registry in sorted(named) if (rule := _to_registry(registry, settings))]
-    labels, policy = _policy(job.namespace, "build", _public_rules(settings, _closed_ranges(settings)) + registries)
-    return PodNetwork(labels, {}, {}, [policy])
+    return _policy(job.namespace, "build", _public_rules(settings, _closed_ranges(settings)) + registries)
 
 
 def widening_policy(pod_labels: dict[str, str], policies: Iterable[Manifest]) -> str | None:
@@ -155,13 +155,13 @@ def _constant_ranges(networks: list[Network], closed: list[ranges.Range]) -> lis
     for each in dict.fromkeys(wanted):
         if ranges.within(each, closed):
             raise TrialError(
-                "UnsupportedTaskError",
+                ErrorType.UNSUPPORTED_TASK,
                 f"the allowed host {each} is a private, link-local or cluster address, which trials cannot reach. "
                 "An administrator can open a private range with the chart's network.openRanges",
             )
         if not all(ranges.within(each, phase) for phase in merged):
             raise TrialError(
-                "UnsupportedTaskError",
+                ErrorType.UNSUPPORTED_TASK,
                 f"the allowed host {each} is an address that only some phases allow, and that cannot be enforced. "
                 "Allow it in every phase of this environment, or allow its host name instead",
             )
@@ -224,4 +224,6 @@ def _endpoint(url: str) -> str:
         parts = urlsplit(url)
         return f"{normal_host(parts.hostname or '')}:{parts.port or _WEB_PORTS[parts.scheme]}"
     except (KeyError, ValueError) as error:
-        raise TrialError("NetworkPolicyError", f"the model's baseUrl {url} is not a valid http or https URL") from error
+        raise TrialError(
+            ErrorType.NETWORK_POLICY, f"the model's baseUrl {url} is not a valid http or https URL"
+        ) from error

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from seatrial.api.trial import Error
 from seatrial.controller import clock
-from seatrial.controller.pods.common import Manifest
+from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
+from seatrial.protocol.errors import Error, ErrorType
 
 # The kubelet evicts for a pod's own disk limits with the same reason as for a node under pressure.
 _OWN_DISK_LIMIT = re.compile(r"exceeds the total limit|exceeded its local ephemeral storage|Usage of EmptyDir volume")
@@ -80,13 +80,13 @@ def read_pod(body: Manifest) -> Pod:
 
 
 def lost(cause: str = "The pod was deleted.") -> Error:
-    return Error(type="PodLostError", message=cause)
+    return Error(ErrorType.POD_LOST, cause)
 
 
 def widened(policy: str) -> Error:
     return Error(
-        type="NetworkPolicyError",
-        message=f"The NetworkPolicy {policy} selects trial pods, and widens what they may reach or accept. "
+        ErrorType.NETWORK_POLICY,
+        f"The NetworkPolicy {policy} selects trial pods, and widens what they may reach or accept. "
         f"Make its podSelector leave out pods with the label {names.NETWORK_LABEL}.",
     )
 
@@ -116,15 +116,15 @@ def _fault(
     reason, message = status.get("reason"), status.get("message", "")
     if reason == "Evicted":
         return Error(
-            type="DiskLimitExceededError" if _OWN_DISK_LIMIT.search(message) else "PodEvictedError", message=message
+            ErrorType.DISK_LIMIT_EXCEEDED if _OWN_DISK_LIMIT.search(message) else ErrorType.POD_EVICTED, message
         )
     if reason == "DeadlineExceeded":
-        return Error(type="TrialTimeoutError", message="The pod reached its deadline.")
+        return Error(ErrorType.TRIAL_TIMEOUT, "The pod reached its deadline.")
     disruption = conditions.get("DisruptionTarget", {})
     if disruption.get("status") == "True" and (deleting or status.get("phase") == "Failed"):
         node_lost = disruption.get("reason") in ("DeletionByTaintManager", "DeletionByPodGC")
         cause = disruption.get("message") or disruption.get("reason", "")
-        return lost(cause) if node_lost else Error(type="PodEvictedError", message=cause)
+        return lost(cause) if node_lost else Error(ErrorType.POD_EVICTED, cause)
     if deleting:
         return lost()
     if unstartable := _unstartable(states):
@@ -138,7 +138,7 @@ def _fault(
     if ours and not reason:
         words = f": {ours['message'][-1000:]}" if ours.get("message") else "."
         cause = f"Our container ended ({ours.get('reason')}, status {ours['exitCode']}) with no report{words}"
-        return Error(type="RunnerCrashedError", message=cause)
+        return Error(ErrorType.RUNNER_CRASHED, cause)
     if status.get("phase") == "Failed":
         return lost(message or reason or "The pod failed.")
     return None
@@ -148,10 +148,10 @@ def _unstartable(states: dict[str, Manifest]) -> Error | None:
     for name, state in states.items():
         waiting, ended = state.get("waiting", {}), state.get("terminated", {})
         if waiting.get("reason") in _HOPELESS_WAITS:
-            return Error(type="ImagePullError", message=waiting.get("message", ""))
+            return Error(ErrorType.IMAGE_PULL, waiting.get("message", ""))
         if ended.get("reason") in _FAILED_STARTS and name != names.RUNNER_CONTAINER:
             # The shim is missing when our container could not start first, such as for want of a Secret.
             if f"{mounts.SHIM}/busybox" in ended.get("message", "") and "no such file" in ended["message"].lower():
                 return lost("The task's container was started before the runner.")
-            return Error(type="EnvironmentStartError", message=f"Container {name}: {ended.get('message', '')}")
+            return Error(ErrorType.ENVIRONMENT_START, f"Container {name}: {ended.get('message', '')}")
     return None

@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import json
 
 import aiohttp
 from aiohttp import web
@@ -14,7 +13,8 @@ from seatrial.controller.pod_state import Pod
 from seatrial.controller.pods.common import REPORT_PORT, callback_path, callback_token
 from seatrial.controller.state import JobState
 from seatrial.controller.trial import rules
-from seatrial.protocol.report import TrialReply, TrialReport
+from seatrial.protocol import wire
+from seatrial.protocol.report import PrepareReport, TrialReply, TrialReport
 
 LARGEST_PLAN_BYTES = 128 * 2**20
 RECORD_TIMEOUT_SEC = 20
@@ -45,7 +45,7 @@ def application(context: Context, lease: Lease, ready: asyncio.Event) -> web.App
 
 
 async def _from_runner(context: Context, request: web.Request, pod: Pod) -> web.Response:
-    report: TrialReport = json.loads(await request.read())
+    report = wire.decode(TrialReport, await request.read())
     trial = context.trial_of(pod)
     if trial is None:
         job = context.namespace(pod.namespace).jobs.get(pod.job)
@@ -77,7 +77,7 @@ async def _from_prepare(context: Context, request: web.Request, job: JobState, p
         raise web.HTTPGone
     if request.method == "GET":
         return web.json_response(job.manifest)
-    report = json.loads(await request.read())
+    report = wire.decode(PrepareReport, await request.read())
     if run is None or run.prepared is None or run.prepared[0] != digest:
         raise web.HTTPServiceUnavailable
     # If we stop before the plan is stored, the pod is made again and finds its pins.

@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import WantedTrial
 from seatrial.api.status import EvalJobStatus
-from seatrial.api.trial import FINISHED, Error, TrialStatus
+from seatrial.api.trial import FINISHED, TrialStatus
 from seatrial.controller.job.spending import Spending
 from seatrial.controller.pod_state import NO_ROOM, Pod, Waiting
-from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.common import Job
 from seatrial.controller.work_queue import Work
+from seatrial.kube.api import Manifest
+from seatrial.protocol.errors import Error
 from seatrial.protocol.plan import Build, Environment, ImageConfig, JobPlan
 from seatrial.protocol.report import PrepareReport, TrialReport
 

@@ -6,16 +6,13 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from seatrial.backoff import Backoff
 from seatrial.controller import metrics
 from seatrial.kube.api import REQUEST_ERRORS
 
-LONGEST_BACKOFF_SEC = 15.0
+BACKOFF = Backoff(0.1, 15)
 
 log = logging.getLogger(__name__)
-
-
-def backoff(failures: int) -> float:
-    return min(0.05 * 2.0 ** min(failures, 10), LONGEST_BACKOFF_SEC)
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -64,7 +61,7 @@ class WorkQueue:
                 log.warning("reconcile failed: %r", error, exc_info=unexpected, extra={"job": work.lane})
                 metrics.RECONCILE_FAILURES.inc()
                 work.failures += 1
-                self.add_after(work, backoff(work.failures))
+                self.add_after(work, BACKOFF.pause(work.failures))
             work.busy = False
             if work.queued:
                 self._push(work, first=False)

@@ -2,20 +2,24 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
+from seatrial.api.trial import TrialPhase
 from seatrial.harbor import trial_reader
-from seatrial.harbor.trial_reader import Part
-from seatrial.results.records import Fault, JobRecord, TrialRecord, count, row_label, scores
-from seatrial.results.statistics import result_rows, total_usage
+from seatrial.harbor.trial_reader import Partial
+from seatrial.harbor.trial_writer import CONFIG, RESULT
+from seatrial.protocol.errors import Error, ErrorType
+from seatrial.protocol.result import TaskRef
+from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
+from seatrial.results.records import JobRecord, TrialRecord, count, row_label, scores
+from seatrial.results.statistics import result_rows, spent
 from seatrial.store import layout
 from seatrial.store.files import Entry, Files, LocalFiles
 
-RESULT = "result.json"
-CONFIG = "config.json"
 # Beyond this a file is not a trial's result, whatever its name.
 _MAX_BYTES = 256 * 1024**2
 _USUAL_BYTES = 32 * 1024
@@ -27,55 +31,18 @@ class UnreadableJob(ValueError):
     """A file that says which trials a job has cannot be read, so no figure could be trusted."""
 
 
-class Indexed(Part):
-    """See `prepare.index`."""
-
-    directory: str
-    task: str
-    agent: str
-    trial: str | None = None
-    dataset: str | None = None
-    task_directory: str | None = None
-    task_digest: str | None = None
-    model: str | None = None
-    variant: str | None = None
-    attempt: int = 0
-    error: Fault | None = None
-
-    def pending(self) -> TrialRecord:
-        return self.label(TrialRecord(name=self.directory, task=self.task, agent=self.agent))
-
-    def label(self, trial: TrialRecord) -> TrialRecord:
-        return msgspec.structs.replace(
-            trial,
-            task=self.task,
-            dataset=self.dataset,
-            agent=self.agent,
-            model=self.model,
-            variant=self.variant,
-            attempt=self.attempt,
-            task_digest=self.task_digest,
-            object_name=self.trial,
-        )
-
-
-class _Index(Part):
-    format: int
-    trials: list[Indexed]
-
-
-class Ending(Part):
+class JobEnding(Partial):
     """How the EvalJob stood when it was pulled."""
 
     phase: str
     message: str = ""
 
 
-class JobResult(Part):
+class JobResult(Partial):
     n_total_trials: int = 0
     started_at: datetime | None = None
     finished_at: datetime | None = None
-    seatrial: Ending | None = None
+    seatrial: JobEnding | None = None
 
 
 class StoredJob(msgspec.Struct):
@@ -102,9 +69,9 @@ def read_json(files: Files, path: str, shape: type[Shape]) -> Shape | None:
         raise UnreadableJob(f"{path} cannot be read: {error}") from None
 
 
-def read_index(files: Files, job: str) -> list[Indexed] | None:
+def read_index(files: Files, job: str) -> list[IndexedTrial] | None:
     path = inside(job, layout.TRIAL_INDEX)
-    index = read_json(files, path, _Index)
+    index = read_json(files, path, TrialIndex)
     if index and index.format > layout.FORMAT_VERSION:
         raise UnreadableJob(f"{path} has format {index.format}, from a newer release. Upgrade seatrial.")
     return index.trials if index else None
@@ -137,9 +104,9 @@ def read_trial(files: Files, directory: str) -> TrialRecord | None:
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError, PermissionError) as error:
-        known = _started(files, directory) or TrialRecord(name=directory, task=directory, agent="unknown")
-        fault = Fault("UnreadableResultError", f"{directory}/{RESULT}: {error}")
-        return msgspec.structs.replace(known, phase="Errored", error=fault)
+        known = _started(files, directory) or TrialRecord(name=directory, task_ref=TaskRef(directory), agent="unknown")
+        fault = Error(ErrorType.UNREADABLE_RESULT, f"{directory}/{RESULT}: {error}")
+        return replace(known, phase="Errored", error=fault)
 
 
 def summarise(directory: str, path: str, stored: StoredJob) -> JobRecord:
@@ -159,24 +126,34 @@ def summarise(directory: str, path: str, stored: StoredJob) -> JobRecord:
         counts=counts,
         rows=rows,
         datasets=sorted({trial.dataset for trial in trials if trial.dataset}),
-        usage=total_usage(row.usage for row in rows),
+        usage=spent(row.usage for row in rows),
         # Harbor writes a job's times in the local zone, with no offset.
         started_at=result.started_at.astimezone() if result.started_at else None,
         finished_at=finished_at.astimezone() if finished_at else None,
     )
 
 
-def _indexed(job: Files, entry: Indexed, begun: bool) -> TrialRecord:
+def unfinished(entry: IndexedTrial, phase: TrialPhase, error: Error | None = None) -> TrialRecord:
+    """A trial that has stored no result."""
+    return TrialRecord(name=entry.directory, phase=phase, error=error, **_labels(entry))
+
+
+def _labels(entry: IndexedTrial) -> dict[str, Any]:
+    same = {name: getattr(entry, name) for name in ("task_ref", "agent", "model", "variant", "attempt")}
+    return same | {"object_name": entry.trial}
+
+
+def _indexed(job: Files, entry: IndexedTrial, begun: bool) -> TrialRecord:
     if begun and (trial := read_trial(job, entry.directory)):
-        return entry.label(trial)
+        return replace(trial, **_labels(entry))
     if entry.error:
-        return msgspec.structs.replace(entry.pending(), phase="Errored", error=entry.error)
-    return msgspec.structs.replace(entry.pending(), phase="Running" if begun else "Pending")
+        return unfinished(entry, phase="Errored", error=entry.error)
+    return unfinished(entry, phase="Running" if begun else "Pending")
 
 
 def _started(files: Files, directory: str) -> TrialRecord | None:
     try:
-        config = read_json(files, f"{directory}/{CONFIG}", trial_reader.Config)
+        config = read_json(files, f"{directory}/{CONFIG}", trial_reader.ConfigFile)
     except (UnreadableJob, PermissionError):
         return None
     return trial_reader.started_trial(directory, config) if config else None
@@ -188,7 +165,7 @@ def _numbered(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
     numbered = []
     for trial in sorted(trials, key=lambda trial: trial.started_at.timestamp() if trial.started_at else float("inf")):
         seen[cell := (trial.dataset, trial.task, trial.row)] += 1
-        numbered.append(msgspec.structs.replace(trial, attempt=trial.attempt or seen[cell]))
+        numbered.append(replace(trial, attempt=trial.attempt or seen[cell]))
     return sorted(numbered, key=lambda trial: row_label(trial.row))
 
 

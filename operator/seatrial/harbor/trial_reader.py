@@ -1,10 +1,13 @@
 """A trial's result.json, ours or Harbor's, read into a record."""
 
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 
-from seatrial.results.records import PHASES, Fault, Retry, Spent, StepRecord, TrialRecord
+from seatrial.protocol.errors import Error, ErrorType
+from seatrial.protocol.result import PHASES, RetryRecord, StepResult, TaskRef, TrialResult, Usage, total_usage
+from seatrial.results.records import TrialRecord
 
 # After any of these Harbor does not count a trial's reward. After any other error it does.
 VOIDING_ERRORS = frozenset(
@@ -23,23 +26,23 @@ VOIDING_ERRORS = frozenset(
 )
 
 
-class Part(msgspec.Struct, gc=False):
+class Partial(msgspec.Struct, gc=False):
     """Keys that are not named here are skipped without being built, which makes large jobs quick to read."""
 
 
-class Timing(Part):
+class Timing(Partial):
     started_at: datetime | None = None
     finished_at: datetime | None = None
 
 
-class Override(Part):
+class PolicyOverride(Partial):
     has_valid_reward: bool | None = None
 
 
-class Raised(Part):
+class ExceptionInfo(Partial):
     exception_type: str
     exception_message: str = ""
-    policy_override: Override | None = None
+    policy_override: PolicyOverride | None = None
 
     @property
     def voids_reward(self) -> bool:
@@ -47,29 +50,29 @@ class Raised(Part):
         return self.exception_type in VOIDING_ERRORS if stated is None else not stated
 
     @property
-    def fault(self) -> Fault:
-        return Fault(self.exception_type, self.exception_message)
+    def error(self) -> Error:
+        return Error(self.exception_type, self.exception_message)
 
 
-class Tokens(Part):
+class AgentResult(Partial):
     n_input_tokens: int | None = None
     n_cache_tokens: int | None = None
     n_output_tokens: int | None = None
     cost_usd: float | None = None
 
 
-class Verdict(Part):
+class VerifierResult(Partial):
     rewards: dict[str, float] | None = None
 
 
-class Stage(Part):
+class Stage(Partial):
     """What a trial and each of its steps both have."""
 
     step_name: str | None = None
-    agent_result: Tokens | None = None
-    verifier_result: Verdict | None = None
-    verifier_environment_mode: str | None = None
-    exception_info: Raised | None = None
+    agent_result: AgentResult | None = None
+    verifier_result: VerifierResult | None = None
+    verifier_environment_mode: Literal["shared", "separate"] | None = None
+    exception_info: ExceptionInfo | None = None
     environment_setup: Timing | None = None
     agent_setup: Timing | None = None
     agent_execution: Timing | None = None
@@ -82,157 +85,141 @@ class Stage(Part):
         return [(phase, t.started_at, t.finished_at) for phase, t in found if t and t.started_at and t.finished_at]
 
 
-class ModelInfo(Part):
+class ModelInfo(Partial):
     name: str
     provider: str | None = None
 
 
-class AgentInfo(Part):
+class AgentInfo(Partial):
     name: str
     version: str | None = None
     model_info: ModelInfo | None = None
 
 
-class TaskConfig(Part):
+class TaskEntry(Partial):
     path: str | None = None
     name: str | None = None
     source: str | None = None
 
 
-class AgentConfig(Part):
+class AgentEntry(Partial):
     name: str | None = None
     import_path: str | None = None
     model_name: str | None = None
 
 
-class VerifierConfig(Part):
+class VerifierEntry(Partial):
     disable: bool = False
 
 
-class Config(Part):
-    task: TaskConfig | None = None
-    agent: AgentConfig | None = None
-    verifier: VerifierConfig | None = None
+class ConfigFile(Partial):
+    task: TaskEntry | None = None
+    agent: AgentEntry | None = None
+    verifier: VerifierEntry | None = None
 
 
-class Outcome(Part):
-    rewards: dict[str, float] | None = None
-    error: Fault | None = None
-    steps: tuple[StepRecord, ...] = ()
-    refused_hosts: tuple[str, ...] = ()
-
-
-class Ours(Part):
+class Extras(Partial):
     """What we record beside Harbor's keys."""
 
-    outcome: Outcome | None = None
+    outcome: TrialResult | None = None
     variant: str | None = None
     attempt: int = 0
-    usage: Spent | None = None
-    retry_records: tuple[Retry, ...] = ()  # only the operator knows these, so they are added when a job is pulled
+    usage: Usage | None = None
+    retry_records: list[RetryRecord] = []  # only the operator knows these, so they are added when a job is pulled
 
 
-class Result(Stage, kw_only=True):
+class ResultFile(Stage, kw_only=True):
     task_name: str
     agent_info: AgentInfo
     source: str | None = None
-    config: Config | None = None
+    config: ConfigFile | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
     step_results: list[Stage] | None = None
-    seatrial: Ours | None = None
+    seatrial: Extras | None = None
 
     @property
     def stages(self) -> list[Stage]:
         return [self, *(self.step_results or ())]
 
 
-decode_result = msgspec.json.Decoder(Result).decode
+decode_result = msgspec.json.Decoder(ResultFile).decode
 
 
-def finished_trial(name: str, result: Result) -> TrialRecord:
-    ours = result.seatrial or Ours()
+def finished_trial(name: str, result: ResultFile) -> TrialRecord:
+    ours = result.seatrial or Extras()
     outcome = ours.outcome or _outcome(result)
     model = result.agent_info.model_info
     seconds: dict[str, float] = {}
     for stage in result.stages:
         for phase, start, end in stage.timings():
             seconds[phase] = round(seconds.get(phase, 0) + end.timestamp() - start.timestamp(), 3)
-    cancelled = outcome.error is not None and outcome.error.type == "CancelledError"
+    cancelled = outcome.error is not None and outcome.error.type == ErrorType.CANCELLED
     return TrialRecord(
+        **outcome.result_fields(
+            usage=ours.usage or _spent(result), seconds=seconds, agent_version=result.agent_info.version
+        ),
         name=name,
-        task=result.task_name,
-        dataset=result.source,
+        task_ref=TaskRef(result.task_name, result.source),
         agent=result.agent_info.name,
         model=None if model is None else f"{model.provider}/{model.name}" if model.provider else model.name,
         variant=ours.variant,
         attempt=ours.attempt,
         phase="Scored" if outcome.rewards is not None else "Cancelled" if cancelled else "Errored",
-        rewards=outcome.rewards,
-        error=outcome.error,
-        usage=ours.usage or _spent(result),
-        seconds=seconds,
-        steps=outcome.steps,
         retries=ours.retry_records,
-        refused_hosts=outcome.refused_hosts,
-        agent_version=result.agent_info.version,
         started_at=result.started_at,
         finished_at=result.finished_at,
     )
 
 
-def started_trial(name: str, config: Config) -> TrialRecord | None:
+def started_trial(name: str, config: ConfigFile) -> TrialRecord | None:
     """Harbor writes a trial's config.json when the trial starts."""
     if config.task is None:
         return None
-    agent = config.agent or AgentConfig()
+    agent = config.agent or AgentEntry()
     return TrialRecord(
         name=name,
-        task=config.task.name or (config.task.path or name).rstrip("/").rpartition("/")[2],
-        dataset=config.task.source,
+        task_ref=TaskRef(
+            config.task.name or (config.task.path or name).rstrip("/").rpartition("/")[2], config.task.source
+        ),
         agent=agent.name or agent.import_path or "oracle",
         model=agent.model_name,
         phase="Running",
     )
 
 
-def _outcome(result: Result) -> Outcome:
+def _outcome(result: ResultFile) -> TrialResult:
     raised = [stage.exception_info for stage in result.stages if stage.exception_info]
     voiding = [error for error in raised if error.voids_reward]
     rewards = _rewards(result) or None
     if not rewards and not voiding and result.config and result.config.verifier and result.config.verifier.disable:
         rewards = {}
-    error = (voiding or raised)[0].fault if raised else None
+    error = (voiding or raised)[0].error if raised else None
     if rewards is None and error is None:
-        error = Fault("NoRewardError", "result.json has neither a reward nor an error")
-    steps = tuple(
-        StepRecord(
+        error = Error(ErrorType.NO_REWARD, "result.json has neither a reward nor an error")
+    steps = [
+        StepResult(
             stage.step_name,
             stage.verifier_environment_mode,
             _rewards(stage),
-            stage.exception_info.fault if stage.exception_info else None,
+            stage.exception_info.error if stage.exception_info else None,
         )
         for stage in result.step_results or (result,)
-    )
-    return Outcome(None if voiding else rewards, error, steps)
+    ]
+    return TrialResult(rewards=None if voiding else rewards, error=error, steps=steps)
 
 
 def _rewards(stage: Stage) -> dict[str, float] | None:
     return stage.verifier_result.rewards if stage.verifier_result else None
 
 
-def _spent(result: Result) -> Spent | None:
+def _spent(result: ResultFile) -> Usage | None:
     stages = [result] if result.agent_result else result.stages
     parts = [stage.agent_result for stage in stages if stage.agent_result and stage.agent_result != _NO_TOKENS]
-    if not parts:
-        return None
-    costs = [part.cost_usd for part in parts if part.cost_usd is not None]
-    return Spent(
-        sum(part.n_input_tokens or 0 for part in parts),
-        sum(part.n_cache_tokens or 0 for part in parts),
-        sum(part.n_output_tokens or 0 for part in parts),
-        sum(costs) if len(costs) == len(parts) else None,
+    return total_usage(
+        Usage(part.n_input_tokens or 0, part.n_cache_tokens or 0, part.n_output_tokens or 0, part.cost_usd)
+        for part in parts
     )
 
 
-_NO_TOKENS = Tokens()
+_NO_TOKENS = AgentResult()

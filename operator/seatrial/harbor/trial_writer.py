@@ -1,136 +1,153 @@
-"""A trial's config.json, lock.json and result.json, as Harbor's own tools read them."""
+"""Writes a trial's config.json, lock.json and result.json, as Harbor's own tools read them."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
-from seatrial.protocol import errors
-from seatrial.protocol.order import Order
-from seatrial.protocol.plan import Error
-from seatrial.protocol.report import Outcome, StepOutcome, Usage
-from seatrial.protocol.run_record import Record, StepRecord, Timings
-from seatrial.runner.clock import stamp
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import StepResult, TaskRef, TrialResult, Usage
+from seatrial.protocol.run_record import RunRecord, StepRecord, Timings
 from seatrial.store.layout import FORMAT_VERSION
 
-Json = dict[str, Any]
+Document = dict[str, Any]
+RESULT = "result.json"
+CONFIG = "config.json"
+LOCK = "lock.json"
 # Harbor has a closed list of providers, and takes any other by its import path.
-_ENVIRONMENT = {"import_path": "seatrial:Kubernetes"}
-_TOKENS = {"n_input_tokens": "input_tokens", "n_cache_tokens": "cached_tokens", "n_output_tokens": "output_tokens"}
+ENVIRONMENT = {"import_path": "seatrial:Kubernetes"}
 
 
-def config(order: Order) -> Json:
-    task = order["task"]
+class TrialFiles(NamedTuple):
+    """What Harbor's files say of a trial, whatever its result."""
+
+    id: str
+    name: str
+    uri: str
+    job_id: str
+    job_directory: str
+    task: TaskRef
+    origin: dict[str, str]
+    agent: str
+    model: str | None
+    variant: str | None
+    attempt: int
+    is_verified: bool = True
+
+    def config(self) -> Document:
+        return {
+            "task": {**self.origin, "source": self.task.dataset},
+            "trial_name": self.name,
+            "trials_dir": self.job_directory,
+            "job_id": self.job_id,
+            **self._setting(),
+        }
+
+    def lock(self) -> Document:
+        kind = "git" if "git_url" in self.origin else "local"
+        task = {"name": self.task.name, "type": kind, "digest": self.task.digest, **self.origin}
+        return {"task": task, **self._setting()}
+
+    def result(
+        self, result: TrialResult, span: tuple[float, float], record: RunRecord | None, extras: Document
+    ) -> Document:
+        """`record` is the run that gave the result. A trial whose end only the operator saw has none."""
+        steps, ended = record.steps if record else [], stamp(span[1])
+        single = steps[0] if steps and steps[0].name is None else None
+        named = [] if single else steps
+        provider, model = split_model(self.model)
+        unrecorded_usage = tokens(result.usage) if result.usage and not record else None
+        return {
+            "id": self.id,
+            "task_name": self.task.name,
+            "trial_name": self.name,
+            "trial_uri": self.uri,
+            "task_id": self.origin,
+            "source": self.task.dataset,
+            "task_checksum": (self.task.digest or "").removeprefix("sha256:"),
+            "config": self.config(),
+            "agent_info": {
+                "name": self.agent,
+                "version": result.agent_version or "unknown",
+                "model_info": {"name": model, "provider": provider} if model else None,
+            },
+            "agent_result": tokens(single.agent_usage) if single else unrecorded_usage,
+            "verifier_result": _verifier_result(result),
+            "verifier_environment_mode": single.mode if single else None,
+            # Harbor counts a step's error and the trial's as two.
+            "exception_info": None if named else _exception(result.error, result, ended),
+            "started_at": stamp(span[0]),
+            "finished_at": ended,
+            **_timings((record.timings if record else {}) | (single.timings if single else {})),
+            "step_results": [_step_result(step, result, ended) for step in named] or None,
+            "seatrial": {
+                "format": FORMAT_VERSION,
+                "agent": self.agent,
+                "model": self.model,
+                "variant": self.variant,
+                "attempt": self.attempt,
+                "task_digest": self.task.digest,
+                "usage": result.usage,
+                "outcome": TrialResult(**result.result_fields()),
+                **({"run": record.run, "record": record} if record else {}),
+                **extras,
+            },
+        }
+
+    def _setting(self) -> Document:
+        return {
+            "agent": {"name": self.agent, "model_name": self.model},
+            "environment": ENVIRONMENT,
+            "verifier": {"disable": not self.is_verified},
+        }
+
+
+def stamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1e6):06d}Z"
+
+
+def split_model(model: str | None) -> tuple[str | None, str | None]:
+    """Its provider and its name."""
+    provider, slash, name = (model or "").partition("/")
+    return (provider, name) if slash else (None, model)
+
+
+def tokens(usage: Usage | None) -> Document:
     return {
-        "task": {**task["origin"], "source": task["dataset"]},
-        "trial_name": order["trial"]["name"],
-        "trials_dir": order["trial"]["job_directory"],
-        "job_id": order["job"]["uid"],
-        **_setting(order),
+        "n_input_tokens": usage and usage.input_tokens,
+        "n_cache_tokens": usage and usage.cached_tokens,
+        "n_output_tokens": usage and usage.output_tokens,
+        "cost_usd": usage and usage.cost_usd,
     }
 
 
-def lock(order: Order) -> Json:
-    task = order["task"]
-    kind = "git" if "git_url" in task["origin"] else "local"
-    return {"task": {"name": task["name"], "type": kind, "digest": task["digest"], **task["origin"]}, **_setting(order)}
-
-
-def result(order: Order, record: Record, outcome: Outcome, earlier_runs: list[int]) -> Json:
-    task, trial, now = order["task"], order["trial"], stamp(time.time())
-    single = record["steps"][0] if record["steps"] and record["steps"][0]["name"] is None else None
-    steps = [_step_result(*pair, now) for pair in zip(record["steps"], outcome["steps"], strict=True)]
+def _step_result(step: StepRecord, result: TrialResult, ended: str) -> Document:
     return {
-        "id": trial["uid"],
-        "task_name": task["name"],
-        "trial_name": trial["name"],
-        "trial_uri": f"seatrial://{order['job']['namespace']}/{trial['job_directory']}/{trial['name']}",
-        "task_id": task["origin"],
-        "source": task["dataset"],
-        "task_checksum": task["digest"].removeprefix("sha256:"),
-        "config": config(order),
-        "agent_info": _agent_info(order, record),
-        "agent_result": _agent_result(single["agent_usage"]) if single else None,
-        "verifier_result": {"rewards": outcome["rewards"]} if outcome["rewards"] else None,
-        "verifier_environment_mode": single["mode"] if single else None,
-        # Harbor counts a step's error and the trial's as two.
-        "exception_info": _exception(outcome["error"], now) if single or not steps else None,
-        "started_at": stamp(record["started_at"]),
-        "finished_at": now,
-        **_timings(record["timings"] | (single["timings"] if single else {})),
-        "step_results": None if single or not steps else steps,
-        "seatrial": _extras(order, record, outcome, earlier_runs),
+        "step_name": step.name,
+        "agent_result": tokens(step.agent_usage),
+        "verifier_result": _verifier_result(step),
+        "exception_info": _exception(step.error, result, ended),
+        **_timings(step.timings),
     }
 
 
-def _setting(order: Order) -> Json:
-    return {
-        "agent": {"name": order["agent"]["name"], "model_name": order["agent"]["model"]},
-        "environment": _ENVIRONMENT,
-        "verifier": {"disable": order["settings"]["verifierMode"] == "none"},
-    }
+def _verifier_result(graded: TrialResult | StepResult) -> Document | None:
+    return {"rewards": graded.rewards} if graded.rewards else None
 
 
-def _extras(order: Order, record: Record, outcome: Outcome, earlier_runs: list[int]) -> Json:
-    trial, agent = order["trial"], order["agent"]
-    return {
-        "format": FORMAT_VERSION,
-        "job": order["job"],
-        "agent": agent["name"],
-        "agent_type": agent["type"],
-        "model": agent["model"],
-        "variant": trial["variant"],
-        "attempt": trial["attempt"],
-        "run": record["run"],
-        "task_digest": order["task"]["digest"],
-        "identity": {"agent": trial["agent_identity"], "verifier": trial["verifier_identity"]},
-        "settings": order["settings"],
-        "images": {name: image["reference"] for name, image in order["images"].items()},
-        "regrade_of": order["regrade"]["directory"] if order["regrade"] else None,
-        "usage": record["usage"],
-        "retries": earlier_runs,
-        "outcome": outcome,
-        "record": record,
-    }
-
-
-def _agent_info(order: Order, record: Record) -> Json:
-    agent, model = order["agent"], None
-    if agent["model"]:
-        provider, slash, name = agent["model"].partition("/")
-        model = {"name": name, "provider": provider} if slash else {"name": provider, "provider": None}
-    return {"name": agent["name"], "version": record["agent_version"] or "unknown", "model_info": model}
-
-
-def _agent_result(usage: Usage | None) -> Json:
-    counted: Json = dict(usage or {})
-    return {theirs: counted.get(ours) for theirs, ours in _TOKENS.items()} | {"cost_usd": counted.get("cost_usd")}
-
-
-def _step_result(step: StepRecord, ended: StepOutcome, now: str) -> Json:
-    return {
-        "step_name": step["name"],
-        "agent_result": _agent_result(step["agent_usage"]),
-        "verifier_result": {"rewards": ended["rewards"]} if ended["rewards"] else None,
-        "exception_info": _exception(ended["error"], now),
-        **_timings(step["timings"]),
-    }
-
-
-def _exception(error: Error | None, now: str) -> Json | None:
+def _exception(error: Error | None, result: TrialResult, ended: str) -> Document | None:
     if error is None:
         return None
-    details: Json = {
-        "exception_type": error["type"],
-        "exception_message": error["message"],
+    # Harbor's own table of errors would leave a forfeit's 0 out of a mean.
+    override = {"has_valid_reward": result.rewards is not None}
+    return {
+        "exception_type": error.type,
+        "exception_message": error.message,
         "exception_traceback": "",
-        "occurred_at": now,
+        "occurred_at": ended,
+        "policy_override": override | ({"should_retry": False} if error.kind.is_forfeit else {}),
     }
-    if error["type"] in errors.FORFEITS:
-        # Without this, Harbor's tools would leave the 0 out of a mean.
-        details["policy_override"] = {"should_retry": False, "has_valid_reward": True}
-    return details
 
 
-def _timings(timings: Timings) -> Json:
+def _timings(timings: Timings) -> Document:
     return {
         phase: {"started_at": stamp(began), "finished_at": stamp(ended)} for phase, (began, ended) in timings.items()
     }

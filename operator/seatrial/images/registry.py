@@ -6,13 +6,14 @@ import socket
 import ssl
 from collections.abc import Iterator
 from http.client import HTTPException
-from typing import IO, TypedDict
+from typing import IO
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from seatrial.images import web
 from seatrial.images.credentials import Credentials
 from seatrial.images.names import DOCKER_HUB, Image, ImageError, canonical_host
+from seatrial.protocol.plan import RegistrySettings
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 MANIFEST_TYPES = {
@@ -27,11 +28,6 @@ class NotFoundError(ImageError):
 
 class DeniedError(ImageError):
     pass
-
-
-class RegistrySettings(TypedDict):
-    insecure: list[str]
-    mirrors: dict[str, str]
 
 
 class Repository:

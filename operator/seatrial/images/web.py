@@ -10,9 +10,10 @@ from typing import IO, Any, TypeVar
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 
+from seatrial.backoff import Backoff
+
 T = TypeVar("T")
 Response = HTTPResponse | HTTPError
-_LONGEST_PAUSE_SEC = 15.0
 
 
 class UnreachableError(Exception):
@@ -118,7 +119,7 @@ def patiently(
     sleep: Callable[[float], None] = time.sleep,
 ) -> T:
     """Repeats `attempt` while its server is unreachable."""
-    waited, pause = 0.0, 0.5
+    waited, pauses = 0.0, Backoff(0.5, 15).pauses()
     while True:
         try:
             return attempt()
@@ -126,8 +127,8 @@ def patiently(
             if waited >= patience_sec:
                 raise
             on_fault(error)
-        sleep(pause)
-        waited, pause = waited + pause, min(pause * 2, _LONGEST_PAUSE_SEC)
+        sleep(pause := next(pauses))
+        waited += pause
 
 
 def read(response: Response, limit: int) -> bytes:

@@ -5,16 +5,15 @@ import os
 import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import aiohttp
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 
-from seatrial.controller import metrics
-from seatrial.controller.pods.common import Manifest
 from seatrial.protocol import names
 
+Manifest = dict[str, Any]
 PAGE_SIZE = 500
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -69,7 +68,7 @@ class Api:
         )
 
     @classmethod
-    async def connect(cls) -> "Api":
+    async def connect(cls) -> Self:
         login = Configuration()
         if "KUBECONFIG" in os.environ:
             await config.load_kube_config(client_configuration=login)
@@ -88,7 +87,6 @@ class Api:
         headers = {"Content-Type": "application/json", **(headers or {})}
         if token := await self._login.get_api_key_with_prefix("BearerToken", alias="authorization"):
             headers["Authorization"] = token
-        metrics.API_REQUESTS.labels(method).inc()
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         url = self.host + path
         async with self.session.request(method, url, data=data, params=query, headers=headers) as response:
@@ -145,22 +143,3 @@ class Api:
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
-
-    async def write_status(self, resource: Resource, namespace: str, name: str, uid: str, status: Manifest) -> bool:
-        """Replaces the status. Returns False if the object is gone."""
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]
-        headers = {"Content-Type": "application/json-patch+json", "Accept": _METADATA_ONLY.replace("List", "")}
-        try:
-            await self.request("PATCH", resource.path(namespace, name) + "/status", patch, headers=headers)
-        except ApiError as error:
-            if error.status not in (404, 422):
-                raise
-            # A failed test and an invalid status share a code.
-            current = await self.get(resource, namespace, name)
-            if current and current["metadata"]["uid"] == uid:
-                raise
-            return False
-        return True

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from seatrial.backoff import Backoff
 from seatrial.local import layout
 
 
@@ -71,12 +72,11 @@ def lock(name: str) -> Iterator[None]:
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 180) -> None:
-    deadline, pause = time.monotonic() + seconds, 0.05
+    deadline, pauses = time.monotonic() + seconds, Backoff(0.05, 1, factor=1.3).pauses()
     while not condition():
         if time.monotonic() > deadline:
             raise LocalClusterError(f"Waited {seconds:.0f} s for {what}. The node's logs are in {layout.LOGS}")
-        time.sleep(pause)
-        pause = min(pause * 1.3, 1.0)
+        time.sleep(next(pauses))
 
 
 def write(path: Path, text: str, mode: int = 0o644) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.agents import BUILT_IN, agent_class
 from seatrial.agents.packaged import PackagedAgent, processor
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import AgentInstall
 from seatrial.store import layout
 
@@ -127,4 +127,4 @@ def _checked(version: str, package: str) -> str:
 
 
 def _failure(spec: str, cause: str) -> TrialError:
-    return TrialError("AgentInstallError", f"cannot fetch {spec} from the npm registry: {cause}")
+    return TrialError(ErrorType.AGENT_INSTALL, f"cannot fetch {spec} from the npm registry: {cause}")

@@ -8,6 +8,8 @@ import time
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
+from seatrial.backoff import Backoff
+from seatrial.protocol import wire
 from seatrial.protocol.report import Callback, PrepareReport
 
 log = logging.getLogger(__name__)
@@ -18,14 +20,14 @@ def fetch_job(callback: Callback) -> Any:
 
 
 def send(callback: Callback, report: PrepareReport) -> None:
-    _until_answered(callback, "POST", gzip.compress(json.dumps(report).encode(), compresslevel=3))
+    _until_answered(callback, "POST", gzip.compress(wire.encode(report).encode(), compresslevel=3))
 
 
 def _until_answered(callback: Callback, method: str, body: bytes | None) -> bytes:
     headers = {"Authorization": f"Bearer {callback['token']}"}
     if body:
         headers |= {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-    pause = 0.05
+    pauses = Backoff(0.05, 3).pauses()
     while True:
         connection = HTTPConnection(callback["host"], callback["port"], timeout=120)
         try:
@@ -41,5 +43,4 @@ def _until_answered(callback: Callback, method: str, body: bytes | None) -> byte
             log.info("The operator is unreachable: %s", error)
         finally:
             connection.close()
-        time.sleep(pause)
-        pause = min(pause * 2, 3)
+        time.sleep(next(pauses))

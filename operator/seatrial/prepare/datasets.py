@@ -14,7 +14,7 @@ from seatrial.prepare.context import Context
 from seatrial.prepare.found import FoundTask, Source
 from seatrial.prepare.paths import directory_in, relative
 from seatrial.prepare.progress import PrepareError, concurrently
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.tasks.discovery import select
 from seatrial.tasks.problems import invalid
 
@@ -69,7 +69,7 @@ def _listed_task(task: dict[str, Any], root: Path | None) -> FoundTask:
         try:
             return directory_in(root, task["path"], f"{task['url']} at {task['ref'][:12]}")
         except PrepareError as error:
-            raise TrialError("InvalidTaskError", str(error)) from None
+            raise TrialError(ErrorType.INVALID_TASK, str(error)) from None
 
     in_git = {"git_url": task["url"], "git_commit_id": task["ref"]} if root else {}
     return FoundTask(task["name"], in_git | {"path": task["path"] or "."}, open_task)

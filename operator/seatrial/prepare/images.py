@@ -11,8 +11,9 @@ from seatrial.images.web import UnreachableError
 from seatrial.prepare.context import Context
 from seatrial.prepare.progress import PrepareError, concurrently
 from seatrial.protocol import prepare_order
+from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
-from seatrial.protocol.plan import Error, ImageConfig, PlannedTask, TaskPlan
+from seatrial.protocol.plan import ImageConfig, PlannedTask, TaskPlan
 
 T = TypeVar("T")
 _LOOKUPS_AT_ONCE = 16
@@ -28,7 +29,7 @@ def pin_images(context: Context, tasks: list[PlannedTask]) -> dict[str, ImageCon
     with context.progress.if_slow("ReadingImages", f"reading {len(names)} images from their registries"):
         found = dict(zip(names, concurrently(lookup.find, names, _LOOKUPS_AT_ONCE), strict=True))
     for name in of_agents & lookup.errors.keys():
-        raise PrepareError("ImagePullError", lookup.errors[name]["message"])
+        raise PrepareError(ErrorType.IMAGE_PULL, lookup.errors[name].message)
     for task in tasks:
         if task["plan"] and (errors := [lookup.errors[n] for n in image_names(task["plan"]) if n in lookup.errors]):
             task["plan"], task["error"] = None, errors[0]
@@ -69,7 +70,7 @@ class _Lookup:
             mend = (
                 "Check the name and spec.pod.imagePullSecrets; if only the nodes can pull it, state it in spec.images"
             )
-            self.errors[name] = {"type": "ImagePullError", "message": f"cannot read the image {name}: {error}. {mend}"}
+            self.errors[name] = Error(ErrorType.IMAGE_PULL, f"cannot read the image {name}: {error}. {mend}")
             return None
 
     def _read(self, name: str) -> ImageConfig:
@@ -92,7 +93,7 @@ class _Lookup:
 
     def _built(self, name: str) -> ImageConfig | None:
         if not (registry := self._context.order["build_registry"]):
-            self.errors[name] = {"type": "SandboxBuildFailedError", "message": NO_REGISTRY}
+            self.errors[name] = Error(ErrorType.SANDBOX_BUILD_FAILED, NO_REGISTRY)
             return None
         try:
             image = built_image(registry, self._context.namespace, name.removeprefix(BUILT_IMAGE_PREFIX))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from seatrial.api.identity import WantedTrial, wanted_trials
+from seatrial.harbor.job_start import new_job_files
 from seatrial.prepare.context import Context
 from seatrial.protocol import names
 from seatrial.protocol.plan import JobPlan
@@ -12,47 +13,31 @@ from seatrial.store import layout
 
 def write_records(context: Context, job: dict[str, Any], plan: JobPlan) -> None:
     trials = [_indexed(trial, context.name) for trial in wanted_trials(context.spec, plan)]
-    index: TrialIndex = {"format": layout.FORMAT_VERSION, "trials": trials}
     metadata = {key: job["metadata"].get(key) for key in ("name", "namespace", "uid", "creationTimestamp")}
     manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": job["spec"]}
     files = {
         layout.PINS: context.pins.current,
         layout.JOB_MANIFEST: manifest,
-        layout.TRIAL_INDEX: index,
-        "result.json": {"id": context.uid, "started_at": metadata["creationTimestamp"], "n_total_trials": len(trials)},
-        # Last, since readers know a job by it.
-        "config.json": _harbor_config(context),
+        layout.TRIAL_INDEX: TrialIndex(layout.FORMAT_VERSION, trials),
+        **new_job_files(context.name, context.uid, metadata["creationTimestamp"], context.spec, len(trials)),
     }
     for name, content in files.items():
         context.store.write_json(f"{layout.job_directory(context.name, context.uid)}/{name}", content)
 
 
-def _harbor_config(context: Context) -> dict[str, Any]:
-    spec = context.spec
-    return {
-        "job_name": context.name,
-        "n_attempts": spec.attempts,
-        "n_concurrent_trials": spec.parallelism,
-        "timeout_multiplier": spec.timeouts.multiplier,
-        "environment": {"import_path": "seatrial", "force_build": spec.force_build},
-        "agents": [{"name": agent.name, "model_name": agent.model} for agent in spec.agents],
-        "artifacts": spec.artifacts,
-    }
-
-
 def _indexed(trial: WantedTrial, job: str) -> IndexedTrial:
     cell, task = trial.cell, trial.cell.task
-    return {
-        "directory": trial.directory_name(),
-        "trial": trial.object_name(job),
-        "task": task["name"],
-        "dataset": task["dataset"],
-        "task_directory": task["directory"],
-        "task_digest": task["digest"],
-        "instructions": [step["instruction"] for step in task["plan"]["steps"]] if task["plan"] else [],
-        "agent": cell.agent.name,
-        "model": cell.agent.model,
-        "variant": cell.variant,
-        "attempt": trial.attempt,
-        "error": (cell.recorded and cell.recorded["error"]) or task["error"],
-    }
+    return IndexedTrial(
+        directory=trial.directory_name(),
+        trial=trial.object_name(job),
+        task=task["name"],
+        dataset=task["dataset"],
+        task_directory=task["directory"],
+        task_digest=task["digest"],
+        instructions=[step["instruction"] for step in task["plan"]["steps"]] if task["plan"] else [],
+        agent=cell.agent.name,
+        model=cell.agent.model,
+        variant=cell.variant,
+        attempt=trial.attempt,
+        error=(cell.recorded and cell.recorded["error"]) or task["error"],
+    )

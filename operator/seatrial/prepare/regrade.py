@@ -8,9 +8,11 @@ from typing import Any
 
 from seatrial.prepare.context import Context
 from seatrial.prepare.progress import PrepareError
+from seatrial.protocol import wire
+from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.plan import Artifact, PlannedTask, RecordedRun, Step, TaskPlan
-from seatrial.protocol.run_record import Record, is_forfeit
-from seatrial.protocol.trial_index import IndexedTrial
+from seatrial.protocol.run_record import RunRecord
+from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.store import layout
 
 
@@ -23,26 +25,26 @@ def attach_recorded(context: Context, tasks: list[PlannedTask], earlier_job: str
     directory = context.pins.hold("regrade", earlier_job, lambda: _find_job(context, earlier_job))
     index = context.store.read_json(f"{directory}/{layout.TRIAL_INDEX}")
     if not index or not index["trials"]:
-        raise PrepareError("RegradeError", f"{directory} in the store lists no trials. Its files may have expired")
+        raise PrepareError(ErrorType.REGRADE, f"{directory} in the store lists no trials. Its files may have expired")
     by_name = defaultdict(list)
     for task in tasks:
         by_name[task["name"]].append(task)
     unmatched: dict[tuple[str, str | None], PlannedTask] = {}
-    for trial in index["trials"]:
-        run = _recorded_run(trial, f"{directory}/{trial['directory']}")
+    for trial in wire.convert(TrialIndex, index).trials:
+        run = _recorded_run(trial, f"{directory}/{trial.directory}")
         match = None
         try:
-            match = _matching_task(trial, by_name[trial["task"]])
+            match = _matching_task(trial, by_name[trial.task])
             if match["plan"]:
                 _check_record(context.store.root / run["directory"], match["plan"])
         except _NotRegradableError as reason:
-            run["error"] = {"type": "RegradeError", "message": f"the recorded trial cannot be regraded: {reason}"}
-        task = match or unmatched.setdefault((trial["task"], trial["dataset"]), _stand_in(trial, run))
+            run["error"] = Error(ErrorType.REGRADE, f"the recorded trial cannot be regraded: {reason}")
+        task = match or unmatched.setdefault((trial.task, trial.dataset), _stand_in(trial, run))
         task["recorded"].append(run)
     for task in tasks:
         if not task["recorded"]:
             task["warnings"].insert(0, f"{earlier_job} has no trial of this task, so there is nothing to regrade")
-            task["plan"], task["error"] = None, {"type": "RegradeError", "message": task["warnings"][0]}
+            task["plan"], task["error"] = None, Error(ErrorType.REGRADE, task["warnings"][0])
     return [*tasks, *unmatched.values()]
 
 
@@ -59,29 +61,29 @@ def _find_job(context: Context, wanted: str) -> str:
             if metadata["name"] == name and metadata["uid"] != context.uid:
                 candidates.append((metadata["creationTimestamp"], manifest.stat().st_mtime, manifest.parent.name))
     if not candidates:
-        raise PrepareError("RegradeError", f"regrade.job: this namespace's store holds no earlier job {wanted}")
+        raise PrepareError(ErrorType.REGRADE, f"regrade.job: this namespace's store holds no earlier job {wanted}")
     return f"{layout.JOBS}/{max(candidates)[2]}"
 
 
 def _recorded_run(trial: IndexedTrial, directory: str) -> RecordedRun:
     return {
         "directory": directory,
-        "agent": trial["agent"],
-        "model": trial["model"],
-        "variant": trial["variant"],
-        "attempt": trial["attempt"],
+        "agent": trial.agent,
+        "model": trial.model,
+        "variant": trial.variant,
+        "attempt": trial.attempt,
         "error": None,
     }
 
 
 def _stand_in(trial: IndexedTrial, run: RecordedRun) -> PlannedTask:
     return {
-        "name": trial["task"],
-        "dataset": trial["dataset"],
+        "name": trial.task,
+        "dataset": trial.dataset,
         "variant": None,
-        "digest": trial["task_digest"],
+        "digest": trial.task_digest or "",
         "directory": "",
-        "origin": {"path": trial["task"]},
+        "origin": {"path": trial.task},
         "plan": None,
         "error": run["error"],
         "warnings": [],
@@ -91,13 +93,13 @@ def _stand_in(trial: IndexedTrial, run: RecordedRun) -> PlannedTask:
 
 def _matching_task(trial: IndexedTrial, tasks: list[PlannedTask]) -> PlannedTask:
     if not tasks:
-        raise _NotRegradableError(f"this job has no task named {trial['task']}")
-    tasks = [task for task in tasks if task["dataset"] == trial["dataset"]] or tasks
-    tasks = [task for task in tasks if task["variant"] in (trial["variant"], None)]
+        raise _NotRegradableError(f"this job has no task named {trial.task}")
+    tasks = [task for task in tasks if task["dataset"] == trial.dataset] or tasks
+    tasks = [task for task in tasks if task["variant"] in (trial.variant, None)]
     if not tasks:
-        raise _NotRegradableError(f"this job has variants, and none is named {trial['variant']}")
+        raise _NotRegradableError(f"this job has variants, and none is named {trial.variant}")
     if len({task["directory"] for task in tasks}) > 1:
-        raise _NotRegradableError(f"this job has several tasks named {trial['task']}")
+        raise _NotRegradableError(f"this job has several tasks named {trial.task}")
     return tasks[0]
 
 
@@ -111,19 +113,19 @@ def _check_record(record: Path, plan: TaskPlan) -> None:
                 "If the artifacts are all that the tests read, set verifier.mode to separate"
             )
     result = _read(record / "result.json", dict, "it has no result, so it has not finished or never ran")
-    recorded: Record | None = result.get("seatrial", {}).get("record")
-    if recorded is None:
+    if "record" not in result.get("seatrial", {}):
         raise _NotRegradableError("its result.json is damaged")
-    if is_forfeit(recorded):
+    recorded = wire.convert(RunRecord, result["seatrial"]["record"])
+    if recorded.is_forfeit:
         return  # the runner carries its 0 over: as an error it would raise the mean
-    ran, declared = ([step["name"] for step in steps] for steps in (recorded["steps"], plan["steps"]))
+    ran, declared = [step.name for step in recorded.steps], [step["name"] for step in plan["steps"]]
     if not ran:
         raise _NotRegradableError("it ended before its agent ran")
     # A trial that min_reward stopped has fewer. Only the new verdict can tell whether it would stop there again.
     if ran != declared[: len(ran)]:
         raise _NotRegradableError(f"it ran the steps {ran}, and the task has {declared}")
-    for earlier, step in zip(recorded["steps"], plan["steps"], strict=False):
-        if "agent_execution" in earlier["timings"]:
+    for earlier, step in zip(recorded.steps, plan["steps"], strict=False):
+        if "agent_execution" in earlier.timings:
             _check_artifacts(record / "steps" / step["name"] if step["name"] else record, step)
 
 

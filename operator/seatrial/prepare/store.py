@@ -14,6 +14,7 @@ from typing import Any
 
 from seatrial.images.names import is_digest
 from seatrial.prepare.progress import PrepareError
+from seatrial.protocol import wire
 from seatrial.protocol.plan import ImageConfig
 from seatrial.store import layout
 
@@ -50,7 +51,7 @@ class Store:
         draft = self._draft()
         try:
             with draft.open("w") as file:
-                file.write(json.dumps(value))
+                file.write(wire.encode(value))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

@@ -13,7 +13,7 @@ from seatrial.prepare.context import Context
 from seatrial.prepare.found import FoundTask, Source
 from seatrial.prepare.progress import PrepareError
 from seatrial.prepare.sources import overlay_directory
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import PlannedTask
 from seatrial.store import layout
 from seatrial.tasks.resolve import resolve, task_name
@@ -66,7 +66,7 @@ class _Planner:
                 self._plan(task, tree, variant, link=directory.is_relative_to(self._context.store.root))
                 usable = True
             except TrialError as error:
-                task["error"] = {"type": error.kind, "message": error.message}
+                task["error"] = error.error
                 task["name"] = _declared_name(directory) or found.name
             task["name"] = task["name"].encode(errors="replace").decode()  # a directory's name may be any bytes
             yield task
@@ -82,7 +82,7 @@ class _Planner:
         resolved = resolve(tree.with_instruction(variant.instruction), self._context.spec, self._build_salt)
         if (size := len(json.dumps(resolved.plan))) > MAX_PLAN_BYTES:
             raise TrialError(
-                "UnsupportedTaskError",
+                ErrorType.UNSUPPORTED_TASK,
                 f"task.toml: its settings come to {size:,} bytes over all steps and services, and the limit is "
                 f"{MAX_PLAN_BYTES:,}; move long values and commands into files",
             )

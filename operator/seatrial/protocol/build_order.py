@@ -1,10 +1,8 @@
 """What a build pod is told, and what its two containers say to each other."""
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
-if TYPE_CHECKING:
-    from seatrial.images.registry import RegistrySettings
-    from seatrial.protocol.plan import Build
+from seatrial.protocol.plan import Build, RegistrySettings
 
 BUILD_CONTAINER = "build"
 # In the runner.
@@ -20,10 +18,10 @@ SOCKET = "\0seatrial-build"
 class BuildOrder(TypedDict):
     namespace: str
     key: str
-    build: "Build"
+    build: Build
     use_cache: bool
     registry: str
-    registries: "RegistrySettings"
+    registries: RegistrySettings
     push_secret: str
     pull_secrets: list[str]
 

@@ -1,88 +1,204 @@
-"""What follows from each type of error. The names are Harbor's where Harbor has one."""
+"""Every way in which a trial can go wrong, and what follows from each. The names are Harbor's where it has one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
-# The agent's own failures: the verifier still runs, and its reward counts.
-AGENT_FAILURES = frozenset(
-    {
-        "AgentTimeoutError",
-        "NonZeroAgentExitCodeError",
-        "ContextWindowExceededError",
-        "OutputTokenExceededError",
-        "ContextLengthExceededError",
-        "OutputLengthExceededError",
-        "AgentSafetyRefusalError",
-        "ContentPolicyViolationError",
-    }
-)
 
-# The agent broke its sandbox or cheated: it scores 0, since an error would raise the mean.
-FORFEITS = frozenset(
-    {
-        "MemoryLimitExceededError",
-        "DiskLimitExceededError",
-        "ProcessLimitExceededError",
-        "SandboxExitedError",
-        "SandboxBrokenError",
-        "RewardTamperingError",
-        "OutputLimitExceededError",
-    }
-)
+class Blame(StrEnum):
+    AGENT = auto()
+    TASK = auto()
+    PROVIDER = auto()
+    CLUSTER = auto()
+    USER = auto()
 
-# A reward counts in spite of these. RuntimeError is Harbor's name for a step's failed set-up, among others.
-SCORED = AGENT_FAILURES | FORFEITS | {"RuntimeError"}
 
-# The cluster's faults. They are retried from a budget of their own.
-INFRASTRUCTURE = frozenset({"PodLostError", "PodEvictedError", "RunnerCrashedError", "GatewayUnreachableError"})
+class Grading(Enum):
+    TESTS = auto()  # the tests' reward counts
+    FORFEIT = auto()  # the trial scores 0
+    NONE = auto()  # the trial has no reward
 
-# The agent's key or model is wrong, so its other trials would fail alike.
-MISCONFIGURED_AGENT = frozenset(
-    {
-        "AgentAuthenticationError",
-        "AuthenticationError",
-        "PermissionDeniedError",
-        "ModelNotFoundError",
-        "NotFoundError",
-        "ApiProviderResourceNotFoundError",
-        "UnknownAgentError",
-    }
-)
 
-# Another try would end the same way, or would be a second chance.
-NOT_RETRIED = (
-    AGENT_FAILURES
-    | FORFEITS
-    | MISCONFIGURED_AGENT
-    | {
-        "VerifierTimeoutError",
-        "RewardFileNotFoundError",
-        "RewardFileEmptyError",
-        "VerifierOutputParseError",
-        "UnsupportedModelParametersError",
-        "BadRequestError",
-        "UnprocessableEntityError",
-        "UnsupportedParamsError",
-        "APIResponseValidationError",
-        "BudgetExceededError",
-        "CancelledError",
-        "RegradeError",
-        "InvalidTaskError",
-        "UnsupportedTaskError",
-        "NetworkPolicyError",
-        "TrialTimeoutError",
-        "RunnerError",
-    }
-)
+class Retrying(Enum):
+    ON_REQUEST = auto()  # another try would end the same way, or would be a second chance
+    MAX_RETRIES = auto()  # up to spec.retry.maxRetries times
+    INFRASTRUCTURE = auto()  # up to spec.retry.infrastructure times
+
+
+class _Handling(NamedTuple):
+    blame: Blame
+    retrying: Retrying = Retrying.ON_REQUEST
+    grading: Grading = Grading.NONE
+    stops_agent: bool = False
+
+
+_AGENT_FAILURE = _Handling(Blame.AGENT, grading=Grading.TESTS)
+_FORFEIT = _Handling(Blame.AGENT, grading=Grading.FORFEIT)
+_TASK = _Handling(Blame.TASK)
+_TASK_PASSING = _Handling(Blame.TASK, Retrying.MAX_RETRIES)
+_STEP_SETUP = _Handling(Blame.TASK, Retrying.MAX_RETRIES, Grading.TESTS)
+_PROVIDER = _Handling(Blame.PROVIDER, Retrying.MAX_RETRIES)
+_PROVIDER_LASTING = _Handling(Blame.PROVIDER)
+_INFRASTRUCTURE = _Handling(Blame.CLUSTER, Retrying.INFRASTRUCTURE)
+_CLUSTER_PASSING = _Handling(Blame.CLUSTER, Retrying.MAX_RETRIES)
+_CLUSTER_LASTING = _Handling(Blame.CLUSTER)
+_USER = _Handling(Blame.USER)
+_USER_PASSING = _Handling(Blame.USER, Retrying.MAX_RETRIES)
+_MISCONFIGURED = _Handling(Blame.USER, stops_agent=True)
+
+
+def _member(cls: type["ErrorType"], value: str, handling: _Handling) -> "ErrorType":
+    member = str.__new__(cls, value)
+    member._name_ = member._value_ = value
+    member.blame, member.retrying, member.grading, member.stops_agent = handling
+    return member
+
+
+class ErrorType(StrEnum):
+    blame: Blame
+    retrying: Retrying
+    grading: Grading
+    stops_agent: bool
+
+    def __new__(cls, value: str, handling: _Handling) -> "ErrorType":
+        return _member(cls, value, handling)
+
+    # The agent's own failures. The tests still run, and their reward counts.
+    AGENT_TIMEOUT = "AgentTimeoutError", _AGENT_FAILURE
+    NON_ZERO_AGENT_EXIT_CODE = "NonZeroAgentExitCodeError", _AGENT_FAILURE
+    CONTEXT_WINDOW_EXCEEDED = "ContextWindowExceededError", _AGENT_FAILURE
+    OUTPUT_TOKEN_EXCEEDED = "OutputTokenExceededError", _AGENT_FAILURE
+    CONTEXT_LENGTH_EXCEEDED = "ContextLengthExceededError", _AGENT_FAILURE
+    OUTPUT_LENGTH_EXCEEDED = "OutputLengthExceededError", _AGENT_FAILURE
+    AGENT_SAFETY_REFUSAL = "AgentSafetyRefusalError", _AGENT_FAILURE
+    CONTENT_POLICY_VIOLATION = "ContentPolicyViolationError", _AGENT_FAILURE
+
+    # The agent broke its sandbox or cheated. It scores 0, since an error would raise the mean.
+    MEMORY_LIMIT_EXCEEDED = "MemoryLimitExceededError", _FORFEIT
+    DISK_LIMIT_EXCEEDED = "DiskLimitExceededError", _FORFEIT
+    PROCESS_LIMIT_EXCEEDED = "ProcessLimitExceededError", _FORFEIT
+    SANDBOX_EXITED = "SandboxExitedError", _FORFEIT
+    SANDBOX_BROKEN = "SandboxBrokenError", _FORFEIT
+    REWARD_TAMPERING = "RewardTamperingError", _FORFEIT
+    OUTPUT_LIMIT_EXCEEDED = "OutputLimitExceededError", _FORFEIT
+
+    # The task.
+    INVALID_TASK = "InvalidTaskError", _TASK
+    UNSUPPORTED_TASK = "UnsupportedTaskError", _TASK
+    VERIFIER_TIMEOUT = "VerifierTimeoutError", _TASK
+    REWARD_FILE_NOT_FOUND = "RewardFileNotFoundError", _TASK
+    REWARD_FILE_EMPTY = "RewardFileEmptyError", _TASK
+    VERIFIER_OUTPUT_PARSE = "VerifierOutputParseError", _TASK
+    ENVIRONMENT_START = "EnvironmentStartError", _TASK_PASSING
+    ENVIRONMENT_START_TIMEOUT = "EnvironmentStartTimeoutError", _TASK_PASSING
+    HEALTHCHECK = "HealthcheckError", _TASK_PASSING
+    SANDBOX_BUILD_FAILED = "SandboxBuildFailedError", _TASK_PASSING
+    IMAGE_PULL = "ImagePullError", _TASK_PASSING
+    ARTIFACT_TRANSFER = "ArtifactTransferError", _TASK_PASSING
+    NO_REWARD = "NoRewardError", _TASK_PASSING
+
+    # Harbor's name for a step's failed set-up, among others.
+    RUNTIME = "RuntimeError", _STEP_SETUP
+
+    # The model's provider.
+    API_RATE_LIMIT = "ApiRateLimitError", _PROVIDER
+    API_USAGE_LIMIT = "ApiUsageLimitError", _PROVIDER
+    API_OVERLOADED = "ApiOverloadedError", _PROVIDER
+    API_CONNECTION = "ApiConnectionError", _PROVIDER
+    API_CONNECTION_CLOSED = "ApiConnectionClosedError", _PROVIDER
+    API_INTERNAL_SERVER = "ApiInternalServerError", _PROVIDER
+    API_RESPONSE_STALLED = "ApiResponseStalledError", _PROVIDER
+    UNKNOWN_API = "UnknownApiError", _PROVIDER
+    API_RESPONSE_VALIDATION = "APIResponseValidationError", _PROVIDER_LASTING
+
+    # The cluster.
+    POD_LOST = "PodLostError", _INFRASTRUCTURE
+    POD_EVICTED = "PodEvictedError", _INFRASTRUCTURE
+    RUNNER_CRASHED = "RunnerCrashedError", _INFRASTRUCTURE
+    GATEWAY_UNREACHABLE = "GatewayUnreachableError", _INFRASTRUCTURE
+    STORE = "StoreError", _CLUSTER_PASSING
+    RESULT_MISSING = "ResultMissingError", _CLUSTER_PASSING
+    UNREADABLE_RESULT = "UnreadableResultError", _CLUSTER_PASSING
+    NETWORK_POLICY = "NetworkPolicyError", _CLUSTER_LASTING
+    TRIAL_TIMEOUT = "TrialTimeoutError", _CLUSTER_LASTING
+    RUNNER = "RunnerError", _CLUSTER_LASTING
+
+    # The user.
+    CANCELLED = "CancelledError", _USER
+    BUDGET_EXCEEDED = "BudgetExceededError", _USER
+    REGRADE = "RegradeError", _USER
+    UNSUPPORTED_MODEL_PARAMETERS = "UnsupportedModelParametersError", _USER
+    UNSUPPORTED_PARAMS = "UnsupportedParamsError", _USER
+    BAD_REQUEST = "BadRequestError", _USER
+    UNPROCESSABLE_ENTITY = "UnprocessableEntityError", _USER
+    AGENT_SETUP = "AgentSetupError", _USER_PASSING
+    AGENT_SETUP_TIMEOUT = "AgentSetupTimeoutError", _USER_PASSING
+    AGENT_INSTALL = "AgentInstallError", _USER_PASSING
+    INVALID_POD = "InvalidPodError", _USER_PASSING
+
+    # The agent's key or model is wrong, so its other trials would fail alike.
+    AGENT_AUTHENTICATION = "AgentAuthenticationError", _MISCONFIGURED
+    AUTHENTICATION = "AuthenticationError", _MISCONFIGURED
+    PERMISSION_DENIED = "PermissionDeniedError", _MISCONFIGURED
+    MODEL_NOT_FOUND = "ModelNotFoundError", _MISCONFIGURED
+    NOT_FOUND = "NotFoundError", _MISCONFIGURED
+    API_PROVIDER_RESOURCE_NOT_FOUND = "ApiProviderResourceNotFoundError", _MISCONFIGURED
+    UNKNOWN_AGENT = "UnknownAgentError", _MISCONFIGURED
+
+    @classmethod
+    def named(cls, name: str) -> "ErrorType":
+        """Harbor's agents raise what their model's library does, so a name that is not listed is the provider's."""
+        return _BY_NAME.get(name) or _member(cls, name, _PROVIDER)
+
+    @property
+    def is_agent_failure(self) -> bool:
+        return self.blame is Blame.AGENT and self.grading is Grading.TESTS
+
+    @property
+    def is_forfeit(self) -> bool:
+        return self.grading is Grading.FORFEIT
+
+    @property
+    def is_infrastructure(self) -> bool:
+        return self.retrying is Retrying.INFRASTRUCTURE
+
+
+_BY_NAME = {member.value: member for member in ErrorType}
+
+
+@dataclass(frozen=True)
+class Error:
+    type: str
+    """The error's name, which is Harbor's where Harbor has one."""
+    message: str = ""
+    """What happened."""
+
+    @property
+    def kind(self) -> ErrorType:
+        return ErrorType.named(self.type)
+
+    def shortened(self, length: int) -> "Error":
+        return Error(self.type, shorten(self.message, length))
 
 
 class TrialError(Exception):
-    """A named reason why a trial, or one step of it, went wrong."""
+    """Raises an Error."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: ErrorType, message: str) -> None:
         super().__init__(message)
         self.kind = kind
         self.message = message
+
+    @property
+    def error(self) -> Error:
+        return Error(self.kind.value, self.message)
+
+
+def shorten(message: str, length: int) -> str:
+    """Both ends are kept: the cause comes first, and the last lines of output last."""
+    return message if len(message) <= length else f"{message[: length // 3]} … {message[-(length * 2 // 3) :]}"
 
 
 @contextmanager
@@ -91,4 +207,4 @@ def storing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise TrialError("StoreError", f"the store could not be read or written; it may be full: {error}") from None
+        raise TrialError(ErrorType.STORE, f"the store could not be read or written; it may be full: {error}") from None

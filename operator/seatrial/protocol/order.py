@@ -2,8 +2,10 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from seatrial.protocol.plan import AgentInstall, Error, ImageConfig, PlannedTask, RecordedRun
+from seatrial.protocol.errors import Error
+from seatrial.protocol.plan import AgentInstall, ImageConfig, Network, PlannedTask, RecordedRun
 from seatrial.protocol.report import Callback
+from seatrial.protocol.result import Role
 
 
 class Value(TypedDict):
@@ -57,13 +59,39 @@ class Limits(TypedDict):
     message_bytes: int  # the longest termination message that the kubelet keeps whole
 
 
+class NetworkOrder(TypedDict):
+    gateway: str  # the address of its Service
+    control_port: int
+    canary_port: int
+    resolver: str | None  # where the runner answers DNS queries, unless the network is public throughout
+    networks: list[Network]  # those that the pod switches between at the gateway
+    grant: str | None  # signed
+
+
+class JobRef(TypedDict):
+    name: str
+    namespace: str
+    uid: str
+
+
+class TrialRef(TypedDict):
+    uid: str
+    name: str  # of its directory
+    job_directory: str
+    variant: str | None
+    attempt: int
+    agent_identity: str
+    verifier_identity: str
+
+
 class Order(TypedDict):
-    role: Literal["agent", "verifier"]
+    version: int  # wire.VERSION
+    role: Role
     step: int  # the step that a verifier pod grades
     run: int  # counts the trial's agent pods from 1
     first_wanted_run: int  # a result stored by this run or a later one is reported again, not earned again
-    job: dict[str, str]  # name, namespace, uid
-    trial: dict[str, Any]  # uid, name (its directory), attempt, agent_identity, verifier_identity
+    job: JobRef
+    trial: TrialRef
     settings: dict[str, Any]  # the job's settings that can change a score, to record with the result
     task: PlannedTask
     regrade: RecordedRun | None  # mounted in the runner at mounts.RECORDED_TRIAL
@@ -74,5 +102,5 @@ class Order(TypedDict):
     judge: ModelRoute | None
     variables: dict[str, Value]  # what the task's templates may read
     limits: Limits
-    network: dict[str, Any]  # written by controller.network, read by runner.network
+    network: NetworkOrder
     callback: Callback

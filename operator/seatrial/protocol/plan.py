@@ -6,14 +6,12 @@ Paths are relative to the task's directory unless they start with a slash.
 
 from typing import Literal, NotRequired, TypedDict
 
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import TaskRef
+
 # A value that is wholly `${NAME}` or `${NAME:-default}` is a template, which the runner fills in.
 Env = dict[str, str]
 Condition = Literal["service_started", "service_healthy", "service_completed_successfully"]
-
-
-class Error(TypedDict):
-    type: str
-    message: str
 
 
 class Network(TypedDict):
@@ -163,6 +161,11 @@ class ImageConfig(TypedDict):
     healthcheck: NotRequired[Healthcheck]
 
 
+class RegistrySettings(TypedDict):
+    insecure: list[str]
+    mirrors: dict[str, str]
+
+
 class RecordedRun(TypedDict):
     """An earlier job's trial, to be graded again."""
 
@@ -205,3 +208,7 @@ class JobPlan(TypedDict):
     tasks: list[PlannedTask]
     images: dict[str, ImageConfig]  # by Service.image; a build that is missing here has yet to run
     agents: dict[str, AgentInstall]  # by Agent.key, for the agents that we install
+
+
+def task_ref(task: PlannedTask) -> TaskRef:
+    return TaskRef(task["name"], task["dataset"], task["digest"] or None)

@@ -1,12 +1,10 @@
 """What a prepare pod is told, and where it finds what is mounted for it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
+from seatrial.protocol.plan import RegistrySettings
 from seatrial.protocol.report import Callback
-
-if TYPE_CHECKING:
-    from seatrial.images.registry import RegistrySettings
 
 # An object that the pod needs is at MOUNTS/KIND/NAME.
 MOUNTS = Path("/sources")
@@ -17,7 +15,7 @@ SECRETS = "secrets"
 
 class PrepareOrder(TypedDict):
     callback: Callback
-    registries: "RegistrySettings"
+    registries: RegistrySettings
     pull_secrets: list[str]
     build_registry: str
     push_secret: str

@@ -7,7 +7,9 @@ A pod's last report is also its termination message, where it fits.
 
 from typing import Literal, NotRequired, TypedDict
 
-from seatrial.protocol.plan import Error, ImageConfig, JobPlan
+from seatrial.protocol.errors import Error
+from seatrial.protocol.plan import ImageConfig, JobPlan
+from seatrial.protocol.result import TrialResult, Usage
 
 
 class Callback(TypedDict):
@@ -15,29 +17,6 @@ class Callback(TypedDict):
     port: int
     path: str
     token: str
-
-
-class Usage(TypedDict):
-    input_tokens: int  # cached ones included
-    cached_tokens: int
-    output_tokens: int
-    cost_usd: float | None  # None when a price is unknown
-
-
-class StepOutcome(TypedDict):
-    name: str | None
-    mode: Literal["shared", "separate"] | None  # None when the step was not graded
-    rewards: dict[str, float] | None
-    error: Error | None
-
-
-class Outcome(TypedDict):
-    rewards: dict[str, float] | None  # only rewards that count: None makes the trial Errored; {} is unverified
-    error: Error | None
-    steps: list[StepOutcome]
-    agent_version: str | None
-    refused_hosts: list[str]
-    seconds: dict[str, float]  # by Harbor's phases: environment_setup, agent_setup, agent_execution, verifier
 
 
 class TrialReport(TypedDict):
@@ -48,7 +27,7 @@ class TrialReport(TypedDict):
     stage: Literal["running", "verifying", "waiting", "handed-over", "graded", "crashed", "done"]
     step: int
     usage: NotRequired[Usage]  # the whole run's so far, the judge's included
-    outcome: NotRequired[Outcome]
+    outcome: NotRequired[TrialResult]
     # The last run that the trial's directory has seen. It outlives a Trial, which starts at 1 when it is made again.
     stored_run: NotRequired[int]
     replayed: NotRequired[bool]  # the outcome was found in the store, not earned by this pod

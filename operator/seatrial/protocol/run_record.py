@@ -1,65 +1,86 @@
-"""All that has happened in a trial so far, which pods pass on through the store, and the outcome that follows."""
+"""What has happened in one run of a trial so far. Pods pass it on through the store, and the result follows from it."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, TypedDict
+from dataclasses import dataclass, field
 
-from seatrial.protocol import errors
-from seatrial.protocol.plan import Error, Step, TaskPlan
-from seatrial.protocol.report import Outcome, StepOutcome, Usage
+from seatrial.protocol.errors import Error, Grading
+from seatrial.protocol.plan import Step, TaskPlan
+from seatrial.protocol.result import Rewards, StepResult, TrialResult, Usage, forfeit_rewards
 
-Rewards = dict[str, float]
-Timings = dict[str, list[float]]  # when each of Harbor's phases began and ended
-FORFEITED: Rewards = {"reward": 0.0}
+Timings = dict[str, list[float]]  # when each of PHASES began and ended
 
 
-class StepRecord(TypedDict):
-    name: str | None
-    mode: Literal["shared", "separate"] | None
-    rewards: Rewards | None
-    errors: list[Error]
-    agent_errors: int  # how many of the errors came before verification; a regrade keeps those
-    agent_usage: Usage | None
-    timings: Timings
+@dataclass
+class StepRecord(StepResult):
+    errors: list[Error] = field(default_factory=list)
+    agent_errors: int = 0  # how many of the errors came before verification; a regrade keeps those
+    agent_usage: Usage | None = None
+    timings: Timings = field(default_factory=dict)
+
+    def conclude(self) -> StepResult:
+        self.error = decisive(self.errors)
+        if self.error and self.error.kind.is_forfeit:
+            self.rewards = forfeit_rewards()
+        return StepResult(**{name: getattr(self, name) for name in StepResult.__dataclass_fields__})
 
 
-class Record(TypedDict):
+@dataclass(kw_only=True)
+class RunRecord(TrialResult):
     run: int
-    started_at: float
-    agent_version: str | None
-    errors: list[Error]  # those before the first step
-    steps: list[StepRecord]
-    timings: Timings
-    refused_hosts: list[str]
-    usage: Usage | None
-    handed_over: bool  # the agent pod has ended, so the last step's verifier pod concludes the trial
+    started_at: float = field(default_factory=time.time)
+    errors: list[Error] = field(default_factory=list)  # those before the first step
+    steps: list[StepRecord] = field(default_factory=list)
+    timings: Timings = field(default_factory=dict)
+    handed_over: bool = False  # the agent pod has ended, so the last step's verifier pod concludes the trial
+
+    @property
+    def all_errors(self) -> list[Error]:
+        return self.errors + [error for step in self.steps for error in step.errors]
+
+    @property
+    def is_forfeit(self) -> bool:
+        return any(error.kind.is_forfeit for error in self.all_errors)
+
+    @property
+    def is_gradable(self) -> bool:
+        return all(error.kind.grading is Grading.TESTS for error in self.all_errors)
+
+    def may_go_on(self, step: Step) -> bool:
+        """Whether the step after this one runs."""
+        rewards = self.steps[-1].rewards
+        if not self.is_gradable or (self.steps[-1].errors and rewards is None):
+            return False
+        least = step["min_reward"]
+        return rewards is None or all(key in rewards and rewards[key] >= least[key] for key in least)
+
+    def conclude(self, plan: TaskPlan) -> TrialResult:
+        steps = [step.conclude() for step in self.steps]
+        self.error, self.rewards, self.seconds = decisive(self.all_errors), self._rewards(plan), {}
+        for timings in (self.timings, *(step.timings for step in self.steps)):
+            for phase, (began, ended) in timings.items():
+                self.seconds[phase] = round(self.seconds.get(phase, 0) + ended - began, 3)
+        return TrialResult(**self.result_fields(steps=steps))
+
+    def _rewards(self, plan: TaskPlan) -> Rewards | None:
+        if self.is_forfeit:
+            return forfeit_rewards()
+        if not self.steps or not self.is_gradable:
+            return None
+        if all(step["verifier"] is None for step in plan["steps"]):
+            return {}
+        if plan["reward_strategy"] == "final":
+            return self.steps[-1].rewards
+        graded = [step.rewards for step in self.steps if step.rewards is not None]
+        keys = dict.fromkeys(key for rewards in graded for key in rewards)
+        return {key: sum(rewards.get(key, 0) for rewards in graded) / len(graded) for key in keys} or None
 
 
-def new_record(run: int) -> Record:
-    return {
-        "run": run,
-        "started_at": time.time(),
-        "agent_version": None,
-        "errors": [],
-        "steps": [],
-        "timings": {},
-        "refused_hosts": [],
-        "usage": None,
-        "handed_over": False,
-    }
-
-
-def new_step(name: str | None) -> StepRecord:
-    return {
-        "name": name,
-        "mode": None,
-        "rewards": None,
-        "errors": [],
-        "agent_errors": 0,
-        "agent_usage": None,
-        "timings": {},
-    }
+def decisive(errors: list[Error]) -> Error | None:
+    """A forfeit outranks the rest, so that no later trouble can turn it into an error or a retry."""
+    ranks = [Grading.FORFEIT, Grading.NONE, Grading.TESTS]
+    return min(errors, key=lambda error: ranks.index(error.kind.grading), default=None)
 
 
 @contextmanager
@@ -69,80 +90,3 @@ def timed(timings: Timings, phase: str) -> Iterator[None]:
         yield
     finally:
         timings[phase] = [began, time.time()]
-
-
-def combined(first: Usage | None, second: Usage | None, sign: int = 1) -> Usage | None:
-    """With a sign of -1, the second is taken from the first. One unknown cost makes the total unknown."""
-    if first is None or second is None:
-        return first or second
-    costs = first["cost_usd"], second["cost_usd"]
-    return {
-        "input_tokens": first["input_tokens"] + sign * second["input_tokens"],
-        "cached_tokens": first["cached_tokens"] + sign * second["cached_tokens"],
-        "output_tokens": first["output_tokens"] + sign * second["output_tokens"],
-        "cost_usd": None if costs[0] is None or costs[1] is None else costs[0] + sign * costs[1],
-    }
-
-
-def all_errors(record: Record) -> list[Error]:
-    return record["errors"] + [error for step in record["steps"] for error in step["errors"]]
-
-
-def decisive(found: list[Error]) -> Error | None:
-    """A forfeit outranks the rest, so that no later trouble can turn it into an error or a retry."""
-    return min(
-        found, key=lambda error: (error["type"] not in errors.FORFEITS, error["type"] in errors.SCORED), default=None
-    )
-
-
-def is_forfeit(record: Record) -> bool:
-    return any(error["type"] in errors.FORFEITS for error in all_errors(record))
-
-
-def is_gradable(record: Record) -> bool:
-    return all(error["type"] in errors.SCORED - errors.FORFEITS for error in all_errors(record))
-
-
-def may_go_on(record: Record, step: Step) -> bool:
-    """Whether the step after this one runs."""
-    last = record["steps"][-1]
-    if not is_gradable(record) or (last["errors"] and last["rewards"] is None):
-        return False
-    rewards = last["rewards"]
-    return rewards is None or all(key in rewards and rewards[key] >= least for key, least in step["min_reward"].items())
-
-
-def outcome(record: Record, plan: TaskPlan) -> Outcome:
-    error = decisive(all_errors(record))
-    seconds: dict[str, float] = {}
-    for timings in (record["timings"], *(step["timings"] for step in record["steps"])):
-        for phase, (began, ended) in timings.items():
-            seconds[phase] = round(seconds.get(phase, 0) + ended - began, 3)
-    return {
-        "rewards": _rewards(record, plan),
-        "error": error,
-        "steps": [_step_outcome(step) for step in record["steps"]],
-        "agent_version": record["agent_version"],
-        "refused_hosts": record["refused_hosts"],
-        "seconds": seconds,
-    }
-
-
-def _step_outcome(step: StepRecord) -> StepOutcome:
-    error = decisive(step["errors"])
-    rewards = FORFEITED if error and error["type"] in errors.FORFEITS else step["rewards"]
-    return {"name": step["name"], "mode": step["mode"], "rewards": rewards, "error": error}
-
-
-def _rewards(record: Record, plan: TaskPlan) -> Rewards | None:
-    if is_forfeit(record):
-        return FORFEITED
-    if not record["steps"] or not is_gradable(record):
-        return None
-    if all(step["verifier"] is None for step in plan["steps"]):
-        return {}
-    if plan["reward_strategy"] == "final":
-        return record["steps"][-1]["rewards"]
-    graded = [step["rewards"] for step in record["steps"] if step["rewards"] is not None]
-    keys = dict.fromkeys(key for rewards in graded for key in rewards)
-    return {key: sum(rewards.get(key, 0) for rewards in graded) / len(graded) for key in keys} or None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 WHOLE = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>.*))?\}")
 EMBEDDED = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>[^}]*))?\}")
@@ -21,5 +21,5 @@ def fill_embedded(text: str, offered: Mapping[str, str]) -> str:
 def _value(found: re.Match[str], offered: Mapping[str, str]) -> str:
     value: str | None = offered.get(found["name"], found["default"])
     if value is None:
-        raise TrialError("InvalidTaskError", f"the task reads ${{{found['name']}}}: offer it in spec.variables")
+        raise TrialError(ErrorType.INVALID_TASK, f"the task reads ${{{found['name']}}}: offer it in spec.variables")
     return value

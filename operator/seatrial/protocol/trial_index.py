@@ -1,25 +1,32 @@
 """The list, in a job's directory, of the trials that the job wants."""
 
-from typing import TypedDict
+from dataclasses import dataclass, field
 
-from seatrial.protocol.plan import Error
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import TaskRef
 
 
-class IndexedTrial(TypedDict):
+@dataclass(kw_only=True)
+class IndexedTrial:
     directory: str  # its name in the job's directory
-    trial: str  # the Trial object's name
+    trial: str | None = None  # the Trial object's name
     task: str
-    dataset: str | None
-    task_directory: str  # in the store
-    task_digest: str
-    instructions: list[str]  # each step's file, in the task's directory
+    dataset: str | None = None
+    task_directory: str | None = None  # in the store
+    task_digest: str | None = None
+    instructions: list[str] = field(default_factory=list)  # each step's file, in the task's directory
     agent: str
-    model: str | None
-    variant: str | None
-    attempt: int
-    error: Error | None  # known before the trial would start
+    model: str | None = None
+    variant: str | None = None
+    attempt: int = 0
+    error: Error | None = None  # known before the trial would start
+
+    @property
+    def task_ref(self) -> TaskRef:
+        return TaskRef(self.task, self.dataset, self.task_digest)
 
 
-class TrialIndex(TypedDict):
+@dataclass
+class TrialIndex:
     format: int
     trials: list[IndexedTrial]

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from seatrial.agents import BUILT_IN
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute, Prices, Value
 from seatrial.providers.prices import listed_prices
 
@@ -55,7 +52,9 @@ def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget
     if base_url is None:
         raise _unusable(f"no {protocol}-compatible address is known for the model {access.model}: set baseUrl")
     if key is None and access.base_url is None:
-        raise TrialError("AgentAuthenticationError", f"the model {access.model} needs a key: set apiKey.secretKeyRef")
+        raise TrialError(
+            ErrorType.AGENT_AUTHENTICATION, f"the model {access.model} needs a key: set apiKey.secretKeyRef"
+        )
     route: ModelRoute = {
         "model": access.model,
         "other_models": access.other_models,
@@ -79,21 +78,6 @@ def route_prices(route: ModelRoute) -> dict[str, Prices | None]:
     return others | {main: route["prices"] or listed_prices(main)}
 
 
-def runner_image(kind: str, image: str, harbor_image: str) -> str:
-    if kind in BUILT_IN:
-        return image
-    if not harbor_image:
-        mend = "Harbor's agents need the chart's Harbor runner image (`seatrial up --harbor` on the local cluster)"
-        raise unknown_agent(kind, BUILT_IN, mend)
-    return harbor_image
-
-
-def unknown_agent(kind: str, known: Iterable[str], mend: str) -> TrialError:
-    nearest = difflib.get_close_matches(kind, known)
-    guess = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
-    return TrialError("UnknownAgentError", f"there is no agent named {kind}.{guess} {mend}")
-
-
 def provider_name(model: str, kind: str) -> str | None:
     prefix, slash, _ = model.partition("/")
     if slash:
@@ -110,4 +94,4 @@ def _stated_prices(access: ModelAccess) -> Prices | None:
 
 
 def _unusable(message: str) -> TrialError:
-    return TrialError("UnsupportedModelParametersError", message)
+    return TrialError(ErrorType.UNSUPPORTED_MODEL_PARAMETERS, message)

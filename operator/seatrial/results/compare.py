@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from seatrial.api.status import Interval
+from seatrial.protocol.result import MAIN_KEY
 from seatrial.results.intervals import finite, mean, mean_interval, reward_scale
 from seatrial.results.records import TrialRecord, row_label
-from seatrial.results.statistics import MAIN_KEY, Score, countable, graded_only, main_key, reward_keys, rewards_by_task
+from seatrial.results.statistics import Score, countable, graded_only, main_key, reward_keys, rewards_by_task
 
 
 class CompareError(ValueError):

@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from seatrial.results.records import PHASES, JobRecord, TrialRecord, row_key, row_label
+from seatrial.protocol.result import PHASES
+from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label
 from seatrial.results.statistics import MAX_KEYS, RowKey
 from seatrial.results.text import dollars, figure, one_line, printable, span
 
@@ -29,13 +30,20 @@ def job_document(job: JobRecord) -> dict[str, Any]:
         "started_at": msgspec.to_builtins(job.started_at),
         "finished_at": msgspec.to_builtins(job.finished_at),
         "counts": job.counts.model_dump(),
-        "usage": job.usage.model_dump() if job.usage else None,
+        "usage": msgspec.to_builtins(job.usage),
         "results": [row.model_dump() for row in job.rows],
     }
 
 
+def trial_document(trial: TrialRecord) -> dict[str, Any]:
+    document: dict[str, Any] = msgspec.to_builtins(trial)
+    task = document.pop("task_ref")
+    named = {"name": trial.name, "task": task["name"], "dataset": task["dataset"], "task_digest": task["digest"]}
+    return named | document
+
+
 def to_json(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
-    return json.dumps(job_document(job) | {"trials": msgspec.to_builtins(trials)}, indent=2) + "\n"
+    return json.dumps(job_document(job) | {"trials": [trial_document(trial) for trial in trials]}, indent=2) + "\n"
 
 
 def to_csv(job: JobRecord, trials: Sequence[TrialRecord]) -> str:

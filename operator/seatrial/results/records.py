@@ -5,70 +5,42 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-import msgspec
-
-from seatrial.api.status import ResultRow, TrialCounts, Usage
+from seatrial.api.status import ResultRow, TrialCounts
 from seatrial.api.trial import FINISHED, TrialPhase
+from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage
 from seatrial.results.intervals import finite
 from seatrial.results.statistics import RowKey, Score, main_reward
-
-PHASES = ("environment_setup", "agent_setup", "agent_execution", "verifier")
 
 
 class NotFound(LookupError):
     """No such job or trial."""
 
 
-class Fault(msgspec.Struct, frozen=True):
-    type: str
-    message: str = ""
+@dataclass(kw_only=True)
+class TrialRecord(TrialResult):
+    """A result, with the trial that it belongs to and how far that has come."""
 
-
-class Spent(msgspec.Struct, frozen=True):
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float | None = None
-
-
-class StepRecord(msgspec.Struct, frozen=True):
-    name: str | None = None
-    mode: str | None = None
-    rewards: dict[str, float] | None = None
-    error: Fault | None = None
-
-
-class Retry(msgspec.Struct, frozen=True):
-    pod: str
-    role: str
-    error: Fault
-    time: str
-
-
-# These hold no cycles, and a large job has enough of them for the collector's passes to show.
-class TrialRecord(msgspec.Struct, kw_only=True, frozen=True, gc=False):
     name: str  # its directory in the job's
-    task: str
+    task_ref: TaskRef
     agent: str
-    dataset: str | None = None
     model: str | None = None
     variant: str | None = None
     attempt: int = 0
     phase: TrialPhase = "Pending"
     message: str = ""
-    rewards: dict[str, float] | None = None  # only rewards that count
-    error: Fault | None = None
-    usage: Spent | None = None
-    seconds: dict[str, float] = {}
-    steps: tuple[StepRecord, ...] = ()
-    retries: tuple[Retry, ...] = ()
-    refused_hosts: tuple[str, ...] = ()
-    agent_version: str | None = None
-    task_digest: str | None = None
+    retries: list[RetryRecord] = field(default_factory=list)
     object_name: str | None = None
     pod: str | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def task(self) -> str:
+        return self.task_ref.name
+
+    @property
+    def dataset(self) -> str | None:
+        return self.task_ref.dataset
 
     @property
     def row(self) -> RowKey:
@@ -139,15 +111,7 @@ def scores(trials: Sequence[TrialRecord]) -> list[Score]:
     """Of the trials that were scored or errored. A cancelled trial is in no figure."""
     labels = task_labels(trials)
     return [
-        Score(
-            labels[trial.dataset, trial.task],
-            trial.agent,
-            trial.model,
-            trial.variant,
-            (trial.rewards or {}) if trial.phase == "Scored" else None,
-            trial.error.type if trial.error else None,
-            trial.usage,
-        )
+        Score(labels[trial.dataset, trial.task], trial.row, trial)
         for trial in trials
         if trial.phase in ("Scored", "Errored")
     ]

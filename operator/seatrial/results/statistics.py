@@ -4,15 +4,15 @@ import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import NamedTuple
 
-from seatrial.api.status import ResultRow, RewardSummary, Usage
-from seatrial.protocol.errors import FORFEITS
+from seatrial.api.status import ResultRow, RewardSummary
+from seatrial.protocol.result import MAIN_KEY, Rewards, TrialResult, Usage, total_usage
 from seatrial.results.intervals import finite, mean, mean_interval, reward_scale, total
 
 RowKey = tuple[str, str | None, str | None]  # agent, model, variant
 
-MAIN_KEY = "reward"
 MAX_KEYS = 64
 MAX_K = 100
 MAX_ERROR_TYPES = 24
@@ -22,33 +22,16 @@ _SUMMARIES_IN_A_JOB = 1000
 _NAME_BYTES = 128
 
 
-class Counted(Protocol):
-    """The API's Usage, or a record's, which is much quicker to make."""
-
-    @property
-    def input_tokens(self) -> int: ...
-    @property
-    def cached_tokens(self) -> int: ...
-    @property
-    def output_tokens(self) -> int: ...
-    @property
-    def cost_usd(self) -> float | None: ...
-
-
 class Score(NamedTuple):
-    """One finished trial. `rewards` is None if it errored, and empty if verification was off."""
+    """One scored or errored trial."""
 
     task: str
-    agent: str
-    model: str | None
-    variant: str | None
-    rewards: Mapping[str, float] | None
-    error_type: str | None
-    usage: Counted | None
+    row: RowKey
+    result: TrialResult
 
     @property
-    def row(self) -> RowKey:
-        return self.agent, self.model, self.variant
+    def rewards(self) -> Rewards | None:
+        return self.result.rewards
 
 
 def result_rows(scores: Iterable[Score], rows: Iterable[RowKey] = (), *, keep: str | None = None) -> list[ResultRow]:
@@ -79,23 +62,15 @@ def countable(rewards: Mapping[str, float] | None) -> bool:
 
 def reward_keys(graded: Iterable[Score]) -> Counter[str]:
     """How many trials wrote each key. A forfeit's 0 comes from no verifier, so it stands for the others' keys."""
-    verified = (score for score in graded if not (score.error_type in FORFEITS and score.rewards == {MAIN_KEY: 0}))
+    verified = (score for score in graded if not score.result.is_forfeit)
     return Counter(key for score in verified for key in score.rewards or ())
 
 
-def total_usage(usages: Iterable[Counted | None]) -> Usage | None:
-    """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
-    known = [usage for usage in usages if usage is not None]
-    if not known:
-        return None
-    costs = [usage.cost_usd for usage in known if usage.cost_usd is not None and math.isfinite(usage.cost_usd)]
-    unpriced = any(usage.cost_usd is None and (usage.input_tokens or usage.output_tokens) for usage in known)
-    return Usage(
-        input_tokens=sum(usage.input_tokens for usage in known),
-        cached_tokens=sum(usage.cached_tokens for usage in known),
-        output_tokens=sum(usage.output_tokens for usage in known),
-        cost_usd=total(costs) if costs and not unpriced else None,
-    )
+def spent(usages: Iterable[Usage | None]) -> Usage | None:
+    """A trial that made no call leaves the others' cost known, though its own model may have no price."""
+    known = [usage for usage in usages if usage]
+    whole = total_usage([usage for usage in known if usage.tokens or usage.cost_usd is not None] or known)
+    return whole and replace(whole, cost_usd=whole.cost_usd and finite(whole.cost_usd))
 
 
 def graded_only(scores: Iterable[Score]) -> list[Score]:
@@ -165,7 +140,7 @@ def _row(key: RowKey, scores: Sequence[Score], room: int, keep: str | None) -> R
         rewards={name if name == keep else _bounded(name): summary for name, summary in summaries.items()},
         pass_at_k={str(k): estimate for k, estimate in pass_at_k(graded).items()},
         errors=_errors(scores),
-        usage=total_usage(score.usage for score in scores),
+        usage=spent(score.result.usage for score in scores),
     )
     if (main := main_key(keys)) is not None:
         row.mean, row.mean_all, row.interval = summaries[main].mean, summaries[main].mean_all, summaries[main].interval
@@ -189,7 +164,7 @@ def _summary(graded: Sequence[Score], key: str, errored: int) -> RewardSummary:
 
 
 def _errors(scores: Sequence[Score]) -> dict[str, int]:
-    counts = Counter(score.error_type for score in scores if score.error_type)
+    counts = Counter(str(score.result.error.type) for score in scores if score.result.error)
     ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
     errors = {_bounded(name): count for name, count in ranked[:MAX_ERROR_TYPES]}
     if rest := ranked[MAX_ERROR_TYPES:]:

@@ -1,23 +1,22 @@
 """The runner's entry point."""
 
 import itertools
-import json
 import os
 from contextlib import suppress
 
-from seatrial.harbor import trial_writer
-from seatrial.protocol import mounts
+from seatrial.harbor.trial_writer import CONFIG, LOCK
+from seatrial.protocol import mounts, wire
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import Order
 from seatrial.protocol.report import TrialReport
 from seatrial.runner import clock, handover
 from seatrial.runner.pod import Pod
+from seatrial.runner.reporter import TERMINATION_MESSAGE
 
 
 def read_order() -> Order:
     parts = (os.environ.pop(mounts.order_variable(part), "") for part in itertools.count())
-    order: Order = json.loads("".join(itertools.takewhile(bool, parts)))
-    return order
+    return wire.decode(Order, "".join(itertools.takewhile(bool, parts)))
 
 
 def conduct(pod: Pod) -> TrialReport:
@@ -32,8 +31,8 @@ def _run_agent_pod(pod: Pod) -> TrialReport:
     forfeit = pod.order["forfeit"]
     if not (forfeit and pod.directory.started_run() == pod.order["run"]):
         pod.directory.begin(pod.order["run"])
-    pod.directory.write("config.json", trial_writer.config(pod.order))
-    pod.directory.write("lock.json", trial_writer.lock(pod.order))
+    pod.directory.write(CONFIG, pod.files.config())
+    pod.directory.write(LOCK, pod.files.lock())
     if forfeit:
         return handover.store_forfeit(pod, forfeit)
     for warning in pod.order["task"]["warnings"]:
@@ -50,7 +49,11 @@ def _run_agent_pod(pod: Pod) -> TrialReport:
 
 def main() -> int:
     clock.raise_on_sigterm()
-    pod = Pod(read_order())
+    order = read_order()
+    if order["version"] != wire.VERSION:
+        TERMINATION_MESSAGE.write_text("The runner's image is from another release than the operator's.")
+        return 1
+    pod = Pod(order)
     try:
         report = conduct(pod)
     except clock.Terminated:

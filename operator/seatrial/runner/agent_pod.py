@@ -4,10 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial import agents
-from seatrial.protocol import mounts, run_record, templates
-from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol import mounts, templates
+from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.plan import McpServer, Step
 from seatrial.protocol.report import TrialReport
+from seatrial.protocol.result import usage_since
+from seatrial.protocol.run_record import StepRecord, timed
 from seatrial.runner import archive, artifacts, clock, handover, processes, services, verification
 from seatrial.runner.accounts import NotStartedError
 from seatrial.runner.directory import AGENT_BEGAN, write_whole
@@ -33,7 +35,7 @@ class AgentPod:
             self._keep_early_logs()
             raise
         for step in steps:
-            pod.record["steps"].append(run_record.new_step(step["name"]))
+            pod.record.steps.append(StepRecord(step["name"]))
             is_last = step is steps[-1]
             if self._play(step, is_last=is_last) and step["verifier"]:
                 if not step["verifier"]["environment"]:
@@ -42,22 +44,24 @@ class AgentPod:
                     return handover.hand_over(pod)
                 else:
                     handover.await_verdict(pod)
-            if not run_record.may_go_on(pod.record, step):
+            if not pod.record.may_go_on(step):
                 break
         return pod.conclude()
 
     def _set_up(self) -> None:
         pod, environment = self._pod, self._pod.plan["environment"]
-        with run_record.timed(pod.record["timings"], "environment_setup"):
+        with timed(pod.record.timings, "environment_setup"):
             pod.start(environment)
             services.await_health(pod.services.main, environment["healthcheck"])
         pod.logs.stored = pod.directory.step(pod.plan["steps"][0]["name"])
         self._act_as(pod.plan["steps"][0])
         self._agent = agents.load(self._context())
-        limit = clock.time_limit(pod.plan["agent_setup_timeout_sec"], "AgentSetupTimeoutError", "the agent's set-up")
-        with run_record.timed(pod.record["timings"], "agent_setup"), limit:
+        limit = clock.time_limit(
+            pod.plan["agent_setup_timeout_sec"], ErrorType.AGENT_SETUP_TIMEOUT, "the agent's set-up"
+        )
+        with timed(pod.record.timings, "agent_setup"), limit:
             self._agent.setup()
-        pod.record["agent_version"] = self._agent.version
+        pod.record.agent_version = self._agent.version
         # Looked up now, while the agent has not yet had the chance to remove them.
         phases = [step["verifier"] for step in pod.plan["steps"] if step["verifier"]]
         for user in {phase["user"] for phase in phases if phase["user"] and not phase["environment"]}:
@@ -85,7 +89,7 @@ class AgentPod:
         try:
             main.account(main.user or main.own_user)
         except NotStartedError as error:
-            kind = "SandboxBrokenError" if self._pod.exposed else "InvalidTaskError"
+            kind = ErrorType.SANDBOX_BROKEN if self._pod.exposed else ErrorType.INVALID_TASK
             raise TrialError(kind, f"the agent's user (agent.user, or the image's USER): {error}") from None
 
     def _play(self, step: Step, *, is_last: bool) -> bool:
@@ -101,12 +105,12 @@ class AgentPod:
                 self._keep_agent_logs(step, acted=acted)
         with pod.recording():
             collection = artifacts.Collection(pod, step)
-            if acted and not run_record.is_forfeit(pod.record):
+            if acted and not pod.record.is_forfeit:
                 collection.gather(stop_main=is_last and bool(step["verifier"] and step["verifier"]["environment"]))
             else:
                 collection.salvage()
-        pod.step["agent_errors"] = len(pod.step["errors"])
-        return acted and run_record.is_gradable(pod.record)
+        pod.step.agent_errors = len(pod.step.errors)
+        return acted and pod.record.is_gradable
 
     def _prepare(self, step: Step) -> str:
         pod, main = self._pod, self._pod.services.main
@@ -136,7 +140,7 @@ class AgentPod:
             return
         done = main.run(["bash", main.absolute(_SETUP_SCRIPT)], timeout=self._pod.order["limits"]["trial_sec"])
         if done.failed:
-            raise TrialError("RuntimeError", f"the step's {_SETUP_SCRIPT} {done.describe()}")
+            raise TrialError(ErrorType.RUNTIME, f"the step's {_SETUP_SCRIPT} {done.describe()}")
 
     def _act(self, step: Step, instruction: str) -> None:
         pod, timeout = self._pod, step["agent"]["timeout_sec"]
@@ -148,12 +152,12 @@ class AgentPod:
         spent = pod.usage()
         with pod.phase(step["agent"]["network"]):
             pod.exposed = True
-            with run_record.timed(pod.step["timings"], "agent_execution"), pod.recording():
+            with timed(pod.step.timings, "agent_execution"), pod.recording():
                 self._agent.run(step, instruction, max(self._open_ended_sec, 0) if timeout is None else timeout)
-            pod.step["agent_usage"] = run_record.combined(pod.usage(), spent, -1) if pod.model else None
-            if not run_record.is_forfeit(pod.record) and (breach := pod.vitals.breach()):
+            pod.step.agent_usage = usage_since(pod.usage(), spent) if pod.model else None
+            if not pod.record.is_forfeit and (breach := pod.vitals.breach()):
                 raise breach
-        began, ended = pod.step["timings"]["agent_execution"]
+        began, ended = pod.step.timings["agent_execution"]
         self._open_ended_sec -= ended - began
         pod.services.refuse_port_clash()
 
@@ -176,10 +180,10 @@ class AgentPod:
     def _verify_here(self, step: Step) -> None:
         pod = self._pod
         assert step["verifier"]
-        pod.step["mode"] = "shared"
+        pod.step.mode = "shared"
         pod.reporter.tell({"stage": "verifying", "step": pod.step_number}, after=0.5)
         pod.note("Verifying in the agent's container")
-        with run_record.timed(pod.step["timings"], "verifier"), pod.recording():
+        with timed(pod.step.timings, "verifier"), pod.recording():
             if step["name"]:
                 self._remove_tests()
             self._tests_are_in = True

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from seatrial.protocol import mounts, names
-from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.plan import Artifact, Hook, Step
 from seatrial.runner import archive, clock
 from seatrial.runner.directory import write_whole
@@ -55,7 +55,7 @@ class Collection:
             if (hook["service"] == names.MAIN_SERVICE) == main:
                 with self._pod.forgiving(f"The collect hook in {hook['service']}", forgiven):
                     self._run_hook(hook)
-        with clock.time_limit(TRANSFER_SEC, "OutputLimitExceededError", "collecting the artifacts"):
+        with clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, "collecting the artifacts"):
             for artifact in self._step["artifacts"]:
                 if (artifact["service"] == names.MAIN_SERVICE) == main:
                     with self._pod.forgiving(f"Collecting {artifact['source']}", forgiven):
@@ -126,6 +126,6 @@ def deliver(step: Step, stored: Path, sandbox: Sandbox) -> None:
         try:
             sandbox.replace(path, artifact["source"])
         except TrialError as error:
-            if error.kind != "SandboxBrokenError":
+            if error.kind != ErrorType.SANDBOX_BROKEN:
                 raise
-            raise TrialError("ArtifactTransferError", error.message) from None
+            raise TrialError(ErrorType.ARTIFACT_TRANSFER, error.message) from None

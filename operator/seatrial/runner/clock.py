@@ -1,11 +1,10 @@
 """Times for the record, and the two ways in which the main thread is interrupted."""
 
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 
 class Terminated(BaseException):
@@ -13,10 +12,6 @@ class Terminated(BaseException):
 
 
 _terminated = False
-
-
-def stamp(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1e6):06d}Z"
 
 
 def raise_on_sigterm() -> None:
@@ -36,7 +31,7 @@ def refuse_if_terminated() -> None:
 
 
 @contextmanager
-def time_limit(seconds: float, kind: str, subject: str) -> Iterator[None]:
+def time_limit(seconds: float, kind: ErrorType, subject: str) -> Iterator[None]:
     """Raises in the main thread, whatever it is waiting for. Limits do not nest."""
 
     def expire(*_: object) -> None:

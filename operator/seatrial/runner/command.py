@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.runner.archive import CHUNK_BYTES
 from seatrial.runner.launch import Launch, refusal, shell_code
 from seatrial.runner.processes import living
@@ -141,7 +141,7 @@ class Command:
             return any(process.pid == self.pid for process in living(self._shim))
         except TrialError as error:
             # The task may have killed this question as it did the waiter.
-            if error.kind == "SandboxBrokenError":
+            if error.kind == ErrorType.SANDBOX_BROKEN:
                 return True
             raise
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from seatrial.protocol.errors import TrialError, storing
-from seatrial.protocol.run_record import Record
+from seatrial.harbor.trial_writer import RESULT, stamp
+from seatrial.protocol import wire
+from seatrial.protocol.errors import ErrorType, TrialError, storing
+from seatrial.protocol.run_record import RunRecord
 from seatrial.runner import archive, clock, intake
 
-RESULT = "result.json"
 RETRIES = "retries"
 _STATE = ".state"
 _RUN = f"{_STATE}/run.json"
@@ -37,13 +38,13 @@ class TrialDirectory:
                 return None
 
     def write(self, name: str, content: Any, *, durable: bool = False) -> None:
-        write_whole(self.root / name, json.dumps(content, indent=2).encode() + b"\n", durable=durable)
+        write_whole(self.root / name, wire.encode(content, indent=2).encode() + b"\n", durable=durable)
 
     def note(self, text: str) -> None:
         """A line for trial.log, and for whoever follows the pod's log."""
         print(text, flush=True)
         with storing(), (self.root / "trial.log").open("a", encoding="utf-8") as log:
-            log.write(f"{clock.stamp(time.time())} {text}\n")
+            log.write(f"{stamp(time.time())} {text}\n")
 
     def started_run(self) -> int | None:
         run: int | None = self.read(_RUN)
@@ -53,7 +54,9 @@ class TrialDirectory:
         """Sets earlier runs' files aside, and leaves the mark that keeps this run from being made twice."""
         earlier = self.started_run()
         if earlier is not None and earlier >= run:
-            raise TrialError("PodLostError", "an earlier pod began this run, and was lost before it stored a result")
+            raise TrialError(
+                ErrorType.POD_LOST, "an earlier pod began this run, and was lost before it stored a result"
+            )
         with storing():
             # The result goes first, so that it never stands beside only a part of its files.
             left = sorted(set(os.listdir(self.root)) - {RETRIES}, key=lambda name: (name != RESULT, name == _STATE))
@@ -75,28 +78,38 @@ class TrialDirectory:
         with storing():
             return sorted(int(name) for name in os.listdir(retries)) if retries.is_dir() else []
 
-    def progress(self) -> Record | None:
-        record: Record | None = self.read(_PROGRESS)
-        return record
+    def progress(self) -> RunRecord | None:
+        return self._record(_PROGRESS)
 
-    def pass_on(self, record: Record) -> None:
+    def interrupted(self) -> RunRecord | None:
+        return self._record(INTERRUPTED)
+
+    def stored_record(self) -> RunRecord | None:
+        """That of the run which gave the result."""
+        result = self.read(RESULT)
+        return wire.convert(RunRecord, result["seatrial"]["record"]) if result else None
+
+    def _record(self, name: str) -> RunRecord | None:
+        found = self.read(name)
+        return wire.convert(RunRecord, found) if found else None
+
+    def pass_on(self, record: RunRecord) -> None:
         """Leaves the record for a verifier pod. A crash of the node must not leave it with half the artifacts."""
         clock.refuse_if_terminated()
-        self.confirm(record["run"])
+        self.confirm(record.run)
         with storing():
-            _sync_tree(self.step(record["steps"][-1]["name"]) / "artifacts")
+            _sync_tree(self.step(record.steps[-1].name) / "artifacts")
         self.write(_PROGRESS, record, durable=True)
 
-    def verdict(self, step: int) -> Record | None:
+    def verdict(self, step: int) -> RunRecord | None:
         name = f"verdict-{step}.json"
         # Listing makes a network file system look again, where opening would answer from its cache.
         with storing():
-            record: Record | None = self.read(f"{_STATE}/{name}") if name in os.listdir(self.root / _STATE) else None
-        return record
+            return self._record(f"{_STATE}/{name}") if name in os.listdir(self.root / _STATE) else None
 
-    def write_verdict(self, step: int, record: Record) -> None:
+    def write_verdict(self, step: int, record: RunRecord) -> None:
         clock.refuse_if_terminated()
-        self.confirm(record["run"])
+        self.confirm(record.run)
         self.write(f"{_STATE}/verdict-{step}.json", record, durable=True)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.runner.archive import DamagedError, Entry, Kind
 from seatrial.runner.redaction import Secrets
 
@@ -71,7 +71,7 @@ class Intake:
             origin = source.rstrip("/") + name[1:]
             if len(trail) > MAX_DEPTH or _too_long(name, MAX_PATH_BYTES) or _too_long(last, _MAX_NAME_BYTES):
                 limits = f"{MAX_DEPTH} directories, {MAX_PATH_BYTES} bytes"
-                raise TrialError("OutputLimitExceededError", f"{origin[:300]} is too deep or too long ({limits})")
+                raise TrialError(ErrorType.OUTPUT_LIMIT_EXCEEDED, f"{origin[:300]} is too deep or too long ({limits})")
             if safe := self._made_safe(entry, len(trail) - 1, target):
                 self._write(safe, origin, target + name[1:])
                 if entry.kind == "directory":
@@ -131,7 +131,7 @@ class Intake:
             cap = f"{self._most_entries} entries (spec.limits.{self._setting}Entries)"
         else:
             return
-        raise TrialError("OutputLimitExceededError", f"{origin} passed the cap of {cap}")
+        raise TrialError(ErrorType.OUTPUT_LIMIT_EXCEEDED, f"{origin} passed the cap of {cap}")
 
     def _hidden(self, name: str) -> str:
         return os.fsdecode(self._secrets.hide(os.fsencode(name))) if self._secrets.pattern else name

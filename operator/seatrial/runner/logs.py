@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.runner import archive, intake
 from seatrial.runner.redaction import Redactor, Secrets
 
@@ -166,5 +166,7 @@ def _blamed_on_task() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = "DiskLimitExceededError" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "SandboxBrokenError"
+        kind = (
+            ErrorType.DISK_LIMIT_EXCEEDED if error.errno in (errno.ENOSPC, errno.EDQUOT) else ErrorType.SANDBOX_BROKEN
+        )
         raise TrialError(kind, f"{mounts.LOGS} cannot be used: {error}") from None

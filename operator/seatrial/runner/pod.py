@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seatrial.harbor import trial_writer
-from seatrial.protocol import errors, mounts, run_record
-from seatrial.protocol.errors import TrialError
+from seatrial.harbor.trial_writer import RESULT, Document, TrialFiles
+from seatrial.protocol import mounts
+from seatrial.protocol.errors import Error, ErrorType, TrialError, shorten
+from seatrial.protocol.plan import task_ref
+from seatrial.protocol.result import total_usage, usage_since
+from seatrial.protocol.run_record import RunRecord, StepRecord
 from seatrial.runner import archive, clock, logs
 from seatrial.runner.command import Drain
-from seatrial.runner.directory import RESULT, TrialDirectory, write_whole
+from seatrial.runner.directory import TrialDirectory, write_whole
 from seatrial.runner.intake import Intake
 from seatrial.runner.network import PodNetwork
 from seatrial.runner.redaction import Secrets
@@ -26,11 +30,12 @@ from seatrial.runner.vitals import Vitals, out_of_memory
 if TYPE_CHECKING:
     from seatrial.protocol.order import ModelRoute, Order, Value
     from seatrial.protocol.plan import Environment, Network, Step
-    from seatrial.protocol.report import TrialReport, Usage
+    from seatrial.protocol.report import TrialReport
+    from seatrial.protocol.result import Usage
     from seatrial.runner.proxy import ModelLine, ModelProxy
 
 _LONGEST_MESSAGE = 2400
-SANDBOX_FAULTS = ("SandboxExitedError", "SandboxBrokenError")
+SANDBOX_FAULTS = (ErrorType.SANDBOX_EXITED, ErrorType.SANDBOX_BROKEN)
 
 
 class Pod:
@@ -42,7 +47,8 @@ class Pod:
         self.order, self.plan = order, order["task"]["plan"]
         self.task = Path(mounts.TASK)
         self.directory = TrialDirectory(Path(mounts.TRIAL))
-        self.record = run_record.new_record(order["run"])
+        self.files = _trial_files(order)
+        self.record = RunRecord(run=order["run"])
         self.secrets = Secrets(os.environ.get(name, "") for name in _secret_variables(order))
         self.offered = self.resolve(order["variables"])
         self.reporter = Reporter(order["callback"], order["limits"]["message_bytes"])
@@ -59,12 +65,12 @@ class Pod:
         self.is_started = False
 
     @property
-    def step(self) -> run_record.StepRecord:
-        return self.record["steps"][-1]
+    def step(self) -> StepRecord:
+        return self.record.steps[-1]
 
     @property
     def step_number(self) -> int:
-        return max(len(self.record["steps"]) - 1, 0)
+        return max(len(self.record.steps) - 1, 0)
 
     def resolve(self, values: Mapping[str, Value]) -> dict[str, str]:
         """An optional reference to something that is missing leaves its variable unset."""
@@ -72,13 +78,13 @@ class Pod:
         return {name: text for name, text in found.items() if text is not None}
 
     def usage(self) -> Usage | None:
-        return run_record.combined(self._proxy.usage(), self._judged_apart) if self._proxy else self.record["usage"]
+        return total_usage([self._proxy.usage(), self._judged_apart]) if self._proxy else self.record.usage
 
-    def adopt(self, verdict: run_record.Record) -> None:
+    def adopt(self, verdict: RunRecord) -> None:
         """Takes the record back from a verifier pod, with what its judge spent."""
-        if verdict["usage"] != self.record["usage"]:
-            spent = run_record.combined(verdict["usage"], self.record["usage"], -1)
-            self._judged_apart = run_record.combined(self._judged_apart, spent)
+        if verdict.usage != self.record.usage:
+            spent = usage_since(verdict.usage, self.record.usage)
+            self._judged_apart = total_usage([self._judged_apart, spent])
         self.record = verdict
 
     def note(self, text: str) -> None:
@@ -95,7 +101,9 @@ class Pod:
         self._network.open()
         self._baseline = environment["network"]
         self.model, self.judge = self._line(self.order["agent"]["route"]), self._line(self.order["judge"])
-        with clock.time_limit(environment["start_timeout_sec"], "EnvironmentStartTimeoutError", "starting the task"):
+        with clock.time_limit(
+            environment["start_timeout_sec"], ErrorType.ENVIRONMENT_START_TIMEOUT, "starting the task"
+        ):
             self.services = Services(environment, self.order["images"], self.offered, shims, around)
             self.is_started = True
             self.reporter.tell({"stage": "running", "step": self.step_number})
@@ -125,7 +133,7 @@ class Pod:
             self._add_error(self._unforeseen(error))
 
     @contextmanager
-    def forgiving(self, work: str, kinds: Collection[str]) -> Iterator[None]:
+    def forgiving(self, work: str, kinds: Collection[ErrorType]) -> Iterator[None]:
         """For work that the trial can do without: these kinds of error are only noted."""
         try:
             yield
@@ -135,30 +143,30 @@ class Pod:
             self.note(f"{work} failed: {error.message}")
 
     def store_logs(self, name: str, step: Step) -> None:
-        self.directory.confirm(self.record["run"])
+        self.directory.confirm(self.record.run)
         limits = self.order["limits"]
         intake = Intake(self.secrets, limits["log_bytes"], limits["log_entries"], "log")
         source, target = f"{mounts.LOGS}/{name}", self.directory.step(step["name"]) / name
         if self.logs.is_directory(name):
-            limit = clock.time_limit(TRANSFER_SEC, "OutputLimitExceededError", f"storing {source}")
+            limit = clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, f"storing {source}")
             with suppress(archive.DamagedError), limit:
                 intake.take(lambda: self.logs.entries(name), source, target)
 
     def settle(self) -> None:
         """Brings the record up to date before it is stored."""
-        self.record["usage"] = self.usage()
-        refused = [*self.record["refused_hosts"], *map(self.secrets.hide_text, self._network.refused_hosts())]
-        self.record["refused_hosts"] = list(dict.fromkeys(refused))
+        self.record.usage = self.usage()
+        refused = [*self.record.refused_hosts, *map(self.secrets.hide_text, self._network.refused_hosts())]
+        self.record.refused_hosts = list(dict.fromkeys(refused))
 
     def conclude(self) -> TrialReport:
         """The cluster's own faults leave no result, so that the next pod does not report them again."""
         clock.refuse_if_terminated()
         self.settle()
-        outcome = run_record.outcome(self.record, self.plan)
-        if not (outcome["error"] and outcome["error"]["type"] in errors.INFRASTRUCTURE):
+        outcome = self.record.conclude(self.plan)
+        if not (outcome.error and outcome.error.kind.is_infrastructure):
             with self.recording():
                 self._store_result()
-            outcome = run_record.outcome(self.record, self.plan)
+            outcome = self.record.conclude(self.plan)
         return {"stage": "done", "step": self.step_number, "outcome": outcome}
 
     def keep_service_output(self) -> None:
@@ -168,13 +176,14 @@ class Pod:
 
     def _store_result(self) -> None:
         if self.directory.started_run() is not None:
-            self.directory.confirm(self.record["run"])
-        outcome = run_record.outcome(self.record, self.plan)
+            self.directory.confirm(self.record.run)
+        outcome = self.record.conclude(self.plan)
         self.keep_service_output()
-        if error := outcome["error"]:
-            write_whole(self.directory.root / "exception.txt", f"{error['type']}: {error['message']}\n".encode())
-        self.note(f"Rewards: {outcome['rewards']}")
-        result = trial_writer.result(self.order, self.record, outcome, self.directory.earlier_runs())
+        if error := outcome.error:
+            write_whole(self.directory.root / "exception.txt", f"{error.type}: {error.message}\n".encode())
+        self.note(f"Rewards: {outcome.rewards}")
+        span = self.record.started_at, time.time()
+        result = self.files.result(outcome, span, self.record, _provenance(self.order, self.directory.earlier_runs()))
         self.directory.write(RESULT, result, durable=True)
 
     def _line(self, route: ModelRoute | None) -> ModelLine | None:
@@ -183,31 +192,31 @@ class Pod:
         if self._proxy is None:
             from seatrial.runner.proxy import ModelProxy
 
-            limits, spent = self.order["limits"], self.record["usage"]
+            limits, spent = self.order["limits"], self.record.usage
             self._proxy = ModelProxy(self._network.tunnel, limits, spent=spent, on_usage=self.reporter.tell_usage)
             self.reporter.stop_spending = self._proxy.stop_spending
         return self._proxy.line(route, _value(route["key"]) if route["key"] else None)
 
     def _add_error(self, error: TrialError) -> None:
-        found = self.step["errors"] if self.record["steps"] else self.record["errors"]
-        if any(each["type"] in errors.FORFEITS for each in found) and error.kind in errors.FORFEITS:
+        found = self.step.errors if self.record.steps else self.record.errors
+        if any(each.kind.is_forfeit for each in found) and error.kind.is_forfeit:
             return
         if error.kind in SANDBOX_FAULTS and self.is_started:
             error = self._cause_of(error)
-        if error.kind in errors.FORFEITS and not self.exposed:
-            error = TrialError("EnvironmentStartError", f"before any of the agent's code ran, {error.message}")
-        message = self._fit_to_show(error.message)
-        if {"type": error.kind, "message": message} not in found:
-            found.append({"type": error.kind, "message": message})
+        if error.kind.is_forfeit and not self.exposed:
+            error = TrialError(ErrorType.ENVIRONMENT_START, f"before any of the agent's code ran, {error.message}")
+        shown = Error(error.kind, self._fit_to_show(error.message))
+        if shown not in found:
+            found.append(shown)
             with suppress(TrialError):
-                self.note(f"{error.kind}: {message}")
+                self.note(f"{shown.type}: {shown.message}")
 
     def _cause_of(self, error: TrialError) -> TrialError:
         try:
             self.services.main.shim.check()
             return (self.vitals and self.vitals.breach()) or error
         except TrialError as found:
-            if found.kind != "SandboxExitedError":
+            if found.kind != ErrorType.SANDBOX_EXITED:
                 return found
             return out_of_memory() if self.reporter.task_exit(self.step_number) == "OOMKilled" else found
 
@@ -218,15 +227,42 @@ class Pod:
         if "can't start new thread" in str(error):
             return process_limit("the runner could not start a thread")
         # Once the agent has run, another try would be a second chance.
-        kind = "RunnerError" if self.exposed else "RunnerCrashedError"
+        kind = ErrorType.RUNNER if self.exposed else ErrorType.RUNNER_CRASHED
         return TrialError(kind, f"the runner failed: {type(error).__name__}: {error}")
 
     def _fit_to_show(self, text: str) -> str:
-        """Secrets go before the cut, which could leave half of one. The cause is at the start, output at the end."""
-        text = self.secrets.hide_text(text).replace("\0", "")
-        if len(text) > _LONGEST_MESSAGE:
-            return f"{text[: _LONGEST_MESSAGE // 3]} … {text[-_LONGEST_MESSAGE * 2 // 3 :]}"
-        return text
+        """Secrets go before the cut, which could leave half of one."""
+        return shorten(self.secrets.hide_text(text).replace("\0", ""), _LONGEST_MESSAGE)
+
+
+def _trial_files(order: Order) -> TrialFiles:
+    trial = order["trial"]
+    return TrialFiles(
+        id=trial["uid"],
+        name=trial["name"],
+        uri=f"seatrial://{order['job']['namespace']}/{trial['job_directory']}/{trial['name']}",
+        job_id=order["job"]["uid"],
+        job_directory=trial["job_directory"],
+        task=task_ref(order["task"]),
+        origin=order["task"]["origin"],
+        agent=order["agent"]["name"],
+        model=order["agent"]["model"],
+        variant=trial["variant"],
+        attempt=trial["attempt"],
+        is_verified=order["settings"]["verifierMode"] != "none",
+    )
+
+
+def _provenance(order: Order, earlier_runs: list[int]) -> Document:
+    return {
+        "job": order["job"],
+        "agent_type": order["agent"]["type"],
+        "identity": {"agent": order["trial"]["agent_identity"], "verifier": order["trial"]["verifier_identity"]},
+        "settings": order["settings"],
+        "images": {name: image["reference"] for name, image in order["images"].items()},
+        "regrade_of": order["regrade"]["directory"] if order["regrade"] else None,
+        "retries": earlier_runs,
+    }
 
 
 def _value(value: Value) -> str | None:

@@ -10,7 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from seatrial.protocol.report import Callback, TrialReply, TrialReport, Usage
+from seatrial.backoff import Backoff
+from seatrial.protocol import wire
+from seatrial.protocol.report import Callback, TrialReply, TrialReport
+from seatrial.protocol.result import Usage
 
 TERMINATION_MESSAGE = Path("/dev/termination-log")
 _REPEAT_SEC = 3.0
@@ -55,14 +58,14 @@ class Reporter:
         """The pod's last report. If the termination message can hold it, the operator is not waited for long."""
         self.tell(None)
         report = self._with_usage(report)
-        message = json.dumps(report, separators=(",", ":")).encode()
-        deadline, pause = float("inf"), 0.05
+        message = wire.encode(report).encode()
+        deadline, pauses = float("inf"), Backoff(0.1, _REPEAT_SEC).pauses()
         if len(message) <= self._message_bytes:
             with suppress(OSError):
                 TERMINATION_MESSAGE.write_bytes(message)
                 deadline = time.monotonic() + _PATIENCE_WITH_FALLBACK_SEC
         while self._post(report) is None and time.monotonic() < deadline:
-            time.sleep(pause := min(pause * 2, _REPEAT_SEC))
+            time.sleep(next(pauses))
 
     def _keep_posting(self) -> None:
         while True:
@@ -85,7 +88,7 @@ class Reporter:
 
     def _post(self, report: TrialReport) -> TrialReply | None:
         try:
-            status, body = _exchange(self._callback, json.dumps(report).encode())
+            status, body = _exchange(self._callback, wire.encode(report).encode())
             reply: TrialReply | None = json.loads(body) if status == 200 else None
         except (OSError, ValueError):
             return None

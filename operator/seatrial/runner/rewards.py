@@ -2,8 +2,8 @@
 
 import json
 
-from seatrial.protocol.errors import TrialError
-from seatrial.protocol.run_record import Rewards
+from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.result import Rewards
 from seatrial.runner.logs import LogVolume
 from seatrial.runner.redaction import Secrets
 
@@ -16,7 +16,9 @@ _LARGEST = 1e100
 def read_rewards(logs: LogVolume, secrets: Secrets) -> Rewards:
     name = next((name for name in FILES if logs.exists("verifier", name)), None)
     if name is None:
-        raise TrialError("RewardFileNotFoundError", "the tests wrote no reward.txt or reward.json in /logs/verifier")
+        raise TrialError(
+            ErrorType.REWARD_FILE_NOT_FOUND, "the tests wrote no reward.txt or reward.json in /logs/verifier"
+        )
     content = logs.read("verifier", name, MAX_BYTES + 1)
     if content is None:
         raise _malformed(name, "is not a regular file")
@@ -28,7 +30,7 @@ def parse_rewards(name: str, content: bytes, secrets: Secrets) -> Rewards:
         raise _malformed(name, f"is larger than {MAX_BYTES} bytes")
     text = content.decode("utf-8-sig", errors="replace")
     if not text:
-        raise TrialError("RewardFileEmptyError", f"/logs/verifier/{name} is empty")
+        raise TrialError(ErrorType.REWARD_FILE_EMPTY, f"/logs/verifier/{name} is empty")
     shown = repr(secrets.hide_text(text)[:200])
     try:
         found = json.loads(text) if name.endswith(".json") else {"reward": float(text)}
@@ -38,7 +40,7 @@ def parse_rewards(name: str, content: bytes, secrets: Secrets) -> Rewards:
     if not isinstance(found, dict):
         raise _malformed(name, f'should hold an object such as {{"reward": 1}}, but holds {shown}')
     if not found:
-        raise TrialError("RewardFileEmptyError", f"/logs/verifier/{name} names no reward")
+        raise TrialError(ErrorType.REWARD_FILE_EMPTY, f"/logs/verifier/{name} names no reward")
     rewards = {secrets.hide_text(key): value for key, value in found.items()}
     for key, value in rewards.items():
         # NaN fails every comparison.
@@ -48,4 +50,4 @@ def parse_rewards(name: str, content: bytes, secrets: Secrets) -> Rewards:
 
 
 def _malformed(name: str, problem: str) -> TrialError:
-    return TrialError("VerifierOutputParseError", f"/logs/verifier/{name} {problem}")
+    return TrialError(ErrorType.VERIFIER_OUTPUT_PARSE, f"/logs/verifier/{name} {problem}")

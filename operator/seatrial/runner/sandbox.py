@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from seatrial.protocol.errors import TrialError, storing
+from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.runner import archive, processes
 from seatrial.runner.accounts import Account, NotStartedError, find_account
 from seatrial.runner.command import Command, Drain
@@ -224,7 +224,7 @@ class Sandbox:
                 with suppress(TrialError):
                     processes.end_foreground(self.shim, command.pid)
         if not command.wait(PATIENCE_SEC) or command.code is None:
-            raise TrialError("SandboxBrokenError", "a command in the task container could not be stopped")
+            raise TrialError(ErrorType.SANDBOX_BROKEN, "a command in the task container could not be stopped")
         if not command.code_is_known:
             print("A command's exit code is unknown, as the task killed the process that waited for it.", flush=True)
         return Completed(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
@@ -240,7 +240,7 @@ class Sandbox:
             cause = done.stderr[-500:].decode(errors="replace").strip() or "it was killed"
             if "can't fork" in cause:
                 raise process_limit(cause)
-            raise TrialError("SandboxBrokenError", f"could not {verb} {path} in the task container: {cause}")
+            raise TrialError(ErrorType.SANDBOX_BROKEN, f"could not {verb} {path} in the task container: {cause}")
 
     @contextmanager
     def _tool(self, script: str, path: str, stdin: Iterator[bytes] | None) -> Iterator[Command]:
@@ -249,7 +249,7 @@ class Sandbox:
             try:
                 command.start(stdin)
             except NotStartedError as error:
-                raise TrialError("SandboxBrokenError", f"the task container runs nothing: {error}") from None
+                raise TrialError(ErrorType.SANDBOX_BROKEN, f"the task container runs nothing: {error}") from None
             yield command
 
 

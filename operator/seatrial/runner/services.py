@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seatrial.protocol import names, templates
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Environment, Healthcheck, ImageConfig, Service
 from seatrial.protocol.startup import is_awaited, service_argv
 from seatrial.runner.accounts import NotStartedError
@@ -48,7 +48,7 @@ class _Member:
             self.command = self.sandbox.command(self._argv, cwd=self._directory, restart=restart)
             self.command.start()
         except NotStartedError as error:
-            raise self._failed("EnvironmentStartError", f"could not start: {error}") from None
+            raise self._failed(ErrorType.ENVIRONMENT_START, f"could not start: {error}") from None
         self.command.detach()
 
     def meets(self, condition: str) -> bool:
@@ -61,7 +61,7 @@ class _Member:
         age = time.monotonic() - self.started_at
         if self.command and self.command.wait(0):
             if self.command.code:
-                raise self._failed("EnvironmentStartError", f"ended with code {self.command.code}")
+                raise self._failed(ErrorType.ENVIRONMENT_START, f"ended with code {self.command.code}")
             self.completed = True
         if self._awaited:
             return self.completed
@@ -90,7 +90,7 @@ class _Member:
         self._failures += done.failed
         patience = check["start_period_sec"] + check["retries"] * check["interval_sec"]
         if done.failed and age >= patience and self._failures >= check["retries"]:
-            raise self._failed("HealthcheckError", f"is unhealthy: its check {done.describe()}")
+            raise self._failed(ErrorType.HEALTHCHECK, f"is unhealthy: its check {done.describe()}")
         return not done.failed
 
     def _has_settled(self, age: float) -> bool:
@@ -101,7 +101,7 @@ class _Member:
             return age > _SETTLING_SEC or not _listening_ports().isdisjoint(self._ports)
         return age > _SETTLING_WITHOUT_PORTS_SEC
 
-    def _failed(self, kind: str, problem: str) -> TrialError:
+    def _failed(self, kind: ErrorType, problem: str) -> TrialError:
         time.sleep(_POLL_SEC)  # for the drain to take its last words
         output = f"\nIts output ends:\n{self.output()}" if self.output() else ""
         return TrialError(kind, f"the service {self.service['name']} {problem}{output}")
@@ -155,7 +155,7 @@ class Services:
                     message = (
                         f"docker-compose.yaml: {waiting} waits for {name} to be healthy: give {name} a healthcheck"
                     )
-                    raise TrialError("InvalidTaskError", message)
+                    raise TrialError(ErrorType.INVALID_TASK, message)
 
     def refuse_port_clash(self) -> None:
         """A clash on a port that neither service declares shows only once the loser has ended."""
@@ -163,7 +163,7 @@ class Services:
         for name, member in serving.items():
             if len(serving) > 1 and name != names.MAIN_SERVICE and member.lost_its_port():
                 raise TrialError(
-                    "UnsupportedTaskError",
+                    ErrorType.UNSUPPORTED_TASK,
                     f"docker-compose.yaml: the service {name} could not listen on its port. Services share one "
                     f"address, so each needs a port of its own. Its output ends:\n{member.output()}",
                 )
@@ -186,7 +186,7 @@ def await_health(sandbox: Sandbox, check: Healthcheck | None) -> None:
         failures += not starting
         if failures >= max(check["retries"], 1):
             raise TrialError(
-                "HealthcheckError", f"the health check failed {failures} times. The last {done.describe()}"
+                ErrorType.HEALTHCHECK, f"the health check failed {failures} times. The last {done.describe()}"
             )
         time.sleep(check["start_interval_sec"] if starting else check["interval_sec"])
 

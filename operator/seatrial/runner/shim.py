@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 # A container that is short of CPU still answers well within this.
 PATIENCE_SEC = 120.0
@@ -59,7 +59,7 @@ class Shim:
                     self._closed = True
                     # If the pod is being deleted, our own SIGTERM comes at about the same time, and has to come first.
                     time.sleep(1)
-                raise self.explain(TrialError("SandboxExitedError", "the task container's main process ended"))
+                raise self.explain(TrialError(ErrorType.SANDBOX_EXITED, "the task container's main process ended"))
             self._complaints = (self._complaints + text.replace(b"\n", b""))[-1000:]
 
     def explain(self, error: TrialError) -> TrialError:
@@ -67,7 +67,7 @@ class Shim:
 
     def unanswered(self) -> TrialError:
         self.check()
-        return self.explain(TrialError("SandboxBrokenError", "the task container stopped answering the runner"))
+        return self.explain(TrialError(ErrorType.SANDBOX_BROKEN, "the task container stopped answering the runner"))
 
     def new_path(self) -> Path:
         return self._calls / f"file-{next(self._file_numbers)}"
@@ -148,4 +148,4 @@ class Shim:
 
 
 def process_limit(evidence: str) -> TrialError:
-    return TrialError("ProcessLimitExceededError", f"the pod reached its limit on processes: {evidence}")
+    return TrialError(ErrorType.PROCESS_LIMIT_EXCEEDED, f"the pod reached its limit on processes: {evidence}")

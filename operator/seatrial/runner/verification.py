@@ -4,9 +4,9 @@ import time
 from contextlib import ExitStack
 
 from seatrial.protocol import mounts, templates
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Step, VerifierPhase
-from seatrial.protocol.run_record import Rewards
+from seatrial.protocol.result import Rewards
 from seatrial.runner import processes, rewards
 from seatrial.runner.accounts import NotStartedError
 from seatrial.runner.pod import Pod
@@ -28,9 +28,9 @@ def verify(pod: Pod, step: Step, phase: VerifierPhase, innocent: set[tuple[int, 
             if innocent is not None:
                 left_running = processes.task_processes(pod.services.main.shim) - innocent
                 _watch_for_tampering(pod, _WATCH_SEC if left_running else 0)
-            pod.step["rewards"] = _grade(pod, phase)
+            pod.step.rewards = _grade(pod, phase)
     finally:
-        with pod.recording(), pod.forgiving("Storing the verifier's logs", ["OutputLimitExceededError"]):
+        with pod.recording(), pod.forgiving("Storing the verifier's logs", [ErrorType.OUTPUT_LIMIT_EXCEEDED]):
             pod.store_logs("verifier", step)
 
 
@@ -46,7 +46,7 @@ def _watch_for_tampering(pod: Pod, seconds: float) -> None:
             return
         time.sleep(0.05)
     message = f"a process that the agent left running wrote /logs/verifier/{planted[0]} before the tests began"
-    raise TrialError("RewardTamperingError", message)
+    raise TrialError(ErrorType.REWARD_TAMPERING, message)
 
 
 def _install_tests(pod: Pod, phase: VerifierPhase) -> None:
@@ -58,7 +58,7 @@ def _install_tests(pod: Pod, phase: VerifierPhase) -> None:
         done = main.run(["chmod", "+x", f"{TESTS}/{_SCRIPT}"], user="root", cwd="/", timeout=60)
         if done.code and not main.shim.read(f"{TESTS}/{_SCRIPT}", most=1)[0]:
             message = f"the verifier's image has to hold {TESTS}/{_SCRIPT}, since no tests are copied into it"
-            raise TrialError("InvalidTaskError", message)
+            raise TrialError(ErrorType.INVALID_TASK, message)
 
 
 def _grade(pod: Pod, phase: VerifierPhase) -> Rewards:
@@ -67,17 +67,19 @@ def _grade(pod: Pod, phase: VerifierPhase) -> Rewards:
     try:
         main.account(main.user or main.own_user)
     except NotStartedError as error:
-        raise TrialError("InvalidTaskError", f"task.toml: verifier.user: {error}") from None
+        raise TrialError(ErrorType.INVALID_TASK, f"task.toml: verifier.user: {error}") from None
     vitals = pod.vitals or Vitals(main.shim)
     pod.exposed = True
     done = _run_tests(pod, phase)
     breach = vitals.breach()
     pod.services.refuse_port_clash()
     if not done.started:
-        raise TrialError("SandboxBrokenError", f"the tests could not start: {done.stderr.decode(errors='replace')}")
+        raise TrialError(ErrorType.SANDBOX_BROKEN, f"the tests could not start: {done.stderr.decode(errors='replace')}")
     try:
         if done.timed_out:
-            raise TrialError("VerifierTimeoutError", f"the tests were stopped after {phase['timeout_sec']:g} seconds")
+            raise TrialError(
+                ErrorType.VERIFIER_TIMEOUT, f"the tests were stopped after {phase['timeout_sec']:g} seconds"
+            )
         return rewards.read_rewards(pod.logs, pod.secrets)
     except TrialError as error:
         # Tests that lost a process to a limit and still gave a reward have judged that for themselves.

@@ -2,7 +2,7 @@
 
 import re
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.runner.shim import Shim, process_limit
 
 # The container's own cgroup, under v2 and v1. It is read-only there.
@@ -32,6 +32,6 @@ class Vitals:
 
 def out_of_memory() -> TrialError:
     return TrialError(
-        "MemoryLimitExceededError",
+        ErrorType.MEMORY_LIMIT_EXCEEDED,
         "the task container ran out of memory. Its limit is memory_mb times spec.resources.memoryLimitFactor",
     )

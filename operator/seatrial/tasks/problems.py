@@ -2,7 +2,7 @@
 
 import re
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 
 _PASTED = (
     (r"\A```", "a Markdown fence, which has to go"),
@@ -13,12 +13,12 @@ _PASTED = (
 
 def invalid(where: str, problem: str) -> TrialError:
     """The task breaks the format."""
-    return TrialError("InvalidTaskError", f"{where}: {problem}")
+    return TrialError(ErrorType.INVALID_TASK, f"{where}: {problem}")
 
 
 def unsupported(where: str, problem: str) -> TrialError:
     """The task is well formed, but asks for what we cannot give."""
-    return TrialError("UnsupportedTaskError", f"{where}: {problem}")
+    return TrialError(ErrorType.UNSUPPORTED_TASK, f"{where}: {problem}")
 
 
 def suggestion(word: str, known: list[str]) -> str:

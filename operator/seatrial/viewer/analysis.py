@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from seatrial.protocol.result import MAIN_KEY, PHASES
 from seatrial.results.intervals import mean, reward_scale
-from seatrial.results.records import PHASES, JobRecord, TrialRecord, row_key, row_label, task_labels
-from seatrial.results.statistics import MAIN_KEY, RowKey
+from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label, task_labels
+from seatrial.results.statistics import RowKey
 
 SHADES = 10
 

@@ -11,7 +11,8 @@ from markupsafe import Markup
 from pygal.style import Style
 
 from seatrial.api.status import ResultRow
-from seatrial.results.records import PHASES, row_key
+from seatrial.protocol.result import PHASES
+from seatrial.results.records import row_key
 from seatrial.results.statistics import distribution
 from seatrial.results.text import dollars, figure, one_line
 from seatrial.viewer.analysis import Analysis, Scale, short_labels

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from seatrial.protocol.errors import AGENT_FAILURES, TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.runner.proxy import failures, line
 from tests.support.model_server import MISSING_MODEL
 
-EXITED = TrialError("NonZeroAgentExitCodeError", "exit 1")
-TIMED_OUT = TrialError("AgentTimeoutError", "too slow")
+EXITED = TrialError(ErrorType.named("NonZeroAgentExitCodeError"), "exit 1")
+TIMED_OUT = TrialError(ErrorType.named("AgentTimeoutError"), "too slow")
 
 
 def blamed(made, prompts, own=EXITED, known_client=False):
@@ -31,7 +31,7 @@ def blamed(made, prompts, own=EXITED, known_client=False):
 )
 def test_the_providers_failures_are_never_the_agents(bench, path, fault, kind):
     assert blamed(bench(path), ["Hello", f"FAULT: {fault}"]) == kind
-    assert kind not in AGENT_FAILURES
+    assert not ErrorType.named(kind).is_agent_failure
 
 
 @pytest.mark.parametrize("own", [None, TIMED_OUT])
@@ -83,7 +83,9 @@ def test_a_prompt_that_is_too_long_is_the_agents_failure(bench):
 
 
 def test_a_forfeit_stays_a_forfeit(bench):
-    assert blamed(bench(), ["FAULT: 429"], TrialError("SandboxExitedError", "")) == "SandboxExitedError"
+    assert (
+        blamed(bench(), ["FAULT: 429"], TrialError(ErrorType.named("SandboxExitedError"), "")) == "SandboxExitedError"
+    )
 
 
 @pytest.mark.parametrize("known_client", [False, True])
@@ -94,7 +96,10 @@ def test_a_wrong_key_or_model_is_named(bench, known_client):
 
 @pytest.mark.parametrize(
     ("error", "kind"),
-    [(ConnectionRefusedError(), "ApiConnectionError"), (TrialError("GatewayUnreachableError", ""), None)],
+    [
+        (ConnectionRefusedError(), "ApiConnectionError"),
+        (TrialError(ErrorType.named("GatewayUnreachableError"), ""), None),
+    ],
 )
 def test_a_server_that_cannot_be_reached_is_an_error(bench, error, kind):
     def tunnel(host, port):

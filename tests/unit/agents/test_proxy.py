@@ -5,6 +5,7 @@ import pytest
 import trustme
 
 from seatrial.protocol.errors import TrialError
+from seatrial.protocol.result import Usage
 from seatrial.runner.proxy.upstream import api_root
 from tests.support.model_server import KEY
 
@@ -21,7 +22,7 @@ def test_a_call_gets_the_key_and_is_counted_and_recorded(bench, path, stream):
     assert (status, made.server.calls[0]["key"]) == (200, KEY)
     assert "Runni" in body
     cost = ((790 * 2 + 10 * 4 if path == "messages" else 800 * 2) + 200 * 0.5 + 50 * 10) / 1e6
-    assert made.proxy.usage() == {"input_tokens": 1000, "cached_tokens": 200, "output_tokens": 50, "cost_usd": cost}
+    assert made.proxy.usage() == Usage(input_tokens=1000, cached_tokens=200, output_tokens=50, cost_usd=cost)
     asked, answered = phase.transcript.steps
     assert (asked["source"], asked["message"], answered["message"]) == ("user", "RUN: echo é", "Running it.")
     assert answered["tool_calls"][0]["arguments"] == {"command": "echo é"}
@@ -32,7 +33,7 @@ def test_a_chat_client_gets_the_usage_chunk_only_if_it_asked(bench):
     with made.line.phase(public=True):
         assert "prompt_tokens" not in made.ask(stream=True)[1]
         assert "prompt_tokens" in made.ask(stream=True, stream_options={"include_usage": True})[1]
-    assert made.proxy.usage()["output_tokens"] == 100
+    assert made.proxy.usage().output_tokens == 100
 
 
 def test_hanging_up_does_not_escape_the_count(bench):
@@ -40,7 +41,7 @@ def test_hanging_up_does_not_escape_the_count(bench):
     with made.line.phase(public=True), made.sending(made.request(stream=True)) as connection:
         connection.sock.recv(1)
         connection.close()
-    assert made.proxy.usage()["output_tokens"] == 50
+    assert made.proxy.usage().output_tokens == 50
 
 
 def test_the_placeholder_works_only_in_its_own_phase(bench):
@@ -168,7 +169,7 @@ def test_a_stream_that_was_cut_short_still_meets_the_budget(bench, path):
 
 
 def test_earlier_pods_and_the_jobs_budget_count(bench):
-    spent = {"input_tokens": 900, "cached_tokens": 0, "output_tokens": 100, "cost_usd": 1.0}
+    spent = Usage(input_tokens=900, cached_tokens=0, output_tokens=100, cost_usd=1.0)
     made, stopped = bench(limits={"budget_tokens": 1000}, spent=spent), bench()
     stopped.proxy.stop_spending("the job's budget is spent")
     with made.line.phase(public=True), stopped.line.phase(public=True) as phase:
@@ -180,14 +181,14 @@ def test_an_unknown_price_is_not_zero(bench):
     made = bench(prices=None)
     with made.line.phase(public=True):
         made.ask()
-    assert (made.proxy.usage()["cost_usd"], made.proxy.usage()["output_tokens"]) == (None, 50)
+    assert (made.proxy.usage().cost_usd, made.proxy.usage().output_tokens) == (None, 50)
 
 
 def test_a_server_that_gives_no_counts_has_no_cost_but_still_meets_the_budget(bench):
     made = bench(limits={"budget_tokens": 100})
     with made.line.phase(public=True):
         assert [made.ask("FAULT: uncounted\n" + "x" * 400)[0] for _ in range(2)] == [200, 402]
-    assert made.proxy.usage() == {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "cost_usd": None}
+    assert made.proxy.usage() == Usage(input_tokens=0, cached_tokens=0, output_tokens=0, cost_usd=None)
 
 
 @pytest.mark.parametrize(

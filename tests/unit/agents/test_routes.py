@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from seatrial.agents import runner_image
 from seatrial.api.agents import ModelAccess
 from seatrial.api.evaljob import Budget
 from seatrial.protocol.errors import TrialError
@@ -68,9 +69,9 @@ def test_listed_prices_cover_long_prompts_and_the_hour_long_cache():
 
 def test_an_unknown_agent_gets_the_nearest_name():
     with pytest.raises(TrialError, match="Did you mean claude-code") as raised:
-        routes.runner_image("claude_code", "ours", "")
+        runner_image("claude_code", "ours", "")
     assert raised.value.kind == "UnknownAgentError"
-    assert [routes.runner_image(kind, "ours", "harbor") for kind in ("codex", "aider")] == ["ours", "harbor"]
+    assert [runner_image(kind, "ours", "harbor") for kind in ("codex", "aider")] == ["ours", "harbor"]
 
 
 def test_the_built_in_agents_import_nothing_heavy():

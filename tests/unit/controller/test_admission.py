@@ -6,13 +6,14 @@ import pytest
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import Cell, WantedTrial
 from seatrial.api.status import EvalJobStatus, TrialCounts
-from seatrial.api.trial import Error, TrialStatus
+from seatrial.api.trial import TrialStatus
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission
 from seatrial.controller.pods.common import Job
 from seatrial.controller.settings import Settings
 from seatrial.controller.state import Experiment, JobState, Run
 from seatrial.controller.work_queue import WorkQueue
+from seatrial.protocol.errors import Error
 
 
 @pytest.fixture(autouse=True)

@@ -4,12 +4,13 @@ import pytest
 
 from seatrial.api.evaljob import Gate
 from seatrial.controller.job.gate import failures
+from seatrial.protocol.result import TrialResult
 from seatrial.results.statistics import Score, result_rows
 
 
 def rows(*rewards, agent="a", key="reward"):
     return result_rows(
-        Score(f"task-{number}", agent, None, None, None if reward is None else {key: reward}, None, None)
+        Score(f"task-{number}", (agent, None, None), TrialResult(rewards=None if reward is None else {key: reward}))
         for number, reward in enumerate(rewards)
     )
 

@@ -1,12 +1,15 @@
-import json
 import random
+from dataclasses import replace
 
 import pytest
 
 from seatrial.api.evaljob import EvalJobSpec
-from seatrial.api.trial import FINISHED, Error, TrialStatus
+from seatrial.api.trial import FINISHED, TrialStatus
 from seatrial.controller.pod_state import Pod, Waiting
 from seatrial.controller.trial import rules
+from seatrial.protocol import wire
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import TrialResult
 
 NOW = 1_800_000_000
 
@@ -20,8 +23,7 @@ def pod(name, **fields):
 
 
 def done(rewards=None, error=None):
-    outcome = {"rewards": rewards, "error": error and {"type": error, "message": "why"}, "steps": []}
-    return {"stage": "done", "step": 0, "outcome": outcome | {"agent_version": "1", "refused_hosts": [], "seconds": {}}}
+    return {"stage": "done", "step": 0, "outcome": TrialResult(rewards=rewards, error=error and Error(error, "why"))}
 
 
 def decide(*pods, status=None, reports=None, now=NOW, **job):
@@ -41,12 +43,12 @@ def test_a_result_scores_the_trial_and_frees_its_pod():
 
 
 def test_a_termination_message_stands_in_for_a_report_even_when_the_pod_is_gone():
-    ended = pod("t-a1", gone=True, fault=Error(type="PodLostError"), last_words=json.dumps(done({"reward": 1})))
+    ended = pod("t-a1", gone=True, fault=Error(type="PodLostError"), last_words=wire.encode(done({"reward": 1})))
     assert decide(ended, status=TrialStatus(pod="t-a1")).status.rewards == {"reward": 1}
 
 
 def test_a_termination_message_that_was_cut_short_is_no_result():
-    ended = pod("t-a1", fault=Error(type="RunnerCrashedError"), last_words=json.dumps(done({"reward": 1}))[:-9])
+    ended = pod("t-a1", fault=Error(type="RunnerCrashedError"), last_words=wire.encode(done({"reward": 1}))[:-9])
     status = decide(ended).status
     assert (status.rewards, status.retries[0].error.type) == (None, "RunnerCrashedError")
 
@@ -146,7 +148,7 @@ def test_asking_for_a_retry_starts_the_budgets_afresh():
     errored = decide(status=TrialStatus(pod="t-a1"), retry={"infrastructure": 0}).status
     assert not rules.wants_reopening(errored, spec())
     assert rules.wants_reopening(errored, spec(retryErrored="1"))
-    fresh = rules.reopened("t", errored, NOW).model_copy(update={"pod": "t-a2"})
+    fresh = replace(rules.reopened("t", errored, NOW), pod="t-a2")
     assert decide(status=fresh, retry={"infrastructure": 1}).status.run == 3
 
 

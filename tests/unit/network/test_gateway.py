@@ -19,7 +19,7 @@ import trustme
 
 from seatrial.gateway import server
 from seatrial.gateway.routes import Routes
-from seatrial.protocol.errors import FORFEITS, TrialError
+from seatrial.protocol.errors import TrialError
 from seatrial.protocol.grant import Grant
 from seatrial.runner.network import PodNetwork, control, resolver
 from tests.support.cluster import wait_for
@@ -362,4 +362,4 @@ def test_a_task_that_takes_every_port_forfeits(monkeypatch):
     monkeypatch.setattr(control, "PATIENCE_SEC", 0)
     with pytest.raises(TrialError) as raised:
         control.persist(connect)
-    assert raised.value.kind in FORFEITS
+    assert raised.value.kind.is_forfeit

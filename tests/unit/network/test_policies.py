@@ -1,6 +1,7 @@
 import copy
 import random
 from ipaddress import ip_address, ip_network
+from types import SimpleNamespace
 
 import pytest
 
@@ -131,7 +132,10 @@ def test_a_wildcard_covers_subdomains_only():
 
 def test_a_build_reaches_its_registries_on_their_ports_only():
     mirrors = {"docker.io": "hub.registries.svc:5001/hub", "quay.io": "169.254.1.1"}
-    pod = network.build_network(JOB, settings(builds={"registry": "10.1.2.3:5000/b"}, registries={"mirrors": mirrors}))
+    _, policy = network.build_policy(
+        JOB, settings(builds={"registry": "10.1.2.3:5000/b"}, registries={"mirrors": mirrors})
+    )
+    pod = SimpleNamespace(policies=[policy])
     assert reaches(pod, "10.1.2.3", 5000)
     assert not reaches(pod, "10.1.2.3", 6443)
     assert not reaches(pod, "169.254.1.1", 80)

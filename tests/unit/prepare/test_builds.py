@@ -11,6 +11,7 @@ from seatrial.build.dockerfile import named_images
 from seatrial.build.report import MAX_BYTES, encode
 from seatrial.images.credentials import Credentials
 from seatrial.images.registry import Repository
+from seatrial.protocol.errors import Error
 from tests.support.servers import OCI_MANIFEST
 
 
@@ -34,7 +35,7 @@ def test_the_images_that_a_dockerfile_names(dockerfile, images):
 @settings(derandomize=True, max_examples=40)
 @given(st.text(max_size=30), st.integers(0, 3000))
 def test_a_report_fits_a_termination_message_and_keeps_both_ends(line, repeats):
-    encoded = encode({"error": {"type": "SandboxBuildFailedError", "message": f"first\n{line * repeats}last"}})
+    encoded = encode({"error": Error("SandboxBuildFailedError", f"first\n{line * repeats}last")})
     message = json.loads(encoded)["error"]["message"]
     assert len(encoded) <= MAX_BYTES
     assert message.startswith("first\n")

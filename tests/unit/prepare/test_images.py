@@ -20,7 +20,7 @@ DOCKERFILE = {"environment/Dockerfile": "FROM scratch\n"}
 def read(pod, image, **spec):
     """The image's config, or the task's error."""
     plan = pod.plan(tasks=[task("a", image=image)], **spec)
-    return plan["images"].get(image) or plan["tasks"][0]["error"]
+    return plan["images"].get(image) or vars(plan["tasks"][0]["error"])
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_missing_image_spoils_only_its_task_and_is_looked_for_again(pod, regis
     registry.add_image("app")
     entries = [task(name, image=f"{registry.address}/{name}") for name in ("app", "late")]
     tasks = pod.tasks(tasks=entries)
-    assert (tasks["app"]["error"], tasks["late"]["error"]["type"]) == (None, "ImagePullError")
+    assert (tasks["app"]["error"], tasks["late"]["error"].type) == (None, "ImagePullError")
     registry.add_image("late")
     assert pod.tasks(tasks=entries)["late"]["error"] is None
 
@@ -176,7 +176,7 @@ def test_a_build_is_found_in_its_own_namespace_only(pod, registry):
     registry.add_image("built/team", key, User="app")
     assert pod.plan(tasks=entries)["images"][f"build:{key}"]["user"] == "app"
     pod.order["build_registry"] = ""
-    assert "builds.registry" in pod.tasks(tasks=entries)["a"]["error"]["message"]
+    assert "builds.registry" in pod.tasks(tasks=entries)["a"]["error"].message
 
 
 def answering(registry, answer):

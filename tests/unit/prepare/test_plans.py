@@ -1,7 +1,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from seatrial.protocol.run_record import new_record, new_step
+from seatrial.protocol import wire
+from seatrial.protocol.run_record import RunRecord, StepRecord
 from tests.support.servers import write_tree
 from tests.support.tasks import task
 
@@ -29,9 +30,9 @@ def test_an_invalid_task_keeps_its_name_and_the_others_run(pod):
     broken = task("broken", toml='[task]\nname = "org/broken"', files={"instruction.md": None})
     huge = task("huge", environment=f'env = {{ A = "{"x" * 100_000}" }}')
     tasks = pod.tasks(tasks=[broken, huge, {"inline": {"name": "empty", "files": {}}}, task("fine")])
-    assert "instruction.md" in tasks["org/broken"]["error"]["message"]
-    assert "the limit is 100,000" in tasks["huge"]["error"]["message"]
-    assert "task.toml" in tasks["empty"]["error"]["message"]
+    assert "instruction.md" in tasks["org/broken"]["error"].message
+    assert "the limit is 100,000" in tasks["huge"]["error"].message
+    assert "task.toml" in tasks["empty"]["error"].message
     assert [trial["error"] is None for trial in pod.index()] == [False, False, False, True]
 
 
@@ -87,9 +88,9 @@ def test_a_regrade_names_what_it_cannot_grade(pod):
         manifest = [entry | {"status": "failed"} if name == "failed" else entry for entry in MANIFEST]
         files = {"artifacts/manifest.json": json.dumps(manifest), "artifacts/logs/artifacts/x": ""}
         files |= {} if name == "lost" else {"artifacts/app/x": ""}
-        step = new_step("one" if name == "steps" else None) | {"timings": {"agent_execution": [0, 1]}}
-        result = {"seatrial": {"record": new_record(1) | {"steps": [step]}}}
-        files |= {} if name == "unfinished" else {"result.json": json.dumps(result)}
+        step = StepRecord("one" if name == "steps" else None, timings={"agent_execution": [0, 1]})
+        result = {"seatrial": {"record": RunRecord(run=1, steps=[step])}}
+        files |= {} if name == "unfinished" else {"result.json": wire.encode(result)}
         write_tree(pod.directory("earlier") / trial["directory"], files)
 
     tasks = [task(name, toml=SEPARATE) for name in ("fine", "unfinished", "lost", "failed", "steps", "new")]

@@ -94,7 +94,7 @@ def test_a_volume_is_read_once_but_a_broken_task_is_read_again(pod):
     pod.mount("claims/suites", SUITE | {"tasks/b/task.toml": "[oops"})
     entry = {"volume": {"claimName": "suites", "path": "tasks"}, "limit": 2}
     tasks = pod.tasks(tasks=[entry])
-    assert (tasks["a"]["error"], tasks["b"]["error"]["type"]) == (None, "InvalidTaskError")
+    assert (tasks["a"]["error"], tasks["b"]["error"].type) == (None, "InvalidTaskError")
 
     pod.mount("claims/suites", SUITE | {"tasks/a/instruction.md": "Changed.\n"})
     tasks = pod.tasks(tasks=[entry], retryErrored="1")
@@ -118,9 +118,9 @@ def test_links_and_pipes_on_a_volume_spoil_only_their_task(pod):
     pod.mount("claims/suites", {"tasks/d": pod.mounts / "claims/other/d"})
     os.mkfifo(pod.mounts / "claims/suites/tasks/b/tests/pipe")
     tasks = pod.tasks(tasks=[{"volume": {"claimName": "suites", "path": "tasks"}}])
-    assert "leads out of the task" in tasks["a"]["error"]["message"]
-    assert "leads out of" in tasks["d"]["error"]["message"]
-    assert "pipe" in tasks["b"]["error"]["message"]
+    assert "leads out of the task" in tasks["a"]["error"].message
+    assert "leads out of" in tasks["d"]["error"].message
+    assert "pipe" in tasks["b"]["error"].message
     assert tasks["c"]["error"] is None
 
 

@@ -10,7 +10,9 @@ from seatrial.api.status import TrialCounts
 from seatrial.client.sources import DirectorySource
 from seatrial.harbor import job_writer
 from seatrial.harbor.trial_reader import VOIDING_ERRORS
-from seatrial.results.records import Fault, JobRecord, Retry, Spent, TrialRecord
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import RetryRecord, TaskRef, Usage
+from seatrial.results.records import JobRecord, TrialRecord
 from tests.support.harbor import ask_harbor
 from tests.support.jobs import BEGAN, raised, result, write_job, write_trial
 
@@ -54,19 +56,19 @@ ERRORS = [
     raised("MemoryLimitExceededError", policy_override={"has_valid_reward": True}),
     raised("AgentTimeoutError", policy_override={"has_valid_reward": False}),
 ]
-RETRY = Retry("pod-1", "agent", Fault("PodLostError", "gone"), "2026-03-01T12:00:00Z")
+RETRY = RetryRecord("pod-1", "agent", Error("PodLostError", "gone"), "2026-03-01T12:00:00Z")
 
 
 def live(name, phase, **fields):
-    return TrialRecord(name=name, task="x", dataset="suite", agent="a", model="p/m", phase=phase, **fields)
+    return TrialRecord(name=name, task_ref=TaskRef("x", "suite"), agent="a", model="p/m", phase=phase, **fields)
 
 
 LIVE = [
-    live("a-stored", "Scored", rewards={"reward": 1}, usage=Spent(1200, 200, 300, 0.5), retries=(RETRY,)),
-    live("b-lost", "Errored", error=Fault("PodLostError", "gone")),
-    live("c-forfeit", "Scored", rewards={"reward": 0}, error=Fault("MemoryLimitExceededError")),
+    live("a-stored", "Scored", rewards={"reward": 1}, usage=Usage(1200, 200, 300, 0.5), retries=[RETRY]),
+    live("b-lost", "Errored", error=Error("PodLostError", "gone")),
+    live("c-forfeit", "Scored", rewards={"reward": 0}, error=Error("MemoryLimitExceededError")),
     live("d-cancelled", "Cancelled"),
-    live("e-overruled", "Errored", error=Fault("TrialTimeoutError")),
+    live("e-overruled", "Errored", error=Error("TrialTimeoutError")),
     live("f-rerunning", "Running"),
 ]
 

@@ -7,16 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial.api.status import Usage
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import TaskRef, TrialResult, Usage
 from seatrial.results.compare import CompareError, compare, select
 from seatrial.results.intervals import mean_interval
 from seatrial.results.records import TrialRecord
-from seatrial.results.statistics import Score, distribution, main_reward, result_rows, total_usage
+from seatrial.results.statistics import Score, distribution, main_reward, result_rows, spent
 
 
 def score(task, reward, error=None, agent="a"):
     rewards = reward if reward is None or isinstance(reward, dict) else {"reward": reward}
-    return Score(task, agent, None, None, rewards, error, None)
+    return Score(task, (agent, None, None), TrialResult(rewards=rewards, error=error and Error(error)))
 
 
 def attempts(**tasks):
@@ -85,9 +86,9 @@ def test_many_values_fall_into_ten_ranges():
 
 def test_one_unknown_cost_makes_the_total_unknown():
     priced = Usage(input_tokens=5, cost_usd=0.25)
-    assert total_usage([priced, None, priced, Usage()]) == Usage(input_tokens=10, cost_usd=0.5)
-    assert total_usage([priced, Usage(output_tokens=1)]) == Usage(input_tokens=5, output_tokens=1)
-    assert total_usage([None]) is None
+    assert spent([priced, None, priced, Usage()]) == Usage(input_tokens=10, cost_usd=0.5)
+    assert spent([priced, Usage(output_tokens=1)]) == Usage(input_tokens=5, output_tokens=1)
+    assert spent([None]) is None
 
 
 def test_rows_stay_small_whatever_verifiers_write():
@@ -195,7 +196,7 @@ def test_sides_with_different_keys_are_not_compared_as_zeros():
 
 def test_a_row_is_chosen_by_any_names_that_single_it_out():
     trials = [
-        TrialRecord(name=f"{agent}{variant}", task="x", agent=agent, model="p/m", variant=variant)
+        TrialRecord(name=f"{agent}{variant}", task_ref=TaskRef("x"), agent=agent, model="p/m", variant=variant)
         for agent in "ab"
         for variant in ("plain", "terse")
     ]

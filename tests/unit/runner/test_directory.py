@@ -3,8 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from seatrial.protocol import run_record
 from seatrial.protocol.errors import TrialError
+from seatrial.protocol.result import TrialResult
+from seatrial.protocol.run_record import RunRecord, StepRecord
 from seatrial.runner import clock, handover
 from seatrial.runner.directory import TrialDirectory, write_whole
 
@@ -17,7 +18,7 @@ def directory(tmp_path):
 
 
 def one_step(run, **fields):
-    return run_record.new_record(run) | {"steps": [run_record.new_step(None)], **fields}
+    return RunRecord(run=run, steps=[StepRecord()], **fields)
 
 
 def pod(directory, first_wanted_run):
@@ -40,8 +41,10 @@ def test_a_later_run_keeps_the_earlier_files_and_supersedes_it(directory):
 
 
 def test_a_stored_result_is_reported_again_unless_a_fresh_one_is_wanted(directory):
-    directory.write("result.json", {"seatrial": {"run": 1, "record": one_step(1), "outcome": "earned"}})
-    assert handover.stored_result(pod(directory, 1))["outcome"] == "earned"
+    directory.write(
+        "result.json", {"seatrial": {"run": 1, "record": one_step(1), "outcome": {"rewards": {"earned": 1}}}}
+    )
+    assert handover.stored_result(pod(directory, 1))["outcome"] == TrialResult(rewards={"earned": 1})
     assert handover.stored_result(pod(directory, 2)) is None
 
 

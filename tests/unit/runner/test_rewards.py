@@ -1,7 +1,7 @@
 import pytest
 
-from seatrial.protocol import run_record
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import Error, TrialError
+from seatrial.protocol.run_record import RunRecord, StepRecord
 from seatrial.runner.logs import LogVolume
 from seatrial.runner.redaction import Secrets
 from seatrial.runner.rewards import MAX_BYTES, parse_rewards, read_rewards
@@ -65,11 +65,8 @@ def test_json_wins_with_no_fallback_and_a_link_is_not_followed(tmp_path):
 
 def played(*steps):
     """Each step is its rewards, then its errors' types."""
-    made = run_record.new_record(1)
-    for rewards, *kinds in steps:
-        errors = [{"type": kind, "message": ""} for kind in kinds]
-        made["steps"].append(run_record.new_step("step") | {"rewards": rewards, "errors": errors})
-    return made
+    made = [StepRecord("step", rewards=rewards, errors=[*map(Error, kinds)]) for rewards, *kinds in steps]
+    return RunRecord(run=1, steps=made)
 
 
 ONE, ZERO = {"reward": 1}, {"reward": 0}
@@ -90,8 +87,8 @@ ONE, ZERO = {"reward": 1}, {"reward": 0}
     ],
 )
 def test_a_trials_outcome(strategy, steps, rewards, kind):
-    found = run_record.outcome(played(*steps), {"reward_strategy": strategy, "steps": [{"verifier": {}}]})
-    assert (found["rewards"], found["error"] and found["error"]["type"]) == (rewards, kind)
+    found = played(*steps).conclude({"reward_strategy": strategy, "steps": [{"verifier": {}}]})
+    assert (found.rewards, found.error and found.error.type) == (rewards, kind)
 
 
 @pytest.mark.parametrize(
@@ -106,4 +103,4 @@ def test_a_trials_outcome(strategy, steps, rewards, kind):
     ],
 )
 def test_whether_the_next_step_runs(step, least, goes_on):
-    assert run_record.may_go_on(played(step), {"min_reward": least}) == goes_on
+    assert played(step).may_go_on({"min_reward": least}) == goes_on

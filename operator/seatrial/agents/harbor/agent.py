@@ -16,11 +16,11 @@ from harbor.models.task.config import EnvironmentConfig, MCPServerConfig
 from harbor.models.trial.config import AgentConfig
 from harbor.models.trial.paths import TrialPaths
 
+from seatrial.agents import unknown_agent
 from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public, timed_out
 from seatrial.agents.harbor.environment import SandboxEnvironment
-from seatrial.protocol.errors import AGENT_FAILURES, TrialError
+from seatrial.protocol.errors import ErrorType, TrialError, shorten
 from seatrial.protocol.plan import Step
-from seatrial.providers import routes
 
 # Harbor's agents read their logs whole.
 MAX_PARSED_LOG_BYTES = 256 << 20
@@ -53,9 +53,9 @@ class HarborAgent(Agent):
         order, line = self.context.order, self.context.model
         known = AgentFactory.registered_names()
         if ":" not in order["type"] and order["type"] not in known:
-            raise routes.unknown_agent(order["type"], known, "An agent of your own is named as module:Class")
+            raise unknown_agent(order["type"], known, "An agent of your own is named as module:Class")
         if order["args"]:
-            raise TrialError("UnsupportedModelParametersError", "Harbor's agents take kwargs, not args")
+            raise TrialError(ErrorType.UNSUPPORTED_MODEL_PARAMETERS, "Harbor's agents take kwargs, not args")
         # Some agents call the model from here, through libraries that read this process's variables.
         model_env = line.env if line else {}
         os.environ.update(model_env)
@@ -76,7 +76,7 @@ class HarborAgent(Agent):
             return AgentFactory.create_agent_from_config(config, logs_dir=self._paths.agent_dir, **stated)
         except Exception as error:
             unknown = isinstance(error, ImportError) or isinstance(error.__cause__, ImportError | AttributeError)
-            kind = "UnknownAgentError" if unknown else "UnsupportedModelParametersError"
+            kind = ErrorType.UNKNOWN_AGENT if unknown else ErrorType.UNSUPPORTED_MODEL_PARAMETERS
             raise TrialError(kind, f"cannot make the agent {order['type']}: {_described(error)}") from error
 
     def _refuse_what_it_cannot_use(self) -> None:
@@ -98,9 +98,9 @@ class HarborAgent(Agent):
         except TrialError:
             raise
         except Exception as error:
-            raise TrialError("AgentSetupError", _described(error)) from error
+            raise TrialError(ErrorType.AGENT_SETUP, _described(error)) from error
         if not finished:
-            raise TrialError("AgentSetupTimeoutError", f"the agent's set-up took over {seconds:g} seconds")
+            raise TrialError(ErrorType.AGENT_SETUP_TIMEOUT, f"the agent's set-up took over {seconds:g} seconds")
         self.version = self._agent.version()
 
     def act(self, step: Step, instruction: str, timeout: float | None) -> None:
@@ -143,14 +143,14 @@ class HarborAgent(Agent):
 
         return self._loop.run_until_complete(in_time())
 
-    def _kind_of(self, error: Exception) -> str:
+    def _kind_of(self, error: Exception) -> ErrorType:
         """Harbor guesses at a cause from the agent's output, which the agent controls. The proxy has seen the facts."""
-        name = type(error).__name__
-        exited = any(base.__name__ == "NonZeroAgentExitCodeError" for base in type(error).__mro__)
+        name = ErrorType.named(type(error).__name__)
+        exited = any(base.__name__ == ErrorType.NON_ZERO_AGENT_EXIT_CODE for base in type(error).__mro__)
         answered = any(step["source"] == "agent" for step in self._conversation)
-        if name in AGENT_FAILURES or self.context.model is None:
+        if name.is_agent_failure or self.context.model is None:
             return name
-        return "NonZeroAgentExitCodeError" if exited or answered else name
+        return ErrorType.NON_ZERO_AGENT_EXIT_CODE if exited or answered else name
 
     def _hand_in_own_logs(self) -> None:
         """By way of /logs/agent, so that they are capped and redacted like the rest."""
@@ -177,6 +177,4 @@ class HarborAgent(Agent):
 
 def _described(error: Exception) -> str:
     """Harbor's messages begin with the command, and end with its output."""
-    text, half = str(error), _MESSAGE_CHARACTERS // 2
-    shortened = text if len(text) <= _MESSAGE_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
-    return f"{type(error).__name__}: {shortened}"
+    return f"{type(error).__name__}: {shorten(str(error), _MESSAGE_CHARACTERS)}"

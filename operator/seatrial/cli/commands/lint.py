@@ -7,7 +7,7 @@ import click
 
 from seatrial.cli.options import json_option
 from seatrial.cli.output import BadInput, Exit, counted, say, say_json, wrapped
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import Error, TrialError
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Linted(NamedTuple):
     name: str
     plan: "TaskPlan | None"
-    error: dict[str, str] | None
+    error: Error | None
     warnings: list[str]
 
 
@@ -64,13 +64,13 @@ def _lint_task(directory: Path) -> Linted:
     try:
         resolved = resolve(directory, RunSettings())
     except TrialError as error:
-        return Linted(task_name(directory), None, {"type": error.kind, "message": error.message}, [])
+        return Linted(task_name(directory), None, error.error, [])
     return Linted(resolved.name, resolved.plan, None, resolved.warnings)
 
 
 def _document(task: Linted) -> dict[str, Any]:
     steps = [_step(task.plan, step) for step in task.plan["steps"]] if task.plan else []
-    return {"name": task.name, "error": task.error, "warnings": task.warnings, "steps": steps}
+    return {"name": task.name, "error": task.error and vars(task.error), "warnings": task.warnings, "steps": steps}
 
 
 def _step(plan: "TaskPlan", step: "Step") -> dict[str, Any]:
@@ -96,7 +96,7 @@ def _print_task(task: Linted, quiet: bool) -> None:
     verdict, colour = ("invalid", "red") if task.error else ("valid", "yellow" if task.warnings else "green")
     say(f"{one_line(task.name)}: {verdict}", fg=colour, bold=True)
     if task.error:
-        say(wrapped(f"  {task.error['type']}: {one_line(task.error['message'])}", 4), fg="red")
+        say(wrapped(f"  {task.error.type}: {one_line(task.error.message)}", 4), fg="red")
     for warning in task.warnings:
         say(wrapped(f"  warning: {one_line(warning)}", 4), fg="yellow")
     for step in [] if quiet else _document(task)["steps"]:

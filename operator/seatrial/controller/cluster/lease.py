@@ -5,8 +5,7 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from seatrial.controller.pods.common import Manifest
-from seatrial.kube.api import LEASES, REQUEST_ERRORS, Api
+from seatrial.kube.api import LEASES, REQUEST_ERRORS, Api, Manifest
 
 NAME = "seatrial-operator"
 DURATION_SEC = 15

@@ -11,8 +11,7 @@ from typing import Any
 
 import kopf
 
-from seatrial.controller.pods.common import Manifest
-from seatrial.kube.api import REQUEST_ERRORS, Api, Resource
+from seatrial.kube.api import REQUEST_ERRORS, Api, Manifest, Resource
 
 RESYNC_SEC = 20
 STALL_SEC = 150

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator
 
 from seatrial.api.identity import WantedTrial
-from seatrial.api.trial import Error
 from seatrial.controller.context import Context
 from seatrial.controller.state import Experiment, JobState, Run, TrialState
 from seatrial.controller.trial import rules
-from seatrial.protocol import errors
+from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.plan import Environment, TaskPlan
+from seatrial.protocol.result import Role
 
 # This many trials in a row that a wrong key or model ends stop that agent's others.
 MISCONFIGURED_STREAK = 3
@@ -59,7 +59,7 @@ def forget(context: Context, trial: TrialState) -> None:
 def count_streak(run: Run, wanted: WantedTrial, error: Error | None) -> None:
     key = wanted.cell.agent.key
     streak = run.misconfigured[key][0] if key in run.misconfigured else 0
-    if error and error.type in errors.MISCONFIGURED_AGENT:
+    if error and error.kind.stops_agent:
         run.misconfigured[key] = (streak + 1, error)
     elif streak < MISCONFIGURED_STREAK:
         run.misconfigured.pop(key, None)
@@ -73,15 +73,15 @@ def obstacle(run: Run, experiment: Experiment, wanted: WantedTrial) -> Error | N
     """Why the trial ends with no pod."""
     cell = wanted.cell
     if known := cell.task["error"] or (cell.recorded and cell.recorded["error"]):
-        return Error.model_validate(known)
+        return known
     for image in needed_images(wanted):
         if image in experiment.build_errors:
             return experiment.build_errors[image]
     if cause := stopped_agents(run).get(cell.agent.key):
-        return Error(type=cause.type, message=f"Not run, as this agent's earlier trials ended so: {cause.message}")
+        return Error(cause.type, f"Not run, as this agent's earlier trials ended so: {cause.message}")
     calls_model = cell.agent.model or experiment.job.spec.verifier.judge
     if calls_model and (exhausted := run.spending.exhausts(experiment.job.spec.budget.job)):
-        return Error(type="BudgetExceededError", message=f"Not run. {exhausted}")
+        return Error(ErrorType.BUDGET_EXCEEDED, f"Not run. {exhausted}")
     return None
 
 
@@ -99,7 +99,7 @@ def separate_environments(plan: TaskPlan, *, interim: bool = False) -> list[Envi
     return [verifier["environment"] for verifier in verifiers if verifier and verifier["environment"]]
 
 
-def holds_back(trial: TrialState, role: rules.Role) -> bool:
+def holds_back(trial: TrialState, role: Role) -> bool:
     """Agent pods may not take the room that verifiers need. See `reserve`."""
     experiment = trial.run.experiment
     if role == "verifier" or trial.status.forfeit or experiment is None:

@@ -1,18 +1,16 @@
 """Builds the images that a job's plan lacks. Jobs in one namespace that want the same image share its pod."""
 
 import itertools
-import json
-from typing import cast
 
-from seatrial.api.trial import Error
 from seatrial.controller import namespaces
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission, records
-from seatrial.controller.network import build_network
+from seatrial.controller.network import build_policy
 from seatrial.controller.pod_state import Pod, Waiting
 from seatrial.controller.pods.build import build_pod
 from seatrial.controller.state import BUILD_POD_PREFIX, Experiment, JobState, NamespaceState, Run
-from seatrial.protocol.errors import INFRASTRUCTURE, TrialError
+from seatrial.protocol import wire
+from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.report import BuildReport
 
@@ -29,7 +27,7 @@ def list_missing(run: Run, experiment: Experiment) -> None:
                 key = image.removeprefix(BUILT_IMAGE_PREFIX)
                 experiment.builds[image] = (task["plan"]["builds"][key], task["directory"])
                 if report := records.read(experiment.job, run, experiment.digest, key):
-                    _settle(experiment, image, report)
+                    _settle(experiment, image, wire.convert(BuildReport, report))
 
 
 async def reconcile(context: Context, run: Run, experiment: Experiment, *, may_start: bool) -> Waiting | None:
@@ -78,21 +76,21 @@ async def _advance(context: Context, experiment: Experiment, image: str, may_sta
         try:
             manifest = build_pod(job, name, image.removeprefix(BUILT_IMAGE_PREFIX), build, directory, context.settings)
         except TrialError as error:
-            return {"error": {"type": error.kind, "message": error.message}}
-        await namespaces.create_pod(context, manifest, build_network(job, context.settings).policies)
+            return {"error": error.error}
+        await namespaces.create_pod(context, manifest, [build_policy(job, context.settings)[1]])
     elif report := _report(pod):
         return report
     elif pod.fault and not pod.deleting:
         losses = experiment.build_losses[image] = experiment.build_losses.get(image, 0) + pod.started
-        if losses > MOST_LOST_PODS or pod.fault.type not in INFRASTRUCTURE:
-            return {"error": {"type": "SandboxBuildFailedError", "message": pod.fault.message}}
+        if losses > MOST_LOST_PODS or not pod.fault.kind.is_infrastructure:
+            return {"error": Error(ErrorType.SANDBOX_BUILD_FAILED, pod.fault.message)}
         await namespaces.delete_pod(context, pod, at_once=True)
     return None
 
 
 def _report(pod: Pod) -> BuildReport | None:
     try:
-        return None if pod.deleting else cast(BuildReport, json.loads(pod.last_words))
+        return None if pod.deleting else wire.decode(BuildReport, pod.last_words)
     except ValueError:
         return None
 
@@ -102,7 +100,7 @@ def _settle(experiment: Experiment, image: str, report: BuildReport) -> None:
     if "image" in report:
         experiment.images[image] = report["image"]
     else:
-        experiment.build_errors[image] = Error.model_validate(report["error"])
+        experiment.build_errors[image] = report["error"]
     experiment.backlog.extend(experiment.awaiting_image.pop(image, []))
 
 

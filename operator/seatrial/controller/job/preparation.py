@@ -15,7 +15,8 @@ from seatrial.controller.pods.prepare import prepare_pod
 from seatrial.controller.state import Blocked, Experiment, JobState, Run
 from seatrial.controller.trial import rules
 from seatrial.kube.api import EVENTS
-from seatrial.protocol import names
+from seatrial.protocol import names, wire
+from seatrial.protocol.errors import ErrorType
 from seatrial.protocol.plan import JobPlan
 from seatrial.protocol.report import PrepareReport
 
@@ -31,7 +32,7 @@ def pod_name(job: JobState, digest: str) -> str:
 async def outcome(context: Context, state: JobState, run: Run, job: Job, digest: str) -> PrepareReport:
     """The plan or the failure. Raises Blocked until there is one."""
     if run.prepared is None or run.prepared[0] != digest:
-        stored: PrepareReport = records.read(job, run, digest, "plan") or PrepareReport()
+        stored = wire.convert(PrepareReport, records.read(job, run, digest, "plan") or {})
         run.prepared, run.prepared_is_stored, run.prepare_losses = (digest, stored), bool(stored), 0
     report = run.prepared[1]
     if "plan" not in report and "failure" not in report:
@@ -61,7 +62,7 @@ async def _drive_pod(context: Context, state: JobState, run: Run, job: Job, dige
         await namespaces.create_pod(context, prepare_pod(job, name, context.settings))
         run.prepare_started = time.monotonic()
     elif pod.fault and not pod.deleting:
-        if run.prepare_losses >= MOST_LOST_PODS or pod.fault.type == "TrialTimeoutError":
+        if run.prepare_losses >= MOST_LOST_PODS or pod.fault.type == ErrorType.TRIAL_TIMEOUT:
             return {"reason": "PrepareFailed", "failure": pod.fault.message}
         await namespaces.delete_pod(context, pod, at_once=True)
         run.prepare_losses += pod.started

@@ -199,7 +199,7 @@ async def _load_trials(context: Context, state: JobState, run: Run) -> None:
     async for found in context.api.items(TRIALS, state.namespace.name, labelSelector=f"{names.JOB_LABEL}={state.name}"):
         metadata = found["metadata"]
         if is_owned_by(found, state.uid):
-            status = TrialStatus.model_validate(found["status"])
+            status = TrialStatus.read(found["status"])
             trial = run.trials[metadata["name"]] = TrialState(
                 lane=state.lane,
                 job=state,

@@ -8,10 +8,10 @@ from typing import Any
 
 from seatrial.controller.context import Context
 from seatrial.controller.pod_state import Waiting
-from seatrial.controller.pods.common import Job, Manifest, is_owned_by
+from seatrial.controller.pods.common import Job, is_owned_by
 from seatrial.controller.state import Blocked, JobState, Run
-from seatrial.kube.api import CONFIGMAPS, ApiError
-from seatrial.protocol import names
+from seatrial.kube.api import CONFIGMAPS, ApiError, Manifest
+from seatrial.protocol import names, wire
 
 # A ConfigMap holds 1 MiB.
 CHUNK_BYTES = 700_000
@@ -36,7 +36,7 @@ def read(job: Job, run: Run, digest: str, subject: str) -> Any:
 
 
 async def write(context: Context, job: Job, run: Run, digest: str, subject: str, value: Any) -> None:
-    packed = await asyncio.to_thread(lambda: gzip.compress(json.dumps(value).encode(), compresslevel=3, mtime=0))
+    packed = await asyncio.to_thread(lambda: gzip.compress(wire.encode(value).encode(), compresslevel=3, mtime=0))
     starts = range(0, len(packed), CHUNK_BYTES)
     labels = job.labels("plan" if subject == "plan" else "image") | {_EXPERIMENT: digest}
     # The first chunk goes last, and so marks the whole. Any others are from a write that was cut short.

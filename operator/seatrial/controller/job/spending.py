@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from seatrial.api.evaljob import Allowance
-from seatrial.api.status import Usage
 from seatrial.api.trial import TrialStatus
+from seatrial.protocol.result import Usage
 
 
 @dataclass(slots=True)

@@ -41,8 +41,7 @@ def add_results(status: EvalJobStatus, run: Run, experiment: Experiment) -> None
         counts[seen.phase] += 1
         if seen.phase in ("Scored", "Errored"):
             task = f"{cell.task['dataset']}/{cell.task['name']}"
-            rewards = (seen.rewards or {}) if seen.phase == "Scored" else None
-            scores.append(Score(task, *row, rewards, seen.reason, seen.usage))
+            scores.append(Score(task, row, seen))
     status.trials = TrialCounts(
         total=len(experiment.wanted),
         pending=counts["Pending"],

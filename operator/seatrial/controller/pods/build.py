@@ -2,11 +2,12 @@
 
 import posixpath
 
-from seatrial.controller.network import build_network
+from seatrial.controller.network import build_policy
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.common import Job
 from seatrial.controller.pods.prepare import mounted, pull_secrets, registry_settings
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import build_order, mounts
 from seatrial.protocol.plan import Build
 
@@ -43,11 +44,10 @@ def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, 
         | settings.builds.security_context,
         volumeMounts=[_from_store(context, build_order.CONTEXT), {"name": "layers", "mountPath": build_order.STORAGE}],
     )
-    network = build_network(job, settings)
     volumes = [common.STORE_VOLUME, {"name": "layers", "emptyDir": {}}, *secrets]
     deadline = build["timeout_sec"] + _GRACE_SEC
-    pod = common.job_pod(job, name, "build", deadline, containers=[runner, builder], volumes=volumes, **network.spec)
-    pod["metadata"]["labels"] |= network.labels
+    pod = common.job_pod(job, name, "build", deadline, containers=[runner, builder], volumes=volumes)
+    pod["metadata"]["labels"] |= build_policy(job, settings)[0]
     return pod
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import names
 from seatrial.protocol.report import Callback
 from seatrial.store import layout
-
-Manifest = dict[str, Any]
 
 REPORT_PORT = 8080
 STORE_VOLUME = {"name": "store", "persistentVolumeClaim": {"claimName": names.STORE_NAME}}

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from seatrial.controller.pods.common import Job, Manifest, literal
+from seatrial.controller.pods.common import Job, literal
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Environment, ImageConfig, Mount, Resources, Service
 from seatrial.protocol.startup import is_awaited, service_argv
 
@@ -87,7 +88,7 @@ class Containers:
 
 def image_reference(name: str, images: Mapping[str, ImageConfig]) -> str:
     if name not in images:
-        raise TrialError("SandboxBuildFailedError", f"the image {name} has not been built or looked up")
+        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, f"the image {name} has not been built or looked up")
     return images[name]["reference"]
 
 
@@ -132,7 +133,7 @@ def _refuse_shared_ports(environment: Environment, images: Mapping[str, ImageCon
         for port in service["ports"] or image["ports"]:
             if owners.setdefault(port, service["name"]) != service["name"]:
                 raise TrialError(
-                    "UnsupportedTaskError",
+                    ErrorType.UNSUPPORTED_TASK,
                     f"docker-compose.yaml: the services {owners[port]} and {service['name']} both use port {port}, "
                     "by `expose`, `ports` or their image's EXPOSE. Services share one network stack: "
                     "move one to another port, and name that port in its `expose`",

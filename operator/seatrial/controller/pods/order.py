@@ -9,11 +9,13 @@ from seatrial.api.base import EnvVar, ValueSource
 from seatrial.api.identity import WantedTrial, recorded_settings, template_names
 from seatrial.controller import network
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.common import Job
 from seatrial.controller.settings import Settings
-from seatrial.protocol.errors import TrialError
+from seatrial.kube.api import Manifest
+from seatrial.protocol import wire
+from seatrial.protocol.errors import Error, TrialError
 from seatrial.protocol.order import AgentOrder, Limits, ModelRoute, Order, Value
-from seatrial.protocol.plan import Environment, Error, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
+from seatrial.protocol.plan import Environment, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
 from seatrial.providers import routes
 
 _NO_NETWORK: Network = {"mode": "no-network", "hosts": []}
@@ -41,7 +43,7 @@ class Launch:
         task = self.trial.cell.task
         if task["plan"] is None:
             assert task["error"]
-            raise TrialError(task["error"]["type"], task["error"]["message"])
+            raise TrialError(task["error"].kind, task["error"].message)
         return task["plan"]
 
     @property
@@ -113,6 +115,7 @@ def briefing(launch: Launch, settings: Settings) -> Briefing:
     named = template_names(_templated_parts(launch)) if job.spec.variables else set()
     pod_network = _pod_network(launch, [route["base_url"] for route in (agent["route"], judge) if route], settings)
     order: Order = {
+        "version": wire.VERSION,
         "role": launch.role,
         "step": launch.step,
         "run": launch.run,

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.sources import Files
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import Job, Manifest
+from seatrial.controller.pods.common import Job
 from seatrial.controller.settings import Settings
-from seatrial.images.registry import RegistrySettings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names, prepare_order
+from seatrial.protocol.plan import RegistrySettings
 
 DEADLINE_SEC = 24 * 3600
 

@@ -1,15 +1,8 @@
 """The pods that work on the store itself: the one that serves it to clients, and the one that expires a job's files."""
 
-from seatrial.controller.pods.common import (
-    STORE_VOLUME,
-    Job,
-    Manifest,
-    bare_spec,
-    job_pod,
-    managed_labels,
-    own_container,
-)
+from seatrial.controller.pods.common import STORE_VOLUME, Job, bare_spec, job_pod, managed_labels, own_container
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
 
 # The server leaves once it is idle. This only bounds one that hangs, or that a forgotten viewer keeps busy.

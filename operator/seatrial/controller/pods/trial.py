@@ -3,16 +3,17 @@
 import json
 from typing import Any
 
+from seatrial.agents import runner_image
 from seatrial.controller.pods import common, containers
-from seatrial.controller.pods.common import Job, Manifest, literal
+from seatrial.controller.pods.common import Job, literal
 from seatrial.controller.pods.containers import Containers
 from seatrial.controller.pods.order import Launch, beside_idle_agent, briefing
 from seatrial.controller.settings import Settings
+from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import Order
 from seatrial.protocol.plan import Environment, Healthcheck
-from seatrial.providers import routes
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # A character takes up to four bytes, and a variable holds 128 KiB. An object in etcd holds 1.5 MiB.
@@ -109,7 +110,7 @@ def _runner(launch: Launch, order: Order, settings: Settings) -> Manifest:
         stored[mounts.AGENT_INSTALL] = install["directory"]
     image = settings.image
     if launch.runs_agent:
-        image = routes.runner_image(cell.agent.kind, settings.image, settings.harbor_image)
+        image = runner_image(cell.agent.kind, settings.image, settings.harbor_image)
     runner = common.own_container(
         settings,
         "seatrial.runner",
@@ -202,12 +203,12 @@ def _shell(script: str, *arguments: str, busybox: str = mounts.BUSYBOX) -> list[
 
 
 def _order_variables(order: Order) -> list[Manifest]:
-    text = json.dumps(order, separators=(",", ":"), ensure_ascii=False)
+    text = json.dumps(order, default=vars, separators=(",", ":"), ensure_ascii=False)
     if len(text) > _MAX_ORDER_CHARACTERS:
         message = (
             f"the task's and the agent's settings take {len(text)} characters; a pod can hold {_MAX_ORDER_CHARACTERS}"
         )
-        raise TrialError("UnsupportedTaskError", message)
+        raise TrialError(ErrorType.UNSUPPORTED_TASK, message)
     parts = (text[start : start + _ORDER_PART_CHARACTERS] for start in range(0, len(text), _ORDER_PART_CHARACTERS))
     return [{"name": mounts.order_variable(number), "value": literal(part)} for number, part in enumerate(parts)]
 

@@ -4,23 +4,26 @@ import logging
 import math
 import random
 import time
+from dataclasses import replace
 
 from seatrial.api.identity import WantedTrial
-from seatrial.api.trial import Error, Identity, TrialAgent, TrialSpec, TrialStatus, TrialTask
+from seatrial.api.trial import Identity, TrialAgent, TrialSpec, TrialStatus
 from seatrial.controller import clock, metrics, namespaces
 from seatrial.controller.context import Context
 from seatrial.controller.job import admission
 from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import widened
-from seatrial.controller.pods.common import Job, Manifest, is_owned_by
+from seatrial.controller.pods.common import Job, is_owned_by
 from seatrial.controller.pods.order import Launch
 from seatrial.controller.pods.trial import trial_pod
 from seatrial.controller.state import Blocked, Experiment, TrialState
 from seatrial.controller.trial import rules
-from seatrial.controller.work_queue import backoff
-from seatrial.kube.api import TRIALS, ApiError
+from seatrial.controller.work_queue import BACKOFF
+from seatrial.kube.api import TRIALS, ApiError, Manifest
 from seatrial.protocol import names
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import Error, ErrorType, TrialError
+from seatrial.protocol.plan import task_ref
+from seatrial.protocol.result import Role
 
 # Progress may wait this long to be written, so that a short trial costs one write. Ends and retries never wait.
 PROGRESS_DELAY_SEC = 2.0
@@ -98,12 +101,12 @@ async def _write_status(context: Context, trial: TrialState, *, at_once: bool) -
     status, now = trial.status, time.monotonic()
     if status is trial.written or status == (trial.written or TrialStatus()):
         return True
-    only_usage = trial.written and status.model_copy(update={"usage": trial.written.usage}) == trial.written
+    only_usage = trial.written and replace(status, usage=trial.written.usage) == trial.written
     trial.write_by = min(trial.write_by or math.inf, now + (USAGE_DELAY_SEC if only_usage else PROGRESS_DELAY_SEC))
     if not at_once and now < trial.write_by:
         context.queue.add_after(trial, trial.write_by - now)
         return True
-    stated = {"phase": status.phase} | status.stated()
+    stated = status.manifest()
     if not await context.api.write_status(TRIALS, trial.job.namespace.name, trial.name, trial.uid, stated):
         await _remove(context, trial)
         return False
@@ -134,7 +137,7 @@ async def _create_trial(context: Context, trial: TrialState) -> bool:
 def _trial_manifest(job: Job, name: str, wanted: WantedTrial) -> Manifest:
     cell = wanted.cell
     spec = TrialSpec(
-        task=TrialTask(name=cell.task["name"], dataset=cell.task["dataset"], digest=cell.task["digest"] or None),
+        task=task_ref(cell.task),
         agent=TrialAgent(name=cell.agent.name, model=cell.agent.model),
         variant=cell.variant,
         attempt=wanted.attempt,
@@ -146,39 +149,39 @@ def _trial_manifest(job: Job, name: str, wanted: WantedTrial) -> Manifest:
     return {"apiVersion": names.API_VERSION, "kind": "Trial", "metadata": metadata, "spec": spec.manifest()}
 
 
-async def _launch(context: Context, trial: TrialState, role: rules.Role) -> None:
+async def _launch(context: Context, trial: TrialState, role: Role) -> None:
     experiment, now = trial.run.experiment, time.monotonic()
     if experiment is None or trial.name not in experiment.wanted or admission.holds_back(trial, role):
         return
     if now < trial.not_before:
         context.queue.add_after(trial, trial.not_before - now)
         return
-    status = trial.status.model_copy()
+    status = replace(trial.status)
     try:
         await _create_pod(context, trial, experiment, role)
         if status.reason == "QuotaExceeded":
             status.reason = status.message = None
             context.offer_room(trial.job.namespace)
     except TrialError as error:
-        rules.finish(status, "Errored", Error(type=error.kind, message=error.message), experiment.job.spec, time.time())
+        rules.finish(status, "Errored", Error(error.kind, error.message), experiment.job.spec, time.time())
     except Blocked as blocked:
         status.reason, status.message = blocked.waiting
         if blocked.waiting.reason == "PodInvalid":
-            error_found = Error(type="InvalidPodError", message=blocked.waiting.message)
+            error_found = Error(ErrorType.INVALID_POD, blocked.waiting.message)
             rules.finish(status, "Errored", error_found, experiment.job.spec, time.time())
     # Also after a success, as the kubelet may turn the pod away each time.
     trial.refusals += 1
     crowd_pause = random.uniform(0, 2 * PROBE_INTERVAL_SEC * len(trial.run.blocked)) if role == "agent" else 0
-    trial.not_before = now + backoff(trial.refusals) + crowd_pause if trial.refusals > 1 or status.reason else 0
+    trial.not_before = now + BACKOFF.pause(trial.refusals) + crowd_pause if trial.refusals > 1 or status.reason else 0
     _set_status(context, trial, status)
     context.queue.add(trial)
 
 
-async def _create_pod(context: Context, trial: TrialState, experiment: Experiment, role: rules.Role) -> None:
+async def _create_pod(context: Context, trial: TrialState, experiment: Experiment, role: Role) -> None:
     assert trial.uid
     status, wanted = trial.status, experiment.wanted[trial.name]
     if role == "agent" and not status.forfeit and (error := admission.obstacle(trial.run, experiment, wanted)):
-        raise TrialError(error.type, error.message)
+        raise TrialError(error.kind, error.message)
     launch = Launch(
         job=experiment.job,
         plan=experiment.plan,
@@ -191,12 +194,12 @@ async def _create_pod(context: Context, trial: TrialState, experiment: Experimen
         run=status.run,
         first_wanted_run=status.first_wanted_run,
         images=experiment.images,
-        forfeit={"type": status.forfeit.type, "message": status.forfeit.message} if status.forfeit else None,
+        forfeit=status.forfeit,
     )
     manifest, policies = trial_pod(launch, context.settings)
     if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):
         error = widened(widening)
-        raise TrialError(error.type, error.message)
+        raise TrialError(error.kind, error.message)
     await namespaces.create_pod(context, manifest, policies)
 
 

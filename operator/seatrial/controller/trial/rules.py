@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, cast
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from seatrial.api.evaljob import EvalJobSpec, Retry
-from seatrial.api.trial import FINISHED, Error, RetryRecord, TrialStatus
+from seatrial.api.trial import FINISHED, TrialStatus
+from seatrial.backoff import Backoff
 from seatrial.controller import clock
 from seatrial.controller.pod_state import NO_ROOM, Pod, lost
-from seatrial.protocol import errors
+from seatrial.protocol import wire
+from seatrial.protocol.errors import Error, ErrorType, Retrying
 from seatrial.protocol.report import TrialReport
+from seatrial.protocol.result import RetryRecord, Role, forfeit_rewards
 from seatrial.results.statistics import main_reward
 
-Role = Literal["agent", "verifier"]
 LAST_STAGES = frozenset({"done", "handed-over", "graded"})
 LONGEST_MESSAGE = 4000
 
@@ -40,14 +42,14 @@ def decide(
     spec: EvalJobSpec,
     now: float,
 ) -> Decision:
-    turn = _Turn(name, before.model_copy(), pods, reports, spec, now)
+    turn = _Turn(name, replace(before), pods, reports, spec, now)
     status = turn.status
     if status.phase not in FINISHED and not status.handed_over:
         turn.follow("agent")
     if status.phase not in FINISHED and status.verifier_step is not None:
         turn.follow("verifier")
     if status.phase not in FINISHED and spec.cancel:
-        finish(status, "Cancelled", Error(type="CancelledError", message="The job was cancelled."), spec, now)
+        finish(status, "Cancelled", Error(ErrorType.CANCELLED, "The job was cancelled."), spec, now)
     return turn.decision()
 
 
@@ -60,10 +62,10 @@ def finish(
 ) -> None:
     if status.forfeit:
         # Whatever became of the pod that was to store it, the score stands.
-        phase, error, status.rewards = "Scored", status.forfeit, {"reward": 0.0}
+        phase, error, status.rewards = "Scored", status.forfeit, forfeit_rewards()
     reward = main_reward(status.rewards) if status.rewards else None
     status.phase, status.finished_at, status.retry_errored = phase, clock.stamp(now), spec.retry_errored or None
-    status.error = error and _shortened(error)
+    status.error = error and error.shortened(LONGEST_MESSAGE)
     status.reason, status.message = error.type if error else None, None
     status.reward = None if reward is None else f"{reward:.4g}"
     status.verifier_step = None
@@ -80,8 +82,7 @@ def reopened(name: str, status: TrialStatus, now: float) -> TrialStatus:
     """A finished trial's fresh start, with its end kept on record."""
     assert status.error
     record = _record(pod_name(name, status, "agent"), "agent", status.error, status, now)
-    record.requested = True
-    return _next_run(status, record, stored_result_stands=status.phase == "Cancelled")
+    return _next_run(status, replace(record, requested=True), stored_result_stands=status.phase == "Cancelled")
 
 
 @dataclass(slots=True)
@@ -149,7 +150,7 @@ class _Turn:
     def _take(self, report: TrialReport, role: Role) -> None:
         status, stage, step = self.status, report["stage"], report["step"]
         if "usage" in report and (role == "verifier" or status.verifier_step is None or stage == "done"):
-            status.usage = TrialStatus.model_validate({"usage": report["usage"]}).usage
+            status.usage = report["usage"]
         if stage == "done":
             self._conclude(report, role)
         elif stage == "graded":
@@ -170,19 +171,18 @@ class _Turn:
             status.phase = "Running"
 
     def _conclude(self, report: TrialReport, role: Role) -> None:
-        status, found = self.status, TrialStatus.model_validate(report["outcome"])
+        status, found = self.status, report["outcome"]
         self.stored_run = report.get("stored_run", 0)
-        if found.error and found.error.type == "EnvironmentStartError":
+        if found.error and found.error.type == ErrorType.ENVIRONMENT_START:
             status.forfeit = None
-        if found.rewards is None and found.error and found.error.type in errors.INFRASTRUCTURE:
+        if found.rewards is None and found.error and found.error.kind.is_infrastructure:
             self._fail(role, found.error)
             return
         if found.rewards is None and found.error and _may_retry(found.error, status, self.spec.retry):
             record = _record(pod_name(self.name, status, role), "agent", found.error, status, self.now)
             self._replace(_next_run(status, record, stored_result_stands=False, after=self.stored_run))
             return
-        status.rewards, status.steps, status.seconds = found.rewards, found.steps, found.seconds
-        status.agent_version, status.refused_hosts = found.agent_version, found.refused_hosts
+        vars(status).update(found.result_fields(), usage=status.usage)
         finish(status, "Errored" if found.rewards is None else "Scored", found.error, self.spec, self.now)
         status.run = max(status.run, self.stored_run)
         if report.get("replayed") and not status.retries:
@@ -194,21 +194,21 @@ class _Turn:
         if (status.pod if role == "agent" else status.verifier_pod) is None:
             return
         error = (pod and pod.fault) or lost()
-        if pod and not pod.started and not heard_from and error.type in errors.INFRASTRUCTURE:
+        if pod and not pod.started and not heard_from and error.kind.is_infrastructure:
             # Nothing ran, so this was only a wait. If something did, the next runner finds its mark in the store.
             self._note_pod(role, None)
             self.unwanted = pod.name
             if pod.waiting:
                 status.reason, status.message = pod.waiting
-        elif pod and not pod.started and error.type in errors.FORFEITS:
-            self._fail(role, Error(type="EnvironmentStartError", message=error.message))
+        elif pod and not pod.started and error.kind.is_forfeit:
+            self._fail(role, Error(ErrorType.ENVIRONMENT_START, error.message))
         else:
             self._fail(role, error)
 
     def _fail(self, role: Role, error: Error) -> None:
         """The pod ended, and stored no result."""
         status = self.status
-        if role == "agent" and error.type in errors.FORFEITS and not status.forfeit:
+        if role == "agent" and error.kind.is_forfeit and not status.forfeit:
             status.forfeit = error
             status.pod = status.verifier_pod = status.verifier_step = None
         elif not _may_retry(error, status, self.spec.retry):
@@ -221,15 +221,14 @@ class _Turn:
                 status.retries, status.verifier_pod = [*status.retries, record], None
 
     def _replace(self, fresh: TrialStatus) -> None:
-        for name in TrialStatus.model_fields:
-            setattr(self.status, name, getattr(fresh, name))
+        vars(self.status).update(vars(fresh))
 
     def _retry_pause(self) -> float:
         """A provider that refused a moment ago needs time. A lost pod does not."""
-        spent = [record for record in _current_retries(self.status) if record.error.type not in errors.INFRASTRUCTURE]
+        spent = [record for record in _current_retries(self.status) if not record.error.kind.is_infrastructure]
         if not spent:
             return 0
-        return clock.seconds(spent[-1].time) + min(2.0 ** len(spent), 60) - self.now
+        return clock.seconds(spent[-1].time) + Backoff(2, 60).pause(len(spent)) - self.now
 
 
 def _last_words(pod: Pod | None) -> TrialReport | None:
@@ -240,19 +239,19 @@ def _last_words(pod: Pod | None) -> TrialReport | None:
         report = json.loads(pod.last_words)
     except ValueError:
         return None
-    return cast(TrialReport, report) if report.get("stage") in LAST_STAGES else None
+    return wire.convert(TrialReport, report) if report.get("stage") in LAST_STAGES else None
 
 
 def _may_retry(error: Error, status: TrialStatus, retry: Retry) -> bool:
     if status.forfeit:
         return False
     earlier = _current_retries(status)
-    lost_pods = sum(record.error.type in errors.INFRASTRUCTURE for record in earlier)
-    if error.type in errors.INFRASTRUCTURE:
+    lost_pods = sum(record.error.kind.is_infrastructure for record in earlier)
+    if error.kind.is_infrastructure:
         return lost_pods < retry.infrastructure
-    excluded = errors.NOT_RETRIED if retry.exclude is None else retry.exclude
+    excluded = error.kind.retrying is Retrying.ON_REQUEST if retry.exclude is None else error.type in retry.exclude
     included = not retry.include or error.type in retry.include
-    return included and error.type not in excluded and len(earlier) - lost_pods < retry.max_retries
+    return included and not excluded and len(earlier) - lost_pods < retry.max_retries
 
 
 def _current_retries(status: TrialStatus) -> list[RetryRecord]:
@@ -262,7 +261,7 @@ def _current_retries(status: TrialStatus) -> list[RetryRecord]:
 
 def _record(pod: str, role: Role, error: Error, status: TrialStatus, now: float) -> RetryRecord:
     usage = status.usage if role == "agent" else None
-    return RetryRecord(pod=pod, role=role, error=_shortened(error, 500), time=clock.stamp(now), usage=usage)
+    return RetryRecord(pod=pod, role=role, error=error.shortened(500), time=clock.stamp(now), usage=usage)
 
 
 def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands: bool, after: int = 0) -> TrialStatus:
@@ -273,10 +272,3 @@ def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands:
         retries=[*status.retries, record],
         started_at=status.started_at,
     )
-
-
-def _shortened(error: Error, length: int = LONGEST_MESSAGE) -> Error:
-    """Both ends are kept: the cause comes first, and the last lines of output last."""
-    if len(error.message) <= length:
-        return error
-    return Error(type=error.type, message=f"{error.message[: length // 4]} … {error.message[-(length * 3 // 4) :]}")

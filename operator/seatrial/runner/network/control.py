@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from seatrial.protocol.errors import TrialError
+from seatrial.backoff import Backoff
+from seatrial.protocol.errors import ErrorType, TrialError
 
 Message = dict[str, Any]
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Control:
                 raise ConnectionError("it closed the connection")
             reply = json.loads(line)
             if "refused" in reply:
-                raise TrialError("NetworkPolicyError", f"the gateway refused: {reply['refused']}")
+                raise TrialError(ErrorType.NETWORK_POLICY, f"the gateway refused: {reply['refused']}")
         except BaseException:
             connection.close()
             raise
@@ -64,23 +65,22 @@ def send(connection: socket.socket, message: Message) -> None:
 
 def persist(attempt: Callable[[], T]) -> T:
     """Outlasts a rollout of the gateway, and a plug-in that blocks a new pod until its policy is in place."""
-    deadline, pause = time.monotonic() + PATIENCE_SEC, 0.02
+    deadline, pauses = time.monotonic() + PATIENCE_SEC, Backoff(0.02, 1).pauses()
     while True:
         try:
             return attempt()
         except OSError as error:
             if time.monotonic() > deadline:
                 raise _cause(error) from error
-        time.sleep(pause)
-        pause = min(pause * 2, 1.0)
+        time.sleep(next(pauses))
 
 
 def _cause(error: OSError) -> TrialError:
     # The task shares our ports, and taking them all must not earn it another try.
     if error.errno == errno.EADDRNOTAVAIL:
-        return TrialError("SandboxBrokenError", "the task has taken all of the pod's ports")
+        return TrialError(ErrorType.SANDBOX_BROKEN, "the task has taken all of the pod's ports")
     return TrialError(
-        "GatewayUnreachableError",
+        ErrorType.GATEWAY_UNREACHABLE,
         f"the gateway did not answer for {PATIENCE_SEC:.0f} s ({error}). "
         "Check the Deployment seatrial-gateway in the operator's namespace",
     )

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.runner.network.control import REPLY_TIMEOUT_SEC, Control, Message, persist, send
 
 
@@ -54,11 +54,11 @@ class Lease:
     def _current(self) -> "_Session":
         with self._lock:
             if self._closed:
-                raise TrialError("CancelledError", "the pod's network is closed")
+                raise TrialError(ErrorType.CANCELLED, "the pod's network is closed")
             if self._session is None or self._session.ended:
                 if self._session and self._session.in_use:
                     broken = f"the gateway replica at {self._session.address} was lost with the task's connections open"
-                    self._outage = TrialError("GatewayUnreachableError", broken)
+                    self._outage = TrialError(ErrorType.GATEWAY_UNREACHABLE, broken)
                 # Not through the Service, which may hide the pod's address from the replica.
                 address = self._control.replica()
                 connection, _ = self._control.request({"do": "lease", "phase": self._phase}, address)

@@ -8,7 +8,7 @@ import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.runner.network.control import Control, persist, stream_socket
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class PodNetwork:
             deadline = deadline or time.monotonic() + ENFORCEMENT_PATIENCE_SEC
             if time.monotonic() > deadline:
                 raise TrialError(
-                    "NetworkPolicyError",
+                    ErrorType.NETWORK_POLICY,
                     "the cluster does not enforce NetworkPolicy, or another policy widens ours: the pod reached a "
                     "port that its policy blocks, so no task code was run. Use a network plug-in that enforces it",
                 )

@@ -5,6 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
+from seatrial.protocol.errors import ErrorType
 from seatrial.runner.proxy.dialects.base import Json, mapping, parse_object, string
 
 
@@ -20,7 +21,7 @@ class Fault(enum.Enum):
 
 
 class Failure(NamedTuple):
-    kind: str
+    kind: ErrorType
     message: str
     fault: Fault
 
@@ -31,24 +32,24 @@ _AGAINST_POLICY = r"content.(policy|filter)|usage polic|invalid_prompt|_policy_v
 _OUT_OF_CREDIT = r"insufficient_quota|credit balance|usage limit|billing"
 
 # The first row whose statuses and pattern both match.
-_CLASSES: list[tuple[range | tuple[int, ...], str, str, Fault]] = [
-    ((429,), r"insufficient_quota|usage limit", "ApiUsageLimitError", Fault.PROVIDER),
-    ((429,), "", "ApiRateLimitError", Fault.PROVIDER),
-    ((503, 529), "", "ApiOverloadedError", Fault.PROVIDER),
-    ((408, 502, 504), "", "ApiConnectionError", Fault.PROVIDER),
-    (range(500, 600), "", "ApiInternalServerError", Fault.REPEAT),
-    ((401,), "", "AgentAuthenticationError", Fault.ASK),
-    ((402,), "", "ApiUsageLimitError", Fault.ASK),
-    ((400, 403), _OUT_OF_CREDIT, "ApiUsageLimitError", Fault.ASK),
-    ((403,), "", "PermissionDeniedError", Fault.ASK),
-    ((404,), "model", "ModelNotFoundError", Fault.ASK),
-    ((404,), "", "ApiProviderResourceNotFoundError", Fault.ASK),
-    ((413,), "", "ContextWindowExceededError", Fault.AGENT),
-    ((400, 422), _TOO_LONG, "ContextWindowExceededError", Fault.AGENT),
-    ((400,), _AGAINST_POLICY, "ContentPolicyViolationError", Fault.AGENT),
-    ((400,), r"model_not_found|(invalid|not a valid) model", "ModelNotFoundError", Fault.ASK),
-    ((400,), r"api.key", "AgentAuthenticationError", Fault.ASK),
-    (range(400, 500), "", "BadRequestError", Fault.ASK),
+_CLASSES: list[tuple[range | tuple[int, ...], str, ErrorType, Fault]] = [
+    ((429,), r"insufficient_quota|usage limit", ErrorType.API_USAGE_LIMIT, Fault.PROVIDER),
+    ((429,), "", ErrorType.API_RATE_LIMIT, Fault.PROVIDER),
+    ((503, 529), "", ErrorType.API_OVERLOADED, Fault.PROVIDER),
+    ((408, 502, 504), "", ErrorType.API_CONNECTION, Fault.PROVIDER),
+    (range(500, 600), "", ErrorType.API_INTERNAL_SERVER, Fault.REPEAT),
+    ((401,), "", ErrorType.AGENT_AUTHENTICATION, Fault.ASK),
+    ((402,), "", ErrorType.API_USAGE_LIMIT, Fault.ASK),
+    ((400, 403), _OUT_OF_CREDIT, ErrorType.API_USAGE_LIMIT, Fault.ASK),
+    ((403,), "", ErrorType.PERMISSION_DENIED, Fault.ASK),
+    ((404,), "model", ErrorType.MODEL_NOT_FOUND, Fault.ASK),
+    ((404,), "", ErrorType.API_PROVIDER_RESOURCE_NOT_FOUND, Fault.ASK),
+    ((413,), "", ErrorType.CONTEXT_WINDOW_EXCEEDED, Fault.AGENT),
+    ((400, 422), _TOO_LONG, ErrorType.CONTEXT_WINDOW_EXCEEDED, Fault.AGENT),
+    ((400,), _AGAINST_POLICY, ErrorType.CONTENT_POLICY_VIOLATION, Fault.AGENT),
+    ((400,), r"model_not_found|(invalid|not a valid) model", ErrorType.MODEL_NOT_FOUND, Fault.ASK),
+    ((400,), r"api.key", ErrorType.AGENT_AUTHENTICATION, Fault.ASK),
+    (range(400, 500), "", ErrorType.BAD_REQUEST, Fault.ASK),
 ]
 
 # An error inside a stream has no status, only a type or a code.
@@ -63,12 +64,12 @@ _STREAM_STATUSES = {
 }
 
 _STOPS = {
-    "refusal": "AgentSafetyRefusalError",
-    "content_filter": "ContentPolicyViolationError",
-    "max_tokens": "OutputTokenExceededError",
-    "max_output_tokens": "OutputTokenExceededError",
-    "length": "OutputTokenExceededError",
-    "model_context_window_exceeded": "ContextWindowExceededError",
+    "refusal": ErrorType.AGENT_SAFETY_REFUSAL,
+    "content_filter": ErrorType.CONTENT_POLICY_VIOLATION,
+    "max_tokens": ErrorType.OUTPUT_TOKEN_EXCEEDED,
+    "max_output_tokens": ErrorType.OUTPUT_TOKEN_EXCEEDED,
+    "length": ErrorType.OUTPUT_TOKEN_EXCEEDED,
+    "model_context_window_exceeded": ErrorType.CONTEXT_WINDOW_EXCEEDED,
 }
 # Anthropic's, vLLM's, and vLLM's and OpenRouter's.
 _PROVIDERS_STOPS = ("server_timeout", "abort", "error")
@@ -88,7 +89,9 @@ def of_error_event(event: Json) -> Failure:
 def of_stop_reason(reason: str) -> Failure | None:
     """A reply that arrived whole can still be why the agent gives up."""
     if reason in _PROVIDERS_STOPS:
-        return Failure("ApiConnectionClosedError", f"the model's server cut its reply short: {reason}", Fault.PROVIDER)
+        return Failure(
+            ErrorType.API_CONNECTION_CLOSED, f"the model's server cut its reply short: {reason}", Fault.PROVIDER
+        )
     kind = _STOPS.get(reason)
     return Failure(kind, f"the model stopped with the reason {reason}", Fault.AGENT) if kind else None
 
@@ -100,4 +103,4 @@ def _classified(status: int, body: str, what: str) -> Failure:
     for statuses, pattern, kind, fault in _CLASSES:
         if status in statuses and re.search(pattern, body, re.IGNORECASE):
             return Failure(kind, message, fault)
-    return Failure("UnknownApiError", message, Fault.ASK)
+    return Failure(ErrorType.UNKNOWN_API, message, Fault.ASK)

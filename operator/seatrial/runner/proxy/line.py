@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from aiohttp import web
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute
 from seatrial.providers.routes import bare_model, route_prices
 from seatrial.runner.proxy import screening
@@ -126,7 +126,7 @@ class ModelLine:
                 phase.note_refusal(reason)
                 return error_response(403, "permission_error", reason)
             if reason := self._ledger.exhausted():
-                phase.over_budget = TrialError("BudgetExceededError", reason)
+                phase.over_budget = TrialError(ErrorType.BUDGET_EXCEEDED, reason)
                 return error_response(402, "billing_error", reason)
             # A header that cannot be sent would pass for a failure to connect.
             offered = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
@@ -158,7 +158,7 @@ class ModelLine:
         try:
             return await asyncio.wait_for(self.upstream.exchange(call, Client(None)), _OWN_CALL_SECONDS)
         except TimeoutError:
-            stalled = Failure("ApiResponseStalledError", "the model's server never answered", Fault.PROVIDER)
+            stalled = Failure(ErrorType.API_RESPONSE_STALLED, "the model's server never answered", Fault.PROVIDER)
             return None if call.received_bytes else stalled
         finally:
             self._account(call, None)

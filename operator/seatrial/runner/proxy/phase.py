@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from seatrial.protocol.errors import AGENT_FAILURES, TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.runner.proxy.dialects import Dialect
 from seatrial.runner.proxy.dialects.base import Json
 from seatrial.runner.proxy.failures import Failure, Fault
@@ -62,7 +62,10 @@ class Phase:
     def note_unanswered(self, call: Call) -> None:
         """The phase ended first. That is the usual way to time out, unless the server never answered at all."""
         if self._answered_in is None and self._last is None and call.received_bytes == 0:
-            self._last = call, Failure("ApiResponseStalledError", "the model's server never answered", Fault.REPEAT)
+            self._last = (
+                call,
+                Failure(ErrorType.API_RESPONSE_STALLED, "the model's server never answered", Fault.REPEAT),
+            )
 
     def end(self) -> None:
         self._ended = time.monotonic()
@@ -77,17 +80,17 @@ class Phase:
         self, own: TrialError | None, known_client: bool, send: Callable[[Call], Awaitable[Failure | None]]
     ) -> TrialError | None:
         """The error to record, given how the agent itself ended. `send` makes a call of our own."""
-        if own and own.kind not in AGENT_FAILURES and (self._answered_in or not known_client):
+        if own and not own.kind.is_agent_failure and (self._answered_in or not known_client):
             return own
         if self.over_budget:
             return self.over_budget
-        timed_out = own is not None and own.kind == "AgentTimeoutError"
+        timed_out = own is not None and own.kind == ErrorType.AGENT_TIMEOUT
         # Until a model has answered, nothing has told a known client what to do, so it has provoked nothing.
         unprompted = known_client and self._first and not self._answered_in
         if self._last:
             call, failure = self._last
-            if unprompted and failure.kind == "ContextWindowExceededError":
-                return TrialError("BadRequestError", f"the agent's first request is too long: {failure.message}")
+            if unprompted and failure.kind == ErrorType.CONTEXT_WINDOW_EXCEEDED:
+                return TrialError(ErrorType.BAD_REQUEST, f"the agent's first request is too long: {failure.message}")
             if await self._is_the_providers(call, failure, unprompted, send):
                 return TrialError(failure.kind, failure.message)
             if own and not timed_out and failure.fault is Fault.AGENT:
@@ -96,9 +99,9 @@ class Phase:
             lost = f"the agent timed out after losing {self._outage_seconds:.0f} seconds to failed calls"
             return TrialError(self._outage.kind, f"{lost}; {self._outage.message}")
         if unprompted and self._refusal:
-            return TrialError("BadRequestError", f"the agent's requests were refused: {self._refusal}")
-        if unprompted and own and own.kind == "NonZeroAgentExitCodeError":
-            return TrialError("AgentSetupError", f"before any answer from its model, {own.message}")
+            return TrialError(ErrorType.BAD_REQUEST, f"the agent's requests were refused: {self._refusal}")
+        if unprompted and own and own.kind == ErrorType.NON_ZERO_AGENT_EXIT_CODE:
+            return TrialError(ErrorType.AGENT_SETUP, f"before any answer from its model, {own.message}")
         return own
 
     async def _is_the_providers(

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from seatrial.protocol.order import Limits, ModelRoute
-from seatrial.protocol.report import Usage
+from seatrial.protocol.result import Usage
 from seatrial.runner.proxy.ledger import Ledger
 from seatrial.runner.proxy.line import ModelLine, error_response
 from seatrial.runner.proxy.upstream import Tunnel, Upstream

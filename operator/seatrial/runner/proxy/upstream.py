@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
-from seatrial.protocol.errors import TrialError
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute
 from seatrial.runner.proxy import failures
 from seatrial.runner.proxy.dialects.base import parse_object
@@ -121,7 +121,7 @@ class Upstream:
                 return await self._relay_whole(call, reply, client)
         except aiohttp.SocketTimeoutError:
             message = f"the model's server was silent for {silence} seconds"
-            return Failure("ApiResponseStalledError", message, Fault.PROVIDER)
+            return Failure(ErrorType.API_RESPONSE_STALLED, message, Fault.PROVIDER)
         except TrialError as error:
             return Failure(error.kind, error.message, Fault.PROVIDER)
         except (aiohttp.ClientError, OSError) as error:
@@ -130,8 +130,8 @@ class Upstream:
             # The repr of some of aiohttp's errors holds the request's headers.
             cause = self._hide(str(error).encode()).decode()[:300] or type(error).__name__
             if connected:
-                return Failure("ApiConnectionClosedError", f"the model's reply broke off: {cause}", Fault.PROVIDER)
-            return Failure("ApiConnectionError", f"no answer from {self._root.origin()}: {cause}", Fault.PROVIDER)
+                return Failure(ErrorType.API_CONNECTION_CLOSED, f"the model's reply broke off: {cause}", Fault.PROVIDER)
+            return Failure(ErrorType.API_CONNECTION, f"no answer from {self._root.origin()}: {cause}", Fault.PROVIDER)
 
     async def _relay_whole(self, call: Call, reply: aiohttp.ClientResponse, client: Client) -> Failure | None:
         received = bytearray()
@@ -145,7 +145,7 @@ class Upstream:
             return failures.of_status(reply.status, body.decode(errors="replace"))
         if (document := parse_object(body)) is None:
             message = f"{self._root.origin()} answered with {reply.content_type}, not a model's reply: check baseUrl"
-            return Failure("UnknownApiError", message, Fault.PROVIDER)
+            return Failure(ErrorType.UNKNOWN_API, message, Fault.PROVIDER)
         if document.get("error"):
             call.dialect.error = document
         call.dialect.take_whole(document)
@@ -199,7 +199,9 @@ def _usable_key(key: str | None) -> str:
     """A Secret made from a file or with `echo` carries a line end, and perhaps a byte-order mark."""
     key = (key or "").removeprefix("\ufeff").strip()
     if not (key.isascii() and key.isprintable()):
-        raise TrialError("AgentAuthenticationError", "the model's key is not one line of plain text: mend its Secret")
+        raise TrialError(
+            ErrorType.AGENT_AUTHENTICATION, "the model's key is not one line of plain text: mend its Secret"
+        )
     return key
 
 
@@ -207,7 +209,9 @@ def _tls_context(route: ModelRoute) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cadata=route.get("ca_bundle"))
     except (ssl.SSLError, TypeError) as error:
-        raise TrialError("UnsupportedModelParametersError", f"caBundle is not PEM certificates: {error}") from error
+        raise TrialError(
+            ErrorType.UNSUPPORTED_MODEL_PARAMETERS, f"caBundle is not PEM certificates: {error}"
+        ) from error
 
 
 async def _next_chunk(call: Call, reply: aiohttp.ClientResponse) -> bytes:
@@ -222,5 +226,5 @@ def _ending(call: Call) -> Failure | None:
     if call.dialect.error:
         return failures.of_error_event(call.dialect.error)
     if not call.dialect.complete:
-        return Failure("ApiConnectionClosedError", "the model's stream ended before its reply did", Fault.PROVIDER)
+        return Failure(ErrorType.API_CONNECTION_CLOSED, "the model's stream ended before its reply did", Fault.PROVIDER)
     return failures.of_stop_reason(call.dialect.stop_reason)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from seatrial.client.errors import ClusterError
+from seatrial.protocol.result import MAIN_KEY
 from seatrial.results.export import FORMATS
 from seatrial.results.records import JobRecord, TrialRecord, row_label
-from seatrial.results.statistics import MAIN_KEY
 from seatrial.viewer import charts
 from seatrial.viewer.analysis import Scale, reward_choices, short_labels
 from seatrial.viewer.visit import Download, Visit

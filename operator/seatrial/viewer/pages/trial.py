@@ -6,6 +6,7 @@ from typing import Any
 
 from seatrial.harbor import job_reader
 from seatrial.harbor.trial_reader import decode_result
+from seatrial.harbor.trial_writer import RESULT
 from seatrial.store.files import Entry
 from seatrial.viewer import logs, parts
 from seatrial.viewer import trajectory as atif
@@ -72,7 +73,7 @@ def _instruction(visit: Visit, trial: OpenTrial, part: parts.Part) -> str | None
 
 def _timeline(visit: Visit, trial: OpenTrial) -> list[Span]:
     try:
-        stages = decode_result(job_reader.read_document(visit.files, trial.path(job_reader.RESULT))).stages
+        stages = decode_result(job_reader.read_document(visit.files, trial.path(RESULT))).stages
     except (FileNotFoundError, ValueError, RecursionError):
         return []
     timed = [

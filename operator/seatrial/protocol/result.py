@@ -1,0 +1,126 @@
+"""A trial's result. The runner's record, the Trial's status and what readers see all extend this one model.
+
+The docstrings of fields are their descriptions in the API.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from seatrial.protocol.errors import Error
+
+Rewards = dict[str, float]
+Role = Literal["agent", "verifier"]
+MAIN_KEY = "reward"
+# The timed phases of a trial, by Harbor's names.
+PHASES = ("environment_setup", "agent_setup", "agent_execution", "verifier")
+
+
+@dataclass(frozen=True)
+class TaskRef:
+    name: str
+    """The task's name, as its author wrote it."""
+    dataset: str | None = None
+    """The dataset that it belongs to."""
+    digest: str | None = None
+    """The digest of its files, equal to Harbor's."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    """Input tokens, cached ones included."""
+    cached_tokens: int = 0
+    """Input tokens read from the cache."""
+    output_tokens: int = 0
+    """Output tokens."""
+    cost_usd: float | None = None
+    """The cost in US dollars. Absent when a price is unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.cost_usd is None or other.cost_usd is None else round(self.cost_usd + other.cost_usd, 10),
+        )
+
+    def __neg__(self) -> "Usage":
+        return Usage(-self.input_tokens, -self.cached_tokens, -self.output_tokens, self.cost_usd and -self.cost_usd)
+
+
+def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
+    known = [usage for usage in usages if usage]
+    return sum(known[1:], known[0]) if known else None
+
+
+def usage_since(now: Usage | None, before: Usage | None) -> Usage | None:
+    return total_usage([now, before and -before])
+
+
+@dataclass
+class StepResult:
+    name: str | None = None
+    """The step's name. A single-step task's step has none."""
+    mode: Literal["shared", "separate"] | None = None
+    """Where it was graded."""
+    rewards: Rewards | None = None
+    """What it earned."""
+    error: Error | None = None
+    """What went wrong in it."""
+
+
+@dataclass(kw_only=True)
+class TrialResult:
+    # Only rewards that count: None makes the trial Errored, and {} means that verification was off.
+    rewards: Rewards | None = None
+    """What it earned."""
+    error: Error | None = None
+    """What went wrong."""
+    steps: Sequence[StepResult] = field(default_factory=list)
+    """Each step that was reached."""
+    usage: Usage | None = None
+    """What it spent on models."""
+    agent_version: str | None = None
+    """The version of the agent that ran."""
+    refused_hosts: list[str] = field(default_factory=list)
+    """Host names that the network policy refused."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    """The time that each phase took."""
+
+    @property
+    def is_forfeit(self) -> bool:
+        return self.error is not None and self.error.kind.is_forfeit and self.rewards == forfeit_rewards()
+
+    def result_fields(self, **changes: Any) -> dict[str, Any]:
+        """To copy the result from one kind of holder to another."""
+        return {name: getattr(self, name) for name in _RESULT_FIELDS} | changes
+
+
+_RESULT_FIELDS = [each.name for each in fields(TrialResult)]
+
+
+def forfeit_rewards() -> Rewards:
+    """No verifier gives these, so in a mean they stand for a 0 in whatever keys the other trials have."""
+    return {MAIN_KEY: 0.0}
+
+
+@dataclass(frozen=True)
+class RetryRecord:
+    pod: str
+    """The pod that was given up."""
+    role: Role
+    """Whether the whole trial or only a verification was repeated."""
+    error: Error
+    """Why."""
+    time: str
+    """When."""
+    usage: Usage | None = None
+    """What that try spent on models."""
+    requested: bool = False
+    """Whether an edit asked for it. The retry budgets then start afresh."""
