@@ -16,7 +16,7 @@ from seatrial.client.kube import Kube, Object
 from seatrial.store import layout
 
 if TYPE_CHECKING:
-    from seatrial.cli.job.upload import Upload
+    from seatrial.client.upload import Upload
 
 # The operator speaks of a manifest's fields. Someone who gave flags is told the flag.
 _FLAGS = {

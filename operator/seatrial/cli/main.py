@@ -8,6 +8,7 @@ import click
 
 from seatrial.cli import output
 from seatrial.cli.options import cluster_options
+from seatrial.client.errors import BadInput
 
 # By heading in the help: each command's name, and its module in `cli.commands`.
 COMMANDS = {
@@ -56,7 +57,7 @@ class _Commands(click.Group):
         except Exception as error:
             if ctx.meta.get("debug") or not output.is_expected(error):
                 raise
-            raise output.Failure(str(error)) from None
+            raise (output.BadInput if isinstance(error, BadInput) else output.Failure)(str(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

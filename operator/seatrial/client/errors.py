@@ -15,3 +15,7 @@ class ClusterError(Exception):
 
 class NoClusterChosen(ClusterError):
     """There is no kubeconfig, or it has no current context."""
+
+
+class BadInput(Exception):
+    """An option, a file or a name that the caller gave is wrong."""

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 
-from seatrial.cli.job import upload
+from seatrial.client import upload
 from tests.support.cli import write_task
 from tests.support.tasks import task
 

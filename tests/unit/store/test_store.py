@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from seatrial.cli.job import upload
+from seatrial.client import upload
 from seatrial.client.errors import ClusterError
 from seatrial.client.store import RemoteStore
 from seatrial.store import archive, uploads

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seatrial.cli.job import upload
 from seatrial.cli.output import BadInput
+from seatrial.client import upload
 from seatrial.protocol import names, templates
 from seatrial.protocol.errors import TrialError
 from seatrial.tasks.discovery import discover

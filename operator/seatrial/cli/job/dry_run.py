@@ -9,7 +9,7 @@ import yaml
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.cli.job.draft import Draft, Fields, secret_name
 from seatrial.cli.job.files import checked
-from seatrial.cli.job.upload import LocalItem, Upload
+from seatrial.client.upload import LocalItem, Upload
 
 # `kubectl apply` keeps a copy of the manifest in an annotation, and annotations may hold 256 KiB.
 _INLINE_BYTES = 128 << 10

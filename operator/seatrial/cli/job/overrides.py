@@ -2,11 +2,11 @@
 
 import copy
 
-from seatrial.cli.job import upload
 from seatrial.cli.job.credentials import KEY_NAME
 from seatrial.cli.job.draft import Draft, Fields, with_variables
 from seatrial.cli.job.flags import FIELDS, Flags, typed_value
 from seatrial.cli.output import BadInput
+from seatrial.client import upload
 
 
 def names_tasks(flags: Flags) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from seatrial.cli.output import BadInput
+from seatrial.client.errors import BadInput
 from seatrial.store import archive
 from seatrial.store.listing import Item, listing_digest
 from seatrial.tasks import scan, tree
