@@ -10,11 +10,12 @@ from seatrial.protocol.plan import McpServer, Step
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import usage_since
 from seatrial.protocol.run_record import StepRecord, timed
-from seatrial.runner import archive, artifacts, clock, handover, processes, services, verification
+from seatrial.runner import artifacts, clock, handover, processes, services, verification
 from seatrial.runner.accounts import NotStartedError
 from seatrial.runner.directory import AGENT_BEGAN, write_whole
 from seatrial.runner.pod import Pod
 from seatrial.runner.vitals import Vitals
+from seatrial.trees.reading import from_disk
 
 _TRAJECTORY = "trajectory.json"
 _SETUP_SCRIPT = "setup.sh"
@@ -197,7 +198,7 @@ class AgentPod:
 
 def _redact_file(pod: Pod, path: Path) -> None:
     if pod.secrets.pattern:
-        for entry in archive.from_disk(str(path)):
+        for entry in from_disk(str(path)):
             if entry.kind == "file":
                 write_whole(path, pod.secrets.hide_stream(entry.content))
             return

@@ -10,11 +10,12 @@ from typing import Any
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.plan import Artifact, Hook, Step
-from seatrial.runner import archive, clock
+from seatrial.runner import clock
 from seatrial.runner.directory import write_whole
 from seatrial.runner.intake import Intake
 from seatrial.runner.pod import SANDBOX_FAULTS, Pod
 from seatrial.runner.sandbox import TRANSFER_SEC, Sandbox
+from seatrial.trees.entries import DamagedError, Entry
 
 MANIFEST = "manifest.json"
 _IN_LOGS = f"{mounts.LOGS}/artifacts"
@@ -86,13 +87,13 @@ class Collection:
         try:
             opened = partial(self._entries, artifact)
             kind = self._intake.take(opened, artifact["source"], self._root / destination, artifact["exclude"])
-        except archive.DamagedError as error:
+        except DamagedError as error:
             self._pod.note(f"{artifact['source']} changed while it was collected, so it is incomplete: {error}")
             return
         if kind:
             listed |= {"type": kind, "status": "ok"}
 
-    def _entries(self, artifact: Artifact) -> AbstractContextManager[Iterator[archive.Entry]]:
+    def _entries(self, artifact: Artifact) -> AbstractContextManager[Iterator[Entry]]:
         if self._is_on_volume(artifact):
             return self._pod.logs.entries("artifacts")
         return self._pod.services.sandboxes[artifact["service"]].entries(artifact["source"])

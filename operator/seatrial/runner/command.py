@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.archive import CHUNK_BYTES
 from seatrial.runner.launch import Launch, refusal, shell_code
 from seatrial.runner.processes import living
 from seatrial.runner.shim import PATIENCE_SEC, Shim
+from seatrial.trees.entries import CHUNK_BYTES
 
 MAX_OUTPUT_BYTES = 4 << 20
 _TICK_SEC = 0.25

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from seatrial.harbor.trial_writer import RESULT, stamp
 from seatrial.protocol import wire
 from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.run_record import RunRecord
-from seatrial.runner import archive, clock, intake
+from seatrial.runner import clock
+from seatrial.trees.writing import remove, sync_tree, write_atomically
 
 RETRIES = "retries"
 _STATE = ".state"
@@ -19,8 +21,6 @@ _RUN = f"{_STATE}/run.json"
 AGENT_BEGAN = f"{_STATE}/agent-began.json"
 INTERRUPTED = f"{_STATE}/interrupted.json"
 _PROGRESS = f"{_STATE}/progress.json"
-# Beyond this many files, one sync of everything is the quicker.
-_MAX_SYNCED_SINGLY = 64
 
 
 class TrialDirectory:
@@ -64,7 +64,7 @@ class TrialDirectory:
                 kept = self.root / RETRIES / str(earlier or 0)
                 kept.mkdir(parents=True, exist_ok=True)
                 for name in left:
-                    intake.remove(kept / name)
+                    remove(kept / name)
                     (self.root / name).rename(kept / name)
         self.write(_RUN, run, durable=True)
 
@@ -97,8 +97,8 @@ class TrialDirectory:
         """Leaves the record for a verifier pod. A crash of the node must not leave it with half the artifacts."""
         clock.refuse_if_terminated()
         self.confirm(record.run)
-        with storing():
-            _sync_tree(self.step(record.steps[-1].name) / "artifacts")
+        with storing(), suppress(FileNotFoundError):
+            sync_tree(self.step(record.steps[-1].name) / "artifacts")
         self.write(_PROGRESS, record, durable=True)
 
     def verdict(self, step: int) -> RunRecord | None:
@@ -114,33 +114,5 @@ class TrialDirectory:
 
 
 def write_whole(path: Path, content: bytes | Iterator[bytes], *, durable: bool = False) -> None:
-    draft = path.with_name(f".{os.urandom(6).hex()}.part")
     with storing():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.writelines([content] if isinstance(content, bytes) else content)
-            if durable:
-                _sync(draft)
-            draft.rename(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        if durable:
-            _sync(path.parent)
-
-
-def _sync_tree(root: Path) -> None:
-    for count, entry in enumerate(archive.from_disk(str(root))):
-        if count > _MAX_SYNCED_SINGLY:
-            os.sync()
-            return
-        if entry.kind == "file":
-            _sync(root / entry.name)
-
-
-def _sync(path: Path) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
+        write_atomically(path, content, durable=durable)

@@ -10,9 +10,10 @@ from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import TrialResult
 from seatrial.protocol.run_record import StepRecord, decisive, timed
-from seatrial.runner import artifacts, intake, verification
+from seatrial.runner import artifacts, verification
 from seatrial.runner.directory import AGENT_BEGAN, INTERRUPTED
 from seatrial.runner.pod import Pod
+from seatrial.trees.writing import remove
 
 
 def stored_result(pod: Pod) -> TrialReport | None:
@@ -100,7 +101,7 @@ def _grade(pod: Pod, number: int) -> None:
     pod.step.mode = "separate"
     with storing():
         # A verifier pod that was lost may have left some.
-        intake.remove(stored / "verifier")
+        remove(stored / "verifier")
     pod.note("Verifying in a pod of its own")
     pod.start(phase["environment"])
     pod.logs.stored = stored

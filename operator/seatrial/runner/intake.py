@@ -3,14 +3,14 @@
 import fnmatch
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from seatrial.protocol.errors import ErrorType, TrialError, storing
-from seatrial.runner.archive import DamagedError, Entry, Kind
 from seatrial.runner.redaction import Secrets
+from seatrial.trees.entries import DamagedError, Entry, Kind, stays_within
+from seatrial.trees.writing import create, remove
 
 MAX_DEPTH = 128
 MAX_PATH_BYTES = 3072
@@ -18,7 +18,7 @@ _MAX_NAME_BYTES = 255
 _MAX_NOTED = 10
 _RETRIES = 4
 
-Source = Callable[[], AbstractContextManager[Iterable[Entry]]]
+OpenTree = Callable[[], AbstractContextManager[Iterable[Entry]]]
 
 
 class Intake:
@@ -45,7 +45,7 @@ class Intake:
                 self._fill(stream, source, str(target), exclude)
         return root.kind
 
-    def take(self, opened: Source, source: str, target: Path, exclude: Sequence[str] = ()) -> Kind | None:
+    def take(self, opened: OpenTree, source: str, target: Path, exclude: Sequence[str] = ()) -> Kind | None:
         """As `receive`, for a tree in use. A file that shrinks meanwhile breaks the stream off, but seldom twice."""
         charged = self._bytes, self._entries
         for _ in range(_RETRIES):
@@ -84,7 +84,8 @@ class Intake:
     def _made_safe(self, entry: Entry, depth: int, target: str) -> Entry | None:
         if entry.kind == "link":
             link = self._hidden(entry.link)
-            return entry._replace(link=link) if _stays_within(link, depth) else None
+            safe = stays_within(link, depth) and not _too_long(link, MAX_PATH_BYTES)
+            return entry._replace(link=link) if safe else None
         if entry.kind == "hardlink":
             first = _stored_file(target, self._hidden(entry.link))
             # It is charged as a copy, which is what a separate verifier gets.
@@ -95,8 +96,10 @@ class Intake:
         self._charge(origin, entry.size)
         if entry.kind == "hardlink" and entry.link == path:
             return
+        mode = 0o755 if entry.kind == "directory" or entry.mode & 0o100 else 0o644  # whoever grades it can read it
+        entry = entry._replace(mode=mode, content=self._redacted(entry.content))
         try:
-            self._create(entry, path)
+            create(entry, path)
         except FileExistsError:
             is_directory = os.path.isdir(path) and not os.path.islink(path)
             if is_directory and entry.kind == "directory":
@@ -105,22 +108,7 @@ class Intake:
                 # Links already written may lead through it, and were judged by where it lies.
                 raise DamagedError(f"{origin} is both a directory and something else") from None
             os.unlink(path)
-            self._create(entry, path)
-
-    def _create(self, entry: Entry, path: str) -> None:
-        if entry.kind == "directory":
-            os.mkdir(path, 0o755)
-        elif entry.kind == "link":
-            os.symlink(entry.link, path)
-        elif entry.kind == "hardlink":
-            os.link(entry.link, path)
-        else:
-            # Whoever grades it can read it, and no set-id bit survives.
-            mode = 0o755 if entry.mode & 0o100 else 0o644
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                file.writelines(self._redacted(entry.content))
-            with suppress(OverflowError):
-                os.utime(path, (entry.mtime, entry.mtime))
+            create(entry, path)
 
     def _charge(self, origin: str, size: int) -> None:
         self._bytes += size
@@ -137,24 +125,8 @@ class Intake:
         return os.fsdecode(self._secrets.hide(os.fsencode(name))) if self._secrets.pattern else name
 
 
-def remove(path: Path) -> None:
-    """Clears the way for a file of our own, where the task may have left anything."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
 def _too_long(name: str, most: int) -> bool:
     return len(os.fsencode(name)) > most
-
-
-def _stays_within(link: str, depth: int) -> bool:
-    """`..` is allowed only at the start: after a name, which may be a link itself, it could lead anywhere."""
-    parts = [part for part in link.split("/") if part not in ("", ".")]
-    ups = parts.count("..")
-    relative = bool(link) and not link.startswith("/") and not _too_long(link, MAX_PATH_BYTES)
-    return relative and ups <= depth and parts[:ups] == [".."] * ups
 
 
 def _stored_file(target: str, name: str) -> str | None:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError, storing
-from seatrial.runner import archive, intake
 from seatrial.runner.redaction import Redactor, Secrets
+from seatrial.trees.entries import CHUNK_BYTES, DamagedError, Entry
+from seatrial.trees.reading import from_disk
+from seatrial.trees.writing import remove
 
 DIRECTORIES = ("agent", "verifier", "artifacts")
 _MAX_PRINTED_BYTES = 64 << 20
@@ -34,8 +36,8 @@ class LogVolume:
             with self._directory(directory):
                 pass
 
-    def entries(self, directory: str) -> AbstractContextManager[Iterator[archive.Entry]]:
-        return closing(archive.from_disk(directory, self._root))
+    def entries(self, directory: str) -> AbstractContextManager[Iterator[Entry]]:
+        return closing(from_disk(directory, self._root))
 
     def is_directory(self, directory: str) -> bool:
         about = _about(directory, self._root)
@@ -47,8 +49,8 @@ class LogVolume:
 
     def read(self, directory: str, name: str, most: int) -> bytes | None:
         """The start of a regular file, or None if something else is there."""
-        with self._directory(directory) as parent, suppress(archive.DamagedError):
-            for entry in archive.from_disk(name, parent):
+        with self._directory(directory) as parent, suppress(DamagedError):
+            for entry in from_disk(name, parent):
                 return next(iter(entry.content), b"")[:most] if entry.kind == "file" else None
         return None
 
@@ -65,7 +67,7 @@ class LogVolume:
             return fd
 
     def put(self, directory: str, source: Path) -> None:
-        for entry in archive.from_disk(str(source)):
+        for entry in from_disk(str(source)):
             if entry.kind == "file":
                 with _blamed_on_task(), open(self.create(directory, source.name), "wb") as file:
                     file.writelines(entry.content)
@@ -104,13 +106,13 @@ class FollowedLog:
         with storing():
             if copy != Path(os.devnull):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                intake.remove(copy)
+                remove(copy)
             self._copy = copy.open("wb", buffering=0)
 
     def catch_up(self) -> None:
         """It takes a bounded amount, so that a flood cannot hold up the timeout."""
         end = min(self._position + _MAX_BYTES_A_TICK, self._most_bytes)
-        while chunk := os.pread(self.fd, min(archive.CHUNK_BYTES, end - self._position), self._position):
+        while chunk := os.pread(self.fd, min(CHUNK_BYTES, end - self._position), self._position):
             self._position += len(chunk)
             self._emit(self._redactor.feed(chunk))
 

@@ -15,7 +15,7 @@ from seatrial.protocol.errors import Error, ErrorType, TrialError, shorten
 from seatrial.protocol.plan import task_ref
 from seatrial.protocol.result import total_usage, usage_since
 from seatrial.protocol.run_record import RunRecord, StepRecord
-from seatrial.runner import archive, clock, logs
+from seatrial.runner import clock, logs
 from seatrial.runner.command import Drain
 from seatrial.runner.directory import TrialDirectory, write_whole
 from seatrial.runner.intake import Intake
@@ -26,6 +26,7 @@ from seatrial.runner.sandbox import TRANSFER_SEC, Surroundings
 from seatrial.runner.services import Services
 from seatrial.runner.shim import Shim, process_limit
 from seatrial.runner.vitals import Vitals, out_of_memory
+from seatrial.trees.entries import DamagedError
 
 if TYPE_CHECKING:
     from seatrial.protocol.order import ModelRoute, Order, Value
@@ -149,7 +150,7 @@ class Pod:
         source, target = f"{mounts.LOGS}/{name}", self.directory.step(step["name"]) / name
         if self.logs.is_directory(name):
             limit = clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, f"storing {source}")
-            with suppress(archive.DamagedError), limit:
+            with suppress(DamagedError), limit:
                 intake.take(lambda: self.logs.entries(name), source, target)
 
     def settle(self) -> None:

@@ -8,10 +8,11 @@ from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import total_usage
 from seatrial.protocol.run_record import StepRecord
-from seatrial.runner import archive, handover
+from seatrial.runner import handover
 from seatrial.runner.directory import TrialDirectory
 from seatrial.runner.intake import Intake
 from seatrial.runner.pod import Pod
+from seatrial.trees.reading import from_disk
 
 
 def regrade(pod: Pod) -> TrialReport:
@@ -55,4 +56,4 @@ def _take_over(pod: Pod, earlier: StepRecord, files: Path) -> None:
     pod.record.usage = total_usage([pod.record.usage, earlier.agent_usage])
     intake = Intake(pod.secrets, sys.maxsize, sys.maxsize, "artifact")
     for name in ("instruction.md", "agent", "artifacts"):
-        intake.receive(archive.from_disk(str(files / name)), name, pod.directory.step(earlier.name) / name)
+        intake.receive(from_disk(str(files / name)), name, pod.directory.step(earlier.name) / name)

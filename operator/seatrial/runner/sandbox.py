@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seatrial.protocol.errors import ErrorType, TrialError, storing
-from seatrial.runner import archive, processes
+from seatrial.runner import processes
 from seatrial.runner.accounts import Account, NotStartedError, find_account
 from seatrial.runner.command import Command, Drain
 from seatrial.runner.intake import Intake
@@ -18,6 +18,9 @@ from seatrial.runner.launch import Launch
 from seatrial.runner.logs import FollowedLog, LogVolume
 from seatrial.runner.redaction import Secrets
 from seatrial.runner.shim import PATIENCE_SEC, Shim, process_limit
+from seatrial.trees.entries import Entry
+from seatrial.trees.reading import from_disk
+from seatrial.trees.tar import from_tar, to_tar
 
 TRANSFER_SEC = 1800.0
 _ROOT = Account(0, 0, [0], "/root")
@@ -159,12 +162,12 @@ class Sandbox:
 
     def write_file(self, target: str, content: bytes, mode: int = 0o644) -> None:
         directory, name = posixpath.split(self.absolute(target))
-        self._unpack([archive.Entry(name, "file", mode, time.time(), len(content), content=[content])], directory)
+        self._unpack([Entry(name, "file", len(content), time.time(), mode, content=[content])], directory)
 
     def upload(self, source: Path, target: str, *, executable: str | None = None) -> None:
         """A directory is merged into the target. `executable` names a file in it that gets the run bit."""
         target = self.absolute(target)
-        entries = archive.from_disk(os.path.realpath(source))
+        entries = from_disk(os.path.realpath(source))
         if source.is_dir():
             next(entries)
             self._unpack((_readable(entry, entry.name == f"./{executable}") for entry in entries), target)
@@ -191,11 +194,11 @@ class Sandbox:
                 raise FileNotFoundError(f"{source} is not in the task container")
 
     @contextmanager
-    def entries(self, source: str) -> Iterator[Iterator[archive.Entry]]:
+    def entries(self, source: str) -> Iterator[Iterator[Entry]]:
         """A file or directory as root sees it, with no limit on time. There are no entries if it is missing."""
         with self._tool(_PACK, self.absolute(source), None) as command:
             try:
-                yield archive.from_tar(command.read)
+                yield from_tar(command.read)
             finally:
                 if command.code is None:
                     with suppress(TrialError):
@@ -229,9 +232,9 @@ class Sandbox:
             print("A command's exit code is unknown, as the task killed the process that waited for it.", flush=True)
         return Completed(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
 
-    def _unpack(self, entries: Iterable[archive.Entry], directory: str) -> None:
+    def _unpack(self, entries: Iterable[Entry], directory: str) -> None:
         with storing():
-            self._housekeep(_UNPACK, directory, "write to", archive.to_tar(entries))
+            self._housekeep(_UNPACK, directory, "write to", to_tar(entries))
 
     def _housekeep(self, script: str, path: str, verb: str, stdin: Iterator[bytes] | None = None) -> None:
         with self._tool(script, path, stdin) as command:
@@ -253,6 +256,6 @@ class Sandbox:
             yield command
 
 
-def _readable(entry: archive.Entry, executable: bool) -> archive.Entry:
+def _readable(entry: Entry, executable: bool) -> Entry:
     runs = executable or entry.kind == "directory" or entry.mode & 0o100
     return entry._replace(mode=entry.mode & 0o777 | (0o755 if runs else 0o644))

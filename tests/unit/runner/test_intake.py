@@ -8,9 +8,11 @@ from contextlib import nullcontext, suppress
 import pytest
 
 from seatrial.protocol.errors import TrialError
-from seatrial.runner.archive import DamagedError, Entry, from_disk, from_tar, to_tar
 from seatrial.runner.intake import Intake
 from seatrial.runner.redaction import Secrets
+from seatrial.trees.entries import DamagedError, Entry
+from seatrial.trees.reading import from_disk
+from seatrial.trees.tar import from_tar, to_tar
 
 ROOT = Entry(".", "directory")
 
@@ -135,3 +137,8 @@ def test_a_tree_that_changed_meanwhile_is_read_again_and_charged_once(tmp_path):
 def test_a_log_is_redacted_even_if_it_holds_a_nul(tmp_path):
     Intake(Secrets(["sk-123456"]), 99, 1, "log").receive([file(".", b"\0sk-123456")], "/logs/agent", tmp_path / "out")
     assert (tmp_path / "out").read_bytes() == b"\0[REDACTED]"
+
+
+def test_a_name_that_comes_twice_holds_all_of_the_later_file(tmp_path):
+    receive([ROOT, file("./a", b"earlier"), file("./a", b"later")], tmp_path / "out")
+    assert (tmp_path / "out/a").read_bytes() == b"later"

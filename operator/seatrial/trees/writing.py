@@ -1,0 +1,105 @@
+"""Writing files and trees: never through a link, whole or not at all, and so that they outlast a crash."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from seatrial.trees.entries import DamagedError, Entry
+from seatrial.trees.reading import walk
+
+# Beyond this many entries, one sync of the whole file system is the quicker.
+_MAX_SYNCED_SINGLY = 64
+
+
+def create(entry: Entry, path: str) -> None:
+    """Raises FileExistsError if anything is at `path`. No set-id bit survives."""
+    if entry.kind == "directory":
+        os.mkdir(path, entry.mode & 0o777 | 0o700)
+    elif entry.kind == "link":
+        os.symlink(entry.link, path)
+    elif entry.kind == "hardlink":
+        os.link(entry.link, path)
+    elif entry.kind == "other":
+        os.mkfifo(path)  # stands for any special file
+    else:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.writelines(entry.content)
+            os.fchmod(file.fileno(), entry.mode & 0o777 | 0o400)
+        with suppress(OverflowError):
+            os.utime(path, (entry.mtime, entry.mtime))
+
+
+def extract(entries: Iterable[Entry], destination: Path) -> Iterator[Entry]:
+    """Fills an empty directory, and yields each entry once it is made. Every parent is a directory that it made."""
+    directories = {""}
+    for entry in entries:
+        parent, _, last = entry.name.rpartition("/")
+        if entry.kind in ("hardlink", "other"):
+            raise DamagedError(f"{entry.name!r} is not a file, directory or symbolic link")
+        if parent not in directories or last in ("", ".", "..") or entry.name.startswith("/"):
+            raise DamagedError(f"{entry.name!r} is not in a directory of the archive")
+        create(entry, f"{destination}/{entry.name}")
+        if entry.kind == "directory":
+            directories.add(entry.name)
+        yield entry
+
+
+def write_atomically(path: Path, content: bytes | Iterable[bytes], *, mode: int = 0o666, durable: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+        if durable:
+            _sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if durable:
+        _sync(path.parent)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Gives a finished directory its name. The name stands for the content, so another writer may have been first."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.rename(target)
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+            raise
+
+
+def remove(path: Path) -> None:
+    """Whatever is there, if anything."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sync_tree(root: Path) -> None:
+    """Puts a directory's files on disk. After a crash they could otherwise be there, and empty."""
+    items = list(islice(walk(root), _MAX_SYNCED_SINGLY + 1))
+    many = len(items) > _MAX_SYNCED_SINGLY
+    for item in [] if many else items:
+        if item.kind in ("file", "directory"):
+            _sync(root / item.name)
+    _sync(root, file_system=many)
+
+
+def _sync(path: Path, *, file_system: bool = False) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        if file_system:
+            import ctypes  # os has no syncfs, and few trials need this import
+
+            if ctypes.CDLL(None, use_errno=True).syncfs(fd):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        else:
+            os.fsync(fd)
+    finally:
+        os.close(fd)
