@@ -6,7 +6,6 @@ from pydantic import Field
 
 from seatrial.api.base import EnvVars, KeyReference, Model, Name, rules
 
-BUILT_IN = frozenset({"oracle", "nop", "command", "claude-code", "codex"})
 Price = Annotated[float, Field(ge=0)]
 
 

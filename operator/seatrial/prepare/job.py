@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from seatrial.api.agents import BUILT_IN, Agent
+from seatrial.agents import BUILT_IN
+from seatrial.api.agents import Agent
 from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
 from seatrial.prepare.context import Context
 from seatrial.prepare.found import Source
@@ -20,7 +21,7 @@ from seatrial.protocol.prepare_order import PrepareOrder
 from seatrial.store import layout
 from seatrial.tasks.requirements import unmet
 
-_INSTALLED = BUILT_IN - {"oracle", "nop", "command"}
+_INSTALLED = BUILT_IN.keys() - {"oracle", "nop", "command"}
 
 
 def prepare(job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: Path, progress: Progress) -> JobPlan:

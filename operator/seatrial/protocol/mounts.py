@@ -16,7 +16,7 @@ CONTROL_ROOT = "/control"
 # In task containers.
 SHIM = "/.seatrial"
 # A FIFO in it, which is open for as long as the container lives.
-SHIM_PULSE = "shim.err"
+SHIM_LIVENESS_FIFO = "shim.err"
 # One volume, in main and in the runner, so that logs outlive a container that the agent ends.
 LOGS = "/logs"
 # The files of an agent that comes from its own image.
@@ -31,7 +31,7 @@ def shim_command(directory: str = SHIM) -> list[str]:
 
     It has few words, as an agent's `pkill -f WORD` would end the container.
     """
-    script = f'trap exit TERM; exec 2>"$0/{SHIM_PULSE}"; . "$0/shim"'
+    script = f'trap exit TERM; exec 2>"$0/{SHIM_LIVENESS_FIFO}"; . "$0/shim"'
     return [f"{directory}/busybox", "sh", "-c", script, directory]
 
 

@@ -16,7 +16,7 @@ class Value(TypedDict):
     secret: NotRequired[bool]
 
 
-class Prices(TypedDict):
+class TokenPrices(TypedDict):
     """US dollars for a million tokens."""
 
     input: float
@@ -31,7 +31,7 @@ class ModelRoute(TypedDict):
     protocol: Literal["anthropic", "openai"]
     base_url: str
     key: Value | None
-    prices: Prices | None
+    prices: TokenPrices | None
     ca_bundle: NotRequired[str]
 
 
@@ -48,7 +48,7 @@ class AgentOrder(TypedDict):
     install: AgentInstall | None  # mounted in the runner at mounts.AGENT_INSTALL
 
 
-class Limits(TypedDict):
+class TrialLimits(TypedDict):
     artifact_bytes: int
     artifact_entries: int
     log_bytes: int
@@ -101,6 +101,6 @@ class Order(TypedDict):
     verifier_env: dict[str, Value]
     judge: ModelRoute | None
     variables: dict[str, Value]  # what the task's templates may read
-    limits: Limits
+    limits: TrialLimits
     network: NetworkOrder
     callback: Callback

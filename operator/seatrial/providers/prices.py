@@ -1,9 +1,12 @@
-"""List prices at the standard service tier, as LiteLLM 1.115.1's price table gives them."""
+"""List prices at the standard service tier, as LiteLLM 1.115.1's price table gives them.
+
+Not genai-prices: 0.4.2 doubles claude-sonnet-4-5 past 200k tokens, and misses Anthropic's US-only surcharge.
+"""
 
 import re
 from typing import NamedTuple
 
-from seatrial.protocol.order import Prices
+from seatrial.protocol.order import TokenPrices
 
 
 class Surcharge(NamedTuple):
@@ -54,7 +57,7 @@ _TABLE: dict[str, tuple[float, float | None, float | None, float, Surcharge | No
 _BY_MODEL = {model: row for models, row in _TABLE.items() for model in models.split()}
 
 
-def listed_prices(model: str) -> Prices | None:
+def listed_prices(model: str) -> TokenPrices | None:
     row = _BY_MODEL.get(undated(model))
     return {"input": row[0], "cached": row[1], "cache_write": row[2], "output": row[3]} if row else None
 

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.protocol.order import ModelRoute, Prices, Value
+from seatrial.protocol.order import ModelRoute, TokenPrices, Value
 from seatrial.providers.prices import listed_prices
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget
     return route
 
 
-def route_prices(route: ModelRoute) -> dict[str, Prices | None]:
+def route_prices(route: ModelRoute) -> dict[str, TokenPrices | None]:
     """Each model that may be called, by the server's name for it."""
     others = {name: listed_prices(name) or route["prices"] for name in map(bare_model, route["other_models"])}
     main = bare_model(route["model"])
@@ -87,7 +87,7 @@ def provider_name(model: str, kind: str) -> str | None:
     return "openai" if re.match(r"gpt-|o\d|codex-", model) else _SPOKEN.get(kind)
 
 
-def _stated_prices(access: ModelAccess) -> Prices | None:
+def _stated_prices(access: ModelAccess) -> TokenPrices | None:
     if (stated := access.prices) is None:
         return None
     return {"input": stated.input, "cached": stated.cached, "cache_write": stated.cache_write, "output": stated.output}

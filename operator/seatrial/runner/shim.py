@@ -37,9 +37,9 @@ class Shim:
         os.mkfifo(control / "bell", 0o600)
         # The pod's start-up hook makes it too, so that it is there whichever side comes first.
         with suppress(FileExistsError):
-            os.mkfifo(control / mounts.SHIM_PULSE, 0o600)
+            os.mkfifo(control / mounts.SHIM_LIVENESS_FIFO, 0o600)
         self._bell = os.open(control / "bell", os.O_RDWR | os.O_NONBLOCK)
-        self.pulse = os.open(control / mounts.SHIM_PULSE, os.O_RDONLY | os.O_NONBLOCK)
+        self.pulse = os.open(control / mounts.SHIM_LIVENESS_FIFO, os.O_RDONLY | os.O_NONBLOCK)
         self._complaints = b""
         self._closed = False
         self._lock = threading.Lock()

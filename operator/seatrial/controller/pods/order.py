@@ -14,7 +14,7 @@ from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import wire
 from seatrial.protocol.errors import Error, TrialError
-from seatrial.protocol.order import AgentOrder, Limits, ModelRoute, Order, Value
+from seatrial.protocol.order import AgentOrder, ModelRoute, Order, TrialLimits, Value
 from seatrial.protocol.plan import Environment, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
 from seatrial.providers import routes
 
@@ -198,7 +198,7 @@ def _image_names(task: TaskPlan) -> list[str]:
     return [service["image"] for environment in environments if environment for service in environment["services"]]
 
 
-def _limits(job: Job) -> Limits:
+def _limits(job: Job) -> TrialLimits:
     limits, budget = job.spec.limits, job.spec.budget.trial
     return {
         "artifact_bytes": limits.artifact_mb << 20,

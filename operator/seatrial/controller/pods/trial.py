@@ -29,7 +29,7 @@ _HARBOR_MEMORY = "512Mi"
 # Room for an installed agent in the control volume, which counts towards the sum of the containers' limits.
 _RUNNER_DISK = {"requests": {"ephemeral-storage": "16Mi"}, "limits": {"ephemeral-storage": "2Gi"}}
 
-_EQUIP = f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/{mounts.SHIM_PULSE}"; done; true'
+_EQUIP = f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/{mounts.SHIM_LIVENESS_FIFO}"; done; true'
 _COPY_BINDS = f'n=0; for from; do cp -RL "{mounts.TASK}/$from" /binds/$n || exit; n=$((n + 1)); done'
 # As in Docker, an empty volume starts with what the image has at its place, owner and mode included.
 _SEED = '[ ! -d "$1" ] || [ "$(ls -A "$2")" ] || cp -a "$1/." "$2"'

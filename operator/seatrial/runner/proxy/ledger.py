@@ -1,12 +1,12 @@
 """Adds up a trial's tokens and cost, and says when a budget is spent."""
 
-from seatrial.protocol.order import Limits
+from seatrial.protocol.order import TrialLimits
 from seatrial.protocol.result import Usage
 from seatrial.runner.proxy.pricing import Bill
 
 
 class Ledger:
-    def __init__(self, limits: Limits, spent: Usage | None) -> None:
+    def __init__(self, limits: TrialLimits, spent: Usage | None) -> None:
         self._limits = limits
         self.usage = spent or Usage(cost_usd=0.0)
         self.job_limit: str | None = None

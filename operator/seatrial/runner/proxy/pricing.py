@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from seatrial.protocol.order import Prices
+from seatrial.protocol.order import TokenPrices
 from seatrial.providers.prices import listed_prices, listed_surcharge, undated
 
 _HOUR_CACHE_FACTOR = 2
@@ -33,7 +33,7 @@ class Bill(NamedTuple):
     budget_usd: float = 0.0
 
 
-def bill(counted: list[Charge], estimated: list[Charge], prices: Mapping[str, Prices | None]) -> Bill:
+def bill(counted: list[Charge], estimated: list[Charge], prices: Mapping[str, TokenPrices | None]) -> Bill:
     costs = [_cost(charge, prices, may_guess=False) for charge in counted]
     every = counted + estimated
     return Bill(
@@ -44,8 +44,8 @@ def bill(counted: list[Charge], estimated: list[Charge], prices: Mapping[str, Pr
     )
 
 
-def _cost(charge: Charge, by_model: Mapping[str, Prices | None], may_guess: bool) -> float | None:
-    """Prices that the job states are taken as they are. Surcharges and tiers go with the list's."""
+def _cost(charge: Charge, by_model: Mapping[str, TokenPrices | None], may_guess: bool) -> float | None:
+    """TokenPrices that the job states are taken as they are. Surcharges and tiers go with the list's."""
     model, tokens = charge.model, charge.tokens
     prices = by_model.get(model) or by_model.get(undated(model)) or listed_prices(model)
     if prices is None:

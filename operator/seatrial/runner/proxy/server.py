@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from seatrial.protocol.order import Limits, ModelRoute
+from seatrial.protocol.order import ModelRoute, TrialLimits
 from seatrial.protocol.result import Usage
 from seatrial.runner.proxy.ledger import Ledger
 from seatrial.runner.proxy.line import ModelLine, error_response
@@ -24,7 +24,11 @@ class ModelProxy:
     """Binds at once, so make it before any task code runs. `spent` is what the trial's earlier pods used."""
 
     def __init__(
-        self, tunnel: Tunnel, limits: Limits, spent: Usage | None = None, on_usage: Callable[[], object] | None = None
+        self,
+        tunnel: Tunnel,
+        limits: TrialLimits,
+        spent: Usage | None = None,
+        on_usage: Callable[[], object] | None = None,
     ) -> None:
         self._tunnel = tunnel
         self._ledger = Ledger(limits, spent)
