@@ -18,7 +18,7 @@ from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.result import TaskRef
 from seatrial.results.records import JobRecord, NotFound, TrialRecord
 from seatrial.store import layout
-from seatrial.store.files import Entry
+from seatrial.trees.entries import Entry
 
 _NO_RESULT = Error(
     ErrorType.RESULT_MISSING,

@@ -11,7 +11,7 @@ from seatrial.harbor import job_reader
 from seatrial.harbor.trial_writer import CONFIG, RESULT
 from seatrial.results.records import JobRecord, NotFound, TrialRecord
 from seatrial.store import layout
-from seatrial.store.files import Files, LocalFiles
+from seatrial.store.files import FileReader, LocalFiles
 
 
 class Source(Protocol):
@@ -21,7 +21,7 @@ class Source(Protocol):
     def title(self) -> str: ...
 
     @property
-    def files(self) -> Files:
+    def files(self) -> FileReader:
         """A job's `path` is in here."""
 
     def jobs(self) -> list[JobRecord]:

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,15 +15,16 @@ from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube, Object
 from seatrial.client.tunnel import Tunnel
 from seatrial.protocol import names
-from seatrial.store import archive
-from seatrial.store.files import CHUNK, Entry
+from seatrial.trees.entries import CHUNK_BYTES, Entry, stays_within
+from seatrial.trees.tar import from_tar
+from seatrial.trees.writing import extract
 
 _START_SECONDS = 180
 _BROKEN = (OSError, http.client.HTTPException)
 
 
 class RemoteStore:
-    """`store.files.Files`, with uploads and downloads. Threads may share it."""
+    """`store.files.FileReader`, with uploads and downloads. Threads may share it."""
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
@@ -48,7 +50,7 @@ class RemoteStore:
     def read_many(self, paths: Iterable[str]) -> dict[str, bytes]:
         wanted = json.dumps([*paths]).encode()
         with self._answer("files", "", (len(wanted), [wanted])) as response:
-            return {member.name: data.read() for member, data in archive.members(response) if data}
+            return {entry.name: b"".join(entry.content) for entry in from_tar(response.read)}
 
     def query(self, name: str, path: str) -> bytes:
         """Runs one of `results.stored.QUERIES` beside the files."""
@@ -56,14 +58,13 @@ class RemoteStore:
             return response.read()
 
     def upload(self, digest: str, size: int, tar: Iterable[bytes]) -> None:
-        with self._answer("upload", digest, (size, _gathered(tar))):
+        with self._answer("upload", digest, (size, tar)):
             pass
 
     def download(self, path: str, destination: Path, on_entry: Callable[[], object] = lambda: None) -> None:
         """Into an empty directory. It raises unless everything arrived."""
         with self._answer("archive", path) as response:
-            for _ in archive.unpack(response, destination, any_link=False):
-                on_entry()
+            extract(_confined(from_tar(response.read), on_entry), destination)
 
     def remove_job(self, path: str) -> None:
         with self._answer("remove", path, (0, [])):
@@ -71,7 +72,7 @@ class RemoteStore:
 
     def _stream(self, path: str) -> Iterator[bytes]:
         with self._answer("read", path) as response:
-            while chunk := response.read(CHUNK):
+            while chunk := response.read(CHUNK_BYTES):
                 yield chunk
 
     def _json(self, operation: str, path: str, **query: Any) -> Any:
@@ -155,12 +156,10 @@ def _refusal(response: http.client.HTTPResponse, path: str) -> Exception:
     return ClusterError(f"The store refused: {message}", response.status)
 
 
-def _gathered(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Each piece that is sent costs a frame, so small ones travel together."""
-    held = bytearray()
-    for piece in pieces:
-        held += piece
-        if len(held) >= CHUNK:
-            yield bytes(held)
-            held.clear()
-    yield bytes(held)
+def _confined(entries: Iterable[Entry], on_entry: Callable[[], object]) -> Iterator[Entry]:
+    """A link that could lead out of the download becomes a file that holds its target."""
+    for entry in entries:
+        if entry.kind == "link" and not stays_within(entry.link, entry.name.count("/")):
+            entry = Entry(entry.name, "file", mtime=entry.mtime, content=[os.fsencode(entry.link)])
+        yield entry
+        on_entry()

@@ -9,7 +9,7 @@ from kubernetes.stream.ws_client import create_websocket
 
 from seatrial.client.errors import ClusterError
 from seatrial.client.kube import Kube
-from seatrial.store.files import CHUNK
+from seatrial.trees.entries import CHUNK_BYTES
 
 _DATA, _ERROR = 0, 1
 _QUIET_SECONDS = 300
@@ -67,7 +67,7 @@ class _Socket:
         return size
 
     def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_Reader(self), CHUNK)
+        return io.BufferedReader(_Reader(self), CHUNK_BYTES)
 
     def close(self) -> None:
         self._connection.shutdown()

@@ -12,9 +12,11 @@ from functools import cached_property
 from pathlib import Path
 
 from seatrial.client.errors import BadInput
-from seatrial.store import archive
-from seatrial.store.listing import Item, listing_digest
+from seatrial.store.listing import DigestItem, listing_digest
 from seatrial.tasks import scan, tree
+from seatrial.trees.entries import DamagedError, Entry, read_exactly
+from seatrial.trees.reading import OPEN_FLAGS
+from seatrial.trees.tar import tar_size, to_tar
 
 # A file that changed this recently could change again without its times showing it.
 _SETTLED_NS = 2 * 10**9
@@ -22,14 +24,22 @@ _SETTLED_NS = 2 * 10**9
 
 @dataclass(frozen=True, slots=True)
 class LocalItem:
-    item: Item
+    item: DigestItem
     path: str
     size: int = 0
 
-    @property
-    def header(self) -> bytes:
+    def entry(self) -> Entry:
         name, kind, mode, content = self.item
-        return archive.header(name, kind, mode, self.size, content if kind == "link" else "")
+        if kind == "file":
+            return Entry(name, kind, self.size, mode=mode, content=self._content())
+        return Entry(name, kind, mode=mode, link=content)
+
+    def _content(self) -> Iterator[bytes]:
+        with open(os.open(self.path, OPEN_FLAGS), "rb", buffering=0) as file:
+            try:
+                yield from read_exactly(file.read, self.size)
+            except DamagedError:
+                raise BadInput(f"{self.path} changed while it was being uploaded. Run it again.") from None
 
 
 @dataclass(frozen=True)
@@ -44,15 +54,10 @@ class Upload:
 
     @cached_property
     def size(self) -> int:
-        return sum(len(each.header) + archive.padded(each.size) for each in self.items) + len(archive.END)
+        return tar_size(each.entry() for each in self.items)
 
     def stream(self) -> Iterator[bytes]:
-        for each in self.items:
-            yield each.header
-            if each.item.kind == "file":
-                with open(each.path, "rb") as file:
-                    yield from archive.content(file, each.size)
-        yield archive.END
+        return to_tar(each.entry() for each in self.items)
 
 
 def of_tasks(root: Path, tasks: Sequence[Path]) -> Upload:
@@ -99,19 +104,12 @@ def _reached(task: str, path: str, status: os.stat_result, present: set[str]) ->
 
 
 def _walk(root: str, children: set[str]) -> list[tuple[str, str, os.stat_result]]:
-    entries, size = [], 0
-    waiting = sorted(children, reverse=True)
-    while waiting:
-        name = waiting.pop()
-        status = os.lstat(path := f"{root}/{name}")
-        entries.append((name, path, status))
-        size += status.st_size
-        if stat.S_ISDIR(status.st_mode):
-            waiting += [f"{name}/{child}" for child in sorted(os.listdir(path), reverse=True)]
-        if len(entries) > scan.MAX_ENTRIES or size > scan.MAX_BYTES:
-            limits = f"{scan.MAX_ENTRIES:,} files or {scan.MAX_BYTES >> 30} GiB"
-            raise BadInput(f"{root} holds more than {limits}. Put large data in an image.")
-    return entries
+    items = scan.walk_within_limits(
+        root,
+        lambda name: "/" in name or name in children,
+        lambda limits: BadInput(f"{root} holds more than {limits}. Put large data in an image."),
+    )
+    return [(item.name, f"{root}/{item.name}", item.status) for item in items]
 
 
 class _Hashes:
@@ -136,12 +134,13 @@ class _Hashes:
 
     def _item(self, name: str, path: str, status: os.stat_result) -> LocalItem:
         if stat.S_ISDIR(status.st_mode):
-            return LocalItem(Item(name, "directory", 0o755, ""), path)
+            return LocalItem(DigestItem(name, "directory", 0o755, ""), path)
         if stat.S_ISLNK(status.st_mode):
-            return LocalItem(Item(name, "link", 0o755, self._portable_target(path)), path)
+            return LocalItem(DigestItem(name, "link", 0o755, self._portable_target(path)), path)
         if not stat.S_ISREG(status.st_mode):
             raise BadInput(f"{path} is a device, pipe or socket. Remove it.")
-        return LocalItem(Item(name, "file", status.st_mode & 0o777, self._sha256(path, status)), path, status.st_size)
+        item = DigestItem(name, "file", status.st_mode & 0o777, self._sha256(path, status))
+        return LocalItem(item, path, status.st_size)
 
     def _portable_target(self, path: str) -> str:
         target, real = os.readlink(path), os.path.realpath(path)

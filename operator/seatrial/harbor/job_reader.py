@@ -18,7 +18,8 @@ from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.results.records import JobRecord, TrialRecord, count, row_label, scores
 from seatrial.results.statistics import result_rows, spent
 from seatrial.store import layout
-from seatrial.store.files import Entry, Files, LocalFiles
+from seatrial.store.files import FileReader, LocalFiles
+from seatrial.trees.entries import Entry
 
 # Beyond this a file is not a trial's result, whatever its name.
 _MAX_BYTES = 256 * 1024**2
@@ -54,13 +55,13 @@ def inside(directory: str, *names: str) -> str:
     return "/".join(part for part in (directory, *names) if part)
 
 
-def read_document(files: Files, path: str) -> bytes:
+def read_document(files: FileReader, path: str) -> bytes:
     """Asking for the most at once would cost a large allocation for each small file."""
     head = files.read(path, 0, _USUAL_BYTES)
     return head if len(head) < _USUAL_BYTES else files.read(path, 0, _MAX_BYTES)
 
 
-def read_json(files: Files, path: str, shape: type[Shape]) -> Shape | None:
+def read_json(files: FileReader, path: str, shape: type[Shape]) -> Shape | None:
     try:
         return msgspec.json.decode(read_document(files, path), type=shape)
     except FileNotFoundError:
@@ -69,7 +70,7 @@ def read_json(files: Files, path: str, shape: type[Shape]) -> Shape | None:
         raise UnreadableJob(f"{path} cannot be read: {error}") from None
 
 
-def read_index(files: Files, job: str) -> list[IndexedTrial] | None:
+def read_index(files: FileReader, job: str) -> list[IndexedTrial] | None:
     path = inside(job, layout.TRIAL_INDEX)
     index = read_json(files, path, TrialIndex)
     if index and index.format > layout.FORMAT_VERSION:
@@ -97,7 +98,7 @@ def read_job(files: LocalFiles, path: str, entries: Sequence[Entry]) -> StoredJo
     return StoredJob(result or JobResult(), trials)
 
 
-def read_trial(files: Files, directory: str) -> TrialRecord | None:
+def read_trial(files: FileReader, directory: str) -> TrialRecord | None:
     try:
         content = read_document(files, f"{directory}/{RESULT}")
         return trial_reader.finished_trial(directory, trial_reader.decode_result(content))
@@ -143,7 +144,7 @@ def _labels(entry: IndexedTrial) -> dict[str, Any]:
     return same | {"object_name": entry.trial}
 
 
-def _indexed(job: Files, entry: IndexedTrial, begun: bool) -> TrialRecord:
+def _indexed(job: FileReader, entry: IndexedTrial, begun: bool) -> TrialRecord:
     if begun and (trial := read_trial(job, entry.directory)):
         return replace(trial, **_labels(entry))
     if entry.error:
@@ -151,7 +152,7 @@ def _indexed(job: Files, entry: IndexedTrial, begun: bool) -> TrialRecord:
     return unfinished(entry, phase="Running" if begun else "Pending")
 
 
-def _started(files: Files, directory: str) -> TrialRecord | None:
+def _started(files: FileReader, directory: str) -> TrialRecord | None:
     try:
         config = read_json(files, f"{directory}/{CONFIG}", trial_reader.ConfigFile)
     except (UnreadableJob, PermissionError):

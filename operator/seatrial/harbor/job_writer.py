@@ -17,6 +17,7 @@ from seatrial.results.intervals import mean
 from seatrial.results.records import JobRecord, TrialRecord, count, scores
 from seatrial.results.statistics import graded_only, pass_at_k, spent
 from seatrial.store.files import LocalFiles
+from seatrial.trees.writing import write_atomically
 
 
 def complete(directory: Path, job: JobRecord, trials: Sequence[TrialRecord]) -> None:
@@ -139,7 +140,4 @@ def _job_id(job: JobRecord) -> uuid.UUID:
 
 
 def _write(path: Path, document: Document) -> None:
-    """Whole or not at all, and never through a link."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
-    draft.replace(path)
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from seatrial.backoff import Backoff
 from seatrial.local import layout
+from seatrial.trees.writing import write_atomically
 
 
 class LocalClusterError(Exception):
@@ -81,8 +82,4 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 180)
 
 def write(path: Path, text: str, mode: int = 0o644) -> None:
     """Replace a file in one move, since running programs reread most of them."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.touch(mode)
-    draft.write_text(text)
-    draft.replace(path)
+    write_atomically(path, text.encode(), mode=mode)

@@ -17,6 +17,7 @@ from seatrial.agents.packaged import PackagedAgent, processor
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import AgentInstall
 from seatrial.store import layout
+from seatrial.trees.writing import publish
 
 if TYPE_CHECKING:
     from seatrial.api.agents import Agent
@@ -47,7 +48,7 @@ def install_agent(
         manifest = npm.manifest(f"{packaged.package}@{wanted}")
         install = place(_checked(manifest["version"], packaged.package))
         if not (store / install["directory"]).is_dir():
-            _publish(_fetch_builds(npm, packaged, manifest), store / install["directory"])
+            publish(_fetch_builds(npm, packaged, manifest), store / install["directory"])
     return install
 
 
@@ -110,14 +111,6 @@ def _fetch_builds(npm: _Npm, packaged: type[PackagedAgent], manifest: dict[str, 
         spec = f"{packaged.package}@{manifest['version']}"
         raise _failure(spec, f"it has no native program for Linux on {processor()}: choose a newer version")
     return fetched
-
-
-def _publish(fetched: Path, target: Path) -> None:
-    try:
-        fetched.rename(target)
-    except OSError:
-        if not target.is_dir():  # otherwise another job's pod was quicker
-            raise
 
 
 def _checked(version: str, package: str) -> str:

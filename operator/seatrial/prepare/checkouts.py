@@ -9,6 +9,7 @@ from seatrial.prepare import git
 from seatrial.prepare.context import Context
 from seatrial.protocol import prepare_order
 from seatrial.store import layout
+from seatrial.trees.writing import publish, sync_tree
 
 _SECRET_KEYS = ("password", "ssh-privatekey", "ca.crt", "known_hosts")
 
@@ -40,8 +41,8 @@ def _stored(context: Context, url: str, commit: str, paths: list[str], secret: s
         with git.remote(url, credentials) as remote, context.progress.if_slow("Fetching", f"fetching {remote.url}"):
             if remote.check_out(commit, paths, draft):
                 return draft  # it lacks Git LFS files, so it is not kept, and the next preparation asks again
-        context.store.flush(draft)
-        context.store.publish(draft, target)
+        sync_tree(draft)
+        publish(draft, target)
         return target
 
     return context.progress.persist(fetch, "GitUnreachable", git.without_user(url))

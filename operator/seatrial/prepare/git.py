@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from seatrial.images.web import UnreachableError
 from seatrial.prepare.progress import PrepareError
+from seatrial.trees.reading import walk
 
 log = logging.getLogger(__name__)
 
@@ -152,7 +153,7 @@ class Remote:
             wanted = tuple(f"{path}/" if path else "" for path in paths)
             return [name for name in listed if name and name.startswith(wanted) and _is_pointer(target / name)]
 
-        if not any(b"filter=lfs" in file.read_bytes() for file in _attribute_files(target)) or not pointers():
+        if not _uses_lfs(target) or not pointers():
             return []
         self._git("lfs", "install", "--local", "--skip-repo", cwd=target)
         only = [] if "" in paths or any("," in path for path in paths) else [f"--include={','.join(paths)}"]
@@ -213,9 +214,9 @@ def remote(url: str, secret: Path | None) -> Iterator[Remote]:
         yield Remote(url, secret, Path(home))
 
 
-def _attribute_files(root: Path) -> Iterator[Path]:
-    found = (Path(folder, ".gitattributes") for folder, _, files in os.walk(root) if ".gitattributes" in files)
-    return (file for file in found if not file.is_symlink())
+def _uses_lfs(root: Path) -> bool:
+    files = (root / item.name for item in walk(root) if item.path == ".gitattributes" and item.kind == "file")
+    return any(b"filter=lfs" in file.read_bytes() for file in files)
 
 
 def _is_pointer(file: Path) -> bool:

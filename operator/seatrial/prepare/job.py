@@ -20,6 +20,7 @@ from seatrial.protocol.plan import AgentInstall, JobPlan
 from seatrial.protocol.prepare_order import PrepareOrder
 from seatrial.store import layout
 from seatrial.tasks.requirements import unmet
+from seatrial.trees.writing import sync_tree
 
 _INSTALLED = BUILT_IN.keys() - {"oracle", "nop", "command"}
 
@@ -43,7 +44,7 @@ def prepare(job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: 
                 store.remove(snapshot)
             raise
         for snapshot in _snapshots(pins.current):
-            store.flush(store_root / snapshot)
+            sync_tree(store_root / snapshot)
         write_records(context, job, plan)
         for snapshot in _snapshots(earlier) - _snapshots(pins.current):
             store.remove(snapshot)

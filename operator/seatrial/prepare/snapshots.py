@@ -1,8 +1,8 @@
 """Copies of what can change under a job: volumes and ConfigMaps."""
 
 import os
-import shutil
-import stat
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.api.sources import ConfigMapSource
@@ -11,7 +11,10 @@ from seatrial.prepare.progress import PrepareError
 from seatrial.protocol import prepare_order
 from seatrial.store import layout
 from seatrial.tasks.problems import invalid
-from seatrial.tasks.scan import MAX_BYTES, MAX_ENTRIES
+from seatrial.tasks.scan import walk_within_limits
+from seatrial.trees.entries import DamagedError
+from seatrial.trees.reading import DiskItem, read_items
+from seatrial.trees.writing import create
 
 
 def new_snapshot(context: Context) -> str:
@@ -21,45 +24,24 @@ def new_snapshot(context: Context) -> str:
 
 def copy_directory(source: Path, target: Path) -> None:
     """Links stay links, and are judged when the copy is read."""
-    entries = _listing(source)
+
+    def items() -> Iterator[DiskItem]:
+        return walk_within_limits(
+            os.path.realpath(source),
+            lambda name: name not in (".git", "lost+found"),
+            lambda limits: invalid(source.name, f"it holds over {limits}; put large data in an image"),
+        )
+
+    for _ in items():  # the limits are checked before anything is copied
+        pass
     target.mkdir()
-    for path, mode in entries:
-        origin, copy = f"{source}/{path}", f"{target}/{path}"
-        if stat.S_ISLNK(mode):
-            os.symlink(os.readlink(origin), copy)
-        elif stat.S_ISDIR(mode):
-            os.mkdir(copy)
-            os.chmod(copy, mode & 0o777 | 0o700)
-        elif stat.S_ISREG(mode):
-            _copy_file(origin, copy, mode & 0o777)
-        else:
-            os.mkfifo(copy)  # stands for any special file
-
-
-def _copy_file(origin: str, copy: str, mode: int) -> None:
-    reader = os.open(origin, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    with open(reader, "rb", buffering=0) as source, open(copy, "xb") as target:
-        shutil.copyfileobj(source, target)
-        os.fchmod(target.fileno(), mode)
-
-
-def _listing(root: Path) -> list[tuple[str, int]]:
-    """Parents come before their children. Limits are checked before anything is copied."""
-    entries: list[tuple[str, int]] = []
-    pending, size = [""], 0
-    while pending:
-        folder = pending.pop()
-        for name in os.listdir(f"{root}/{folder}"):
-            if folder or name not in (".git", "lost+found"):
-                status = os.lstat(f"{root}/{folder}{name}")
-                entries.append((folder + name, status.st_mode))
-                size += status.st_size
-                if stat.S_ISDIR(status.st_mode):
-                    pending.append(f"{folder}{name}/")
-        if len(entries) > MAX_ENTRIES or size > MAX_BYTES:
-            limits = f"{MAX_ENTRIES:,} files or {MAX_BYTES >> 30} GiB"
-            raise invalid(root.name, f"it holds over {limits}; put large data in an image")
-    return entries
+    for entry in read_items(items()):
+        try:
+            create(entry._replace(mtime=time.time()), f"{target}/{entry.name}")
+        except DamagedError:
+            raise invalid(entry.name, "it changed while it was copied; change spec.refresh to read it again") from None
+        if entry.kind == "directory":
+            os.chmod(target / entry.name, entry.mode & 0o777 | 0o700)  # whatever the umask
 
 
 def config_map_files(context: Context, source: ConfigMapSource) -> dict[str, bytes]:

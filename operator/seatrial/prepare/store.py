@@ -1,14 +1,12 @@
 """The prepare pod's writes to the store. Jobs share it, so each file or directory appears whole or not at all."""
 
-import errno
-import itertools
 import json
 import os
 import shutil
-import stat
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +15,10 @@ from seatrial.prepare.progress import PrepareError
 from seatrial.protocol import wire
 from seatrial.protocol.plan import ImageConfig
 from seatrial.store import layout
+from seatrial.trees.writing import publish, remove, write_atomically
 
 # Longer than a prepare pod's deadline, so only what a killed pod left is this old.
 _ABANDONED_SEC = 2 * 86400
-_FLUSHED_ONE_BY_ONE = 100
 
 
 class Store:
@@ -46,17 +44,7 @@ class Store:
             return None
 
     def write_json(self, path: str, value: Any) -> None:
-        target = self.root / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._draft()
-        try:
-            with draft.open("w") as file:
-                file.write(wire.encode(value))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(self.root / path, wire.encode(value).encode(), durable=True)
 
     def make(self, path: str, fill: Callable[[Path], object]) -> Path:
         """Has `fill` create the directory under another name, unless it is there already."""
@@ -66,33 +54,10 @@ class Store:
         draft = self._draft()
         try:
             fill(draft)
-            self.publish(draft, target)
+            publish(draft, target)
         finally:
-            if draft.exists():
-                shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(draft, ignore_errors=True)
         return target
-
-    def publish(self, draft: Path, target: Path) -> None:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.rename(target)
-        except OSError as error:
-            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):  # another pod was quicker, with the same content
-                raise
-
-    def flush(self, directory: Path) -> None:
-        """Puts the directory's files on disk. After a crash they could otherwise be there, and empty."""
-        every = (os.path.join(folder, name) for folder, _, names in os.walk(directory) for name in names)
-        files = list(itertools.islice(every, _FLUSHED_ONE_BY_ONE + 1))
-        if len(files) > _FLUSHED_ONE_BY_ONE:
-            import subprocess
-
-            subprocess.run(["sync", "--file-system", directory], check=True)
-            return
-        for file in files:
-            if stat.S_ISREG(os.lstat(file).st_mode):
-                with open(file, "rb") as opened:
-                    os.fsync(opened.fileno())
 
     def workspace(self) -> "tempfile.TemporaryDirectory[str]":
         """A directory from which files can be linked or moved into the store."""
@@ -106,11 +71,9 @@ class Store:
 
     def sweep(self) -> None:
         for entry in self._scratch.iterdir():
-            try:
+            with suppress(FileNotFoundError):
                 if entry.lstat().st_ctime < time.time() - _ABANDONED_SEC:
-                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-            except FileNotFoundError:
-                continue
+                    remove(entry)
 
     def image(self, digest: str) -> ImageConfig | None:
         if not is_digest(digest):

@@ -4,7 +4,6 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +96,7 @@ class TrialDirectory:
         """Leaves the record for a verifier pod. A crash of the node must not leave it with half the artifacts."""
         clock.refuse_if_terminated()
         self.confirm(record.run)
-        with storing(), suppress(FileNotFoundError):
+        with storing():
             sync_tree(self.step(record.steps[-1].name) / "artifacts")
         self.write(_PROGRESS, record, durable=True)
 

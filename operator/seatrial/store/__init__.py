@@ -1,1 +1,1 @@
-"""The volume that holds tasks and results, and the pod that serves it."""
+"""The volume that holds tasks and results: its layout, and how to read it."""

@@ -5,25 +5,15 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple, Protocol
+from typing import BinaryIO, Protocol
 
-CHUNK = 256 * 1024
-Kind = Literal["file", "directory", "link"]
-
-_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
-# What the kernel says when a path meets a link, or is not what it was asked for.
-_ABSENT = {errno.ENOENT, errno.ELOOP, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL, errno.ENXIO}
+from seatrial.trees.entries import CHUNK_BYTES, Entry
+from seatrial.trees.reading import ABSENT, OPEN_FLAGS, DiskItem, from_disk, read_items, walk
 
 
-class Entry(NamedTuple):
-    name: str
-    kind: Kind
-    size: int
-    mtime: float
-
-
-class Files(Protocol):
+class FileReader(Protocol):
     """Paths are relative, with slashes. One that is missing, or passes through a link, raises FileNotFoundError."""
 
     def list(self, path: str, recursive: bool = False) -> list[Entry]:
@@ -48,68 +38,55 @@ def split_path(path: str) -> list[str]:
     return parts
 
 
-def chunks(file: BinaryIO, length: int) -> Iterator[bytes]:
-    while length > 0 and (chunk := file.read(min(CHUNK, length))):
-        length -= len(chunk)
-        yield chunk
-
-
 class LocalFiles:
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def list(self, path: str, recursive: bool = False) -> list[Entry]:
-        return list(self.walk(path)) if recursive else self._children(path)
-
-    def walk(self, path: str) -> Iterator[Entry]:
-        waiting = self._children(path)[::-1]
-        while waiting:
-            entry = waiting.pop()
-            yield entry
-            if entry.kind == "directory":
-                with suppress(FileNotFoundError):
-                    children = self._children(f"{path or '.'}/{entry.name}")
-                    waiting += [child._replace(name=f"{entry.name}/{child.name}") for child in reversed(children)]
+        return [item.entry() for item in self._walk(path, recursive)]
 
     def stat(self, path: str) -> Entry:
         with self._parent(path) as (directory, name):
-            return _entry(name, os.lstat(name, dir_fd=directory))
+            item = DiskItem(name, os.lstat(name, dir_fd=directory), name)
+        if item.kind == "other":
+            raise FileNotFoundError(errno.ENOENT, "not a file, directory or link", path)
+        return item.entry()
 
     def open(self, path: str) -> BinaryIO:
         with self._parent(path) as (directory, name):
-            # Opening a FIFO would block without O_NONBLOCK.
-            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+            descriptor = os.open(name, OPEN_FLAGS, dir_fd=directory)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             raise FileNotFoundError(errno.ENOENT, "not a regular file", path)
         return open(descriptor, "rb")
 
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
-        with self.open(path) as file:
-            file.seek(offset)
-            return file.read(-1 if length is None else length)
+        return b"".join(self.stream(path, offset, length))
 
-    def stream(self, path: str) -> Iterator[bytes]:
-        return _drain(self.open(path))
+    def stream(self, path: str, offset: int = 0, length: int | None = None) -> Iterator[bytes]:
+        return _chunks(self.open(path), offset, length)
 
     def read_many(self, paths: Iterable[str]) -> dict[str, bytes]:
-        found = {}
+        return {entry.name: b"".join(entry.content) for entry in self.file_entries(paths)}
+
+    def file_entries(self, paths: Iterable[str]) -> Iterator[Entry]:
+        """Those of the paths that are files, with their content."""
         for path in paths:
-            with suppress(FileNotFoundError):
-                found[path] = self.read(path)
-        return found
+            with suppress(FileNotFoundError), self._parent(path) as (directory, name):
+                yield from takewhile(lambda entry: entry.kind == "file", from_disk(name, directory, path))
+
+    def tree_entries(self, path: str) -> Iterator[Entry]:
+        """All that a directory holds, with its content."""
+        return read_items(self._walk(path, recursive=True))
 
     def link_target(self, path: str) -> str:
         with self._parent(path) as (directory, name):
             return os.readlink(name, dir_fd=directory)
 
-    def _children(self, path: str) -> "Entries":
-        entries = []
-        with self._parent(f"{path or '.'}/_") as (directory, _), os.scandir(directory) as found:
-            for child in found:
-                with suppress(FileNotFoundError):
-                    entries.append(_entry(child.name, child.stat(follow_symlinks=False)))
-        return sorted(entries)
+    def _walk(self, path: str, recursive: bool) -> Iterator[DiskItem]:
+        with self._parent(path) as (directory, name):
+            items = walk(name, directory, recursive=recursive, ordered=True)
+            yield from (item for item in items if item.kind != "other")
 
     @contextmanager
     def _parent(self, path: str) -> Iterator[tuple[int, str]]:
@@ -123,24 +100,17 @@ class LocalFiles:
                 directory = inner
             yield directory, name
         except OSError as error:
-            if error.errno in _ABSENT:
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path.removesuffix("/_")) from None
+            if error.errno in ABSENT or error.errno == errno.ENAMETOOLONG:
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
             raise
         finally:
             os.close(directory)
 
 
-Entries = list[Entry]
-
-
-def _entry(name: str, found: os.stat_result) -> Entry:
-    kind = _KINDS.get(stat.S_IFMT(found.st_mode))
-    if kind is None:
-        raise FileNotFoundError(errno.ENOENT, "not a file, directory or link", name)
-    return Entry(name, kind, found.st_size if kind == "file" else 0, found.st_mtime)
-
-
-def _drain(file: BinaryIO) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, offset: int, length: int | None) -> Iterator[bytes]:
     with file:
-        while chunk := file.read(CHUNK):
+        left = os.fstat(file.fileno()).st_size if length is None else length
+        file.seek(offset)
+        while left > 0 and (chunk := file.read(min(CHUNK_BYTES, left))):
+            left -= len(chunk)
             yield chunk

@@ -5,15 +5,15 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from seatrial.store.files import Kind
+from seatrial.trees.entries import Kind
 
 
-class Item(NamedTuple):
+class DigestItem(NamedTuple):
     name: str
     kind: Kind
     mode: int
     content: str  # a file's SHA-256, or a link's target
 
 
-def listing_digest(items: Iterable[Item]) -> str:
+def listing_digest(items: Iterable[DigestItem]) -> str:
     return hashlib.sha256(json.dumps(sorted(items)).encode()).hexdigest()

@@ -8,7 +8,7 @@ import re
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Build
 from seatrial.tasks.problems import invalid
-from seatrial.tasks.scan import Entry
+from seatrial.tasks.scan import TaskFile
 from seatrial.tasks.tree import TaskTree, fingerprint, refuse_lfs_pointer
 
 _GLOB_PART = re.compile(r"\*\*/?|\*|\?|\\.|\[[^\]]+\]|.", re.DOTALL)
@@ -38,7 +38,7 @@ class Builds:
         self.by_key.setdefault(key, build)
         return BUILT_IMAGE_PREFIX + key
 
-    def visible(self, context: str, dockerfile: str) -> dict[str, Entry]:
+    def visible(self, context: str, dockerfile: str) -> dict[str, TaskFile]:
         """What the build can see, by its path in the task."""
         rules = self._ignore_rules(context, dockerfile)
         return {

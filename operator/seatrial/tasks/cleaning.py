@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from seatrial.tasks.problems import invalid
-from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, MAX_TEXT_BYTES, Entry, decode
+from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, MAX_TEXT_BYTES, TaskFile, decode
 
 INSTRUCTION = re.compile(r"(steps/[^/]+/)?instruction\.md")
 # The files that we, or the image builder, execute.
@@ -24,7 +24,7 @@ _COMMAND = re.compile(
 )
 
 
-def instruction_text(path: str, entry: Entry, template: str | None) -> str:
+def instruction_text(path: str, entry: TaskFile, template: str | None) -> str:
     """Without the canary comments at its top, and the blank lines after them."""
     lines = decode(path, entry.read(path)).split("\n")
     start = 0
@@ -41,7 +41,7 @@ def _is_canary(line: str) -> bool:
     return is_comment and "canary" in line.lower()
 
 
-def cleaned_scripts(entries: dict[str, Entry]) -> dict[str, Entry]:
+def cleaned_scripts(entries: dict[str, TaskFile]) -> dict[str, TaskFile]:
     """The scripts that would break with their byte-order mark or CRLF line ends, without them.
 
     A script can also be data: "find why this will not run" is a real task. So besides the files that we execute, it
@@ -65,15 +65,15 @@ def cleaned_scripts(entries: dict[str, Entry]) -> dict[str, Entry]:
     return {path: entry for path, entry in mended.items() if path in chosen}
 
 
-def _is_script(path: str, entry: Entry) -> bool:
+def _is_script(path: str, entry: TaskFile) -> bool:
     return _is_small_file(entry) and (entry.shebang or path.endswith((".sh", ".bash")))
 
 
-def _is_small_file(entry: Entry) -> bool:
+def _is_small_file(entry: TaskFile) -> bool:
     return entry.kind == "file" and entry.size <= MAX_TEXT_BYTES
 
 
-def _is_executed(path: str, entries: dict[str, Entry]) -> bool:
+def _is_executed(path: str, entries: dict[str, TaskFile]) -> bool:
     if _ENTRY_SCRIPT.fullmatch(path):
         return True
     # Anywhere but where an image is built from, a Dockerfile is more likely what the agent is to work on.
@@ -86,7 +86,7 @@ def _family(path: str) -> str:
     return re.sub(r"^(steps/[^/]+|\.overlay)/", "", path).partition("/")[0]
 
 
-def _run_by(origin: str, origin_entry: Entry, scripts: dict[str, Entry]) -> Iterator[str]:
+def _run_by(origin: str, origin_entry: TaskFile, scripts: dict[str, TaskFile]) -> Iterator[str]:
     by_name: dict[str, list[str]] = {}
     for path in scripts:
         by_name.setdefault(posixpath.basename(path), []).append(path)

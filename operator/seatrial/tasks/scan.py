@@ -5,11 +5,12 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterable
-from itertools import dropwhile
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from seatrial.tasks.problems import invalid
+from seatrial.trees.entries import stays_within
+from seatrial.trees.reading import DiskItem, walk
 
 if TYPE_CHECKING:
     from pathspec import PathSpec
@@ -32,7 +33,7 @@ _CHUNK = 1 << 20
 _Rules = list[tuple[str, "PathSpec[Any]"]]
 
 
-class Entry(NamedTuple):
+class TaskFile(NamedTuple):
     kind: Literal["file", "directory", "link"]
     mode: int
     source: str = ""  # where its bytes are; for a link, the file that it leads to, if any
@@ -56,7 +57,7 @@ class Entry(NamedTuple):
         with open(self.source, "rb") as file:
             return file.read()
 
-    def holding(self, content: bytes) -> "Entry":
+    def holding(self, content: bytes) -> "TaskFile":
         return self._replace(content=content, size=len(content), sha256=hashlib.sha256(content).hexdigest())
 
 
@@ -71,7 +72,7 @@ def decode(path: str, content: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def gitignore(path: str, entry: Entry, like_git: bool = True) -> "PathSpec[Any]":
+def gitignore(path: str, entry: TaskFile, like_git: bool = True) -> "PathSpec[Any]":
     """Harbor's digest lets the last matching pattern win even where git would not."""
     from pathspec import GitIgnoreSpec, PathSpec
 
@@ -82,6 +83,20 @@ def gitignore(path: str, entry: Entry, like_git: bool = True) -> "PathSpec[Any]"
         raise invalid(path, f"{error}; write the pattern as in a .gitignore") from None
 
 
+def walk_within_limits(
+    root: str, include: Callable[[str], bool], refusal: Callable[[str], Exception]
+) -> Iterator[DiskItem]:
+    """What is to be copied or sent before it is scanned. Links stay links."""
+    size = 0
+    for count, item in enumerate(walk(root, include=include, ordered=True), 1):
+        size += item.status.st_size
+        if count > MAX_ENTRIES or size > MAX_BYTES:
+            raise refusal(f"{MAX_ENTRIES:,} files or {MAX_BYTES >> 30} GiB")
+        if item.name.count("/") > MAX_DEPTH:
+            raise refusal(f"{MAX_DEPTH} levels of directories")
+        yield item
+
+
 class Scanner:
     """Paths are those in the task. An overlay is scanned as if it lay at `under`."""
 
@@ -89,10 +104,10 @@ class Scanner:
         self.ignored: set[str] = set()
         self._root = os.path.realpath(root)
         self._under = under
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, TaskFile] = {}
         self._bytes = 0
 
-    def scan(self, names: Iterable[str] | None = None) -> dict[str, Entry]:
+    def scan(self, names: Iterable[str] | None = None) -> dict[str, TaskFile]:
         """Adds these children of the root, or all of them. Every limit is checked before any content is hashed."""
         try:
             present = set(os.listdir(self._root)) - {".git"}
@@ -129,20 +144,20 @@ class Scanner:
             if not linked and _stays_a_link(path, text):
                 source = real if os.path.isfile(real) else ""
                 size = os.path.getsize(source) if source else 0
-                self._add(path, Entry("link", 0o777, source, size, link=text, hashed=hashed))
+                self._add(path, TaskFile("link", 0o777, source, size, link=text, hashed=hashed))
                 return
             if not os.path.exists(real):
                 raise invalid(path, f"this link leads to {text}, which does not exist; mend or remove it")
             status, linked = os.stat(real), linked or "/" in path
         mode = status.st_mode & 0o777
         if stat.S_ISREG(status.st_mode):
-            self._add(path, Entry("file", mode, real, status.st_size, hashed=hashed))
+            self._add(path, TaskFile("file", mode, real, status.st_size, hashed=hashed))
         elif not stat.S_ISDIR(status.st_mode):
             raise invalid(path, "it is a device, pipe or socket; remove it")
         elif real in parents or len(parents) > MAX_DEPTH:
             raise invalid(path[:300], f"links form a cycle here, or directories nest more than {MAX_DEPTH} deep")
         else:
-            self._add(path, Entry("directory", mode))
+            self._add(path, TaskFile("directory", mode))
             self._visit_all(path, real, os.listdir(real), rules, (*parents, real), linked)
 
     def _follow(self, path: str, real: str) -> str:
@@ -172,9 +187,9 @@ class Scanner:
         source = self._follow(ignore_file, f"{real}/{IGNORE_FILE}")
         if not os.path.isfile(source):
             raise invalid(ignore_file, "it has to be a plain file")
-        return [(path, gitignore(ignore_file, Entry("file", 0, source, os.path.getsize(source))))]
+        return [(path, gitignore(ignore_file, TaskFile("file", 0, source, os.path.getsize(source))))]
 
-    def _add(self, path: str, entry: Entry) -> None:
+    def _add(self, path: str, entry: TaskFile) -> None:
         self._entries[path] = entry
         self._bytes += entry.size
         if len(self._entries) > MAX_ENTRIES:
@@ -187,13 +202,13 @@ def _stays_a_link(path: str, text: str) -> bool:
     """A link that stays has `..` only at its start, so its text alone shows that no copy of it leaves the task."""
     if "/" not in path or posixpath.basename(path) in (DOCKERFILE, COMPOSE_FILE, "test.sh", "solve.sh", "setup.sh"):
         return False
-    if text.startswith("/") or ".." in dropwhile(lambda part: part in ("..", "."), text.split("/")):
+    if not stays_within(text, path.count("/")):
         return False
     target = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
     if shipped := _SHIPPED_ALONE.match(path):
         return f"{target}/".startswith(shipped[0])
     # Docker copies a link in a build context as it is. Following it could put the tests in the agent's image.
-    return not path.startswith("steps/") and target.split("/")[0] != ".."
+    return not path.startswith("steps/")
 
 
 def _is_ignored(path: str, real: str, rules: _Rules) -> bool:
@@ -204,7 +219,7 @@ def _is_ignored(path: str, real: str, rules: _Rules) -> bool:
     return False
 
 
-def _hashed(entry: Entry) -> Entry:
+def _hashed(entry: TaskFile) -> TaskFile:
     with open(entry.source, "rb", buffering=0) as file:
         start = file.read(min(_CHUNK, entry.size + 1))
         digest = hashlib.sha256(start)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from seatrial.tasks.cleaning import INSTRUCTION, cleaned_scripts, instruction_text
 from seatrial.tasks.problems import invalid
-from seatrial.tasks.scan import COMPOSE_FILE, Entry, Scanner, decode, gitignore
+from seatrial.tasks.scan import COMPOSE_FILE, Scanner, TaskFile, decode, gitignore
 
 # A job's verifier files are kept here too, so that they can go on top of a step's tests or an image's.
 OVERLAY = ".overlay/tests"
@@ -20,13 +20,13 @@ OVERLAY = ".overlay/tests"
 _DIGESTED = ("task.toml", "instruction.md", "README.md", "trajectory.json", "environment", "tests", "solution", "steps")
 PARTS = (*_DIGESTED, ".gitignore")
 _LITTER = re.compile(r"(^|/)(__pycache__/|(\.DS_Store|[^/]*(\.pyc|\.swp|\.swo|~))(/|$))")
-_DIRECTORY = Entry("directory", 0o755)
+_DIRECTORY = TaskFile("directory", 0o755)
 
 
 @dataclass(frozen=True)
 class TaskTree:
     name: str
-    entries: dict[str, Entry]  # as they are on disk, by their path in the task
+    entries: dict[str, TaskFile]  # as they are on disk, by their path in the task
     ignored: frozenset[str] = frozenset()  # by a .harborignore
     template: str | None = None
 
@@ -65,7 +65,7 @@ class TaskTree:
         alike = [other for other in self.entries if other.lower() == path.lower() and other != path]
         return invalid(path, f"there is no such file, and {need}; {f'rename {alike[0]}' if alike else 'add it'}")
 
-    def under(self, path: str) -> dict[str, Entry]:
+    def under(self, path: str) -> dict[str, TaskFile]:
         """A file, or a directory with all that it holds, as it is stored."""
         prefix = "" if path == "." else f"{path}/"
         return {each: entry for each, entry in self.stored.items() if each == path or each.startswith(prefix)}
@@ -78,7 +78,7 @@ class TaskTree:
         return fingerprint(used)
 
     @cached_property
-    def stored(self) -> dict[str, Entry]:
+    def stored(self) -> dict[str, TaskFile]:
         instructions = {
             path: entry.holding(instruction_text(path, entry, self.template).encode())
             for path, entry in self.entries.items()
@@ -137,19 +137,19 @@ def read_overlay(directory: Path, under: str = "") -> TaskTree:
     return TaskTree(directory.name, ({under: _DIRECTORY} if under else {}) | entries)
 
 
-def fingerprint(entries: dict[str, Entry]) -> str:
+def fingerprint(entries: dict[str, TaskFile]) -> str:
     digest = hashlib.sha256()
     for path, entry in sorted(entries.items()):
         digest.update(os.fsencode(f"{path}\0{entry.kind}\0{entry.mode:o}\0{entry.link or entry.sha256}\0"))
     return digest.hexdigest()
 
 
-def refuse_lfs_pointer(path: str, entry: Entry) -> None:
+def refuse_lfs_pointer(path: str, entry: TaskFile) -> None:
     if entry.lfs_pointer:
         raise invalid(path, "this is a Git LFS pointer, not the file; fetch it with `git lfs pull`, or push it to LFS")
 
 
-def _write(entry: Entry, target: str, link: bool) -> None:
+def _write(entry: TaskFile, target: str, link: bool) -> None:
     if entry.kind == "directory":
         os.mkdir(target)
     elif entry.kind == "link":

@@ -32,6 +32,8 @@ def from_tar(read: Callable[[int], bytes]) -> Iterator[Entry]:
             header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
         except tarfile.HeaderError as error:
             raise DamagedError(f"the archive is damaged: {error}") from None
+        if header.type == tarfile.XHDTYPE:  # passing over it would cut the next name short
+            raise DamagedError("the archive is in pax format: use the same release of the client and the operator")
         is_name = header.type in (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
         if header.size < 0 or (is_name and header.size > _MAX_NAME_BYTES):
             raise DamagedError("a header has an impossible size")

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -28,13 +28,13 @@ def create(entry: Entry, path: str) -> None:
     else:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.writelines(entry.content)
-            os.fchmod(file.fileno(), entry.mode & 0o777 | 0o400)
+            os.fchmod(file.fileno(), entry.mode & 0o777)
         with suppress(OverflowError):
             os.utime(path, (entry.mtime, entry.mtime))
 
 
-def extract(entries: Iterable[Entry], destination: Path) -> Iterator[Entry]:
-    """Fills an empty directory, and yields each entry once it is made. Every parent is a directory that it made."""
+def extract(entries: Iterable[Entry], destination: Path) -> None:
+    """Fills an empty directory. Every entry's parent has to be a directory that an earlier entry made."""
     directories = {""}
     for entry in entries:
         parent, _, last = entry.name.rpartition("/")
@@ -42,10 +42,9 @@ def extract(entries: Iterable[Entry], destination: Path) -> Iterator[Entry]:
             raise DamagedError(f"{entry.name!r} is not a file, directory or symbolic link")
         if parent not in directories or last in ("", ".", "..") or entry.name.startswith("/"):
             raise DamagedError(f"{entry.name!r} is not in a directory of the archive")
-        create(entry, f"{destination}/{entry.name}")
+        create(entry._replace(mode=entry.mode | 0o400), f"{destination}/{entry.name}")
         if entry.kind == "directory":
             directories.add(entry.name)
-        yield entry
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes], *, mode: int = 0o666, durable: bool = False) -> None:
@@ -83,6 +82,8 @@ def remove(path: Path) -> None:
 
 def sync_tree(root: Path) -> None:
     """Puts a directory's files on disk. After a crash they could otherwise be there, and empty."""
+    if not root.is_dir():
+        return
     items = list(islice(walk(root), _MAX_SYNCED_SINGLY + 1))
     many = len(items) > _MAX_SYNCED_SINGLY
     for item in [] if many else items:

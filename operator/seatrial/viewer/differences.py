@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from seatrial.store.files import Entry, Files
+from seatrial.store.files import FileReader
+from seatrial.trees.entries import Entry
 from seatrial.viewer import parts
 from seatrial.viewer.visit import OpenTrial
 
@@ -40,7 +41,7 @@ class Row:
 
 
 class Pair:
-    def __init__(self, files: Files, before: OpenTrial, after: OpenTrial) -> None:
+    def __init__(self, files: FileReader, before: OpenTrial, after: OpenTrial) -> None:
         self._files = files
         self._trials = before, after
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from seatrial.results.text import terminal_output
-from seatrial.store.files import Files
+from seatrial.store.files import FileReader
 
 PAGE_BYTES = 64 * 1024
 # How far a page may run on to finish its last line.
@@ -24,7 +24,7 @@ def page_count(size: int) -> int:
     return max(1, math.ceil((size - _OVERRUN) / PAGE_BYTES))
 
 
-def read_page(files: Files, path: str, number: int, size: int) -> Excerpt:
+def read_page(files: FileReader, path: str, number: int, size: int) -> Excerpt:
     """Pages meet at the end of a line where one is near, and never within a character or a CRLF."""
     content = files.read(path, (number - 1) * PAGE_BYTES, PAGE_BYTES + _OVERRUN)
     start = _boundary(content, 0) if number > 1 else 0
@@ -32,7 +32,7 @@ def read_page(files: Files, path: str, number: int, size: int) -> Excerpt:
     return _excerpt(content[start:end])
 
 
-def read_tail(files: Files, path: str, size: int, length: int) -> Excerpt:
+def read_tail(files: FileReader, path: str, size: int, length: int) -> Excerpt:
     content = files.read(path, max(0, size - length), length)
     return _excerpt(content[_boundary(content, 0) :], cut=True) if size > length else _excerpt(content)
 

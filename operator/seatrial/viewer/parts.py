@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from seatrial.store.files import Entry, Files
+from seatrial.store.files import FileReader
+from seatrial.trees.entries import Entry
 from seatrial.viewer.visit import OpenTrial
 
 _PLACES = {"agent", "verifier", "artifacts", "instruction.md"}
@@ -16,21 +17,21 @@ class Part:
     prefix: str
 
 
-def listing(files: Files, path: str, recursive: bool = False) -> list[Entry]:
+def listing(files: FileReader, path: str, recursive: bool = False) -> list[Entry]:
     try:
         return files.list(path, recursive)
     except FileNotFoundError:
         return []
 
 
-def read_if_there(files: Files, path: str, length: int) -> bytes | None:
+def read_if_there(files: FileReader, path: str, length: int) -> bytes | None:
     try:
         return files.read(path, 0, length)
     except FileNotFoundError:
         return None
 
 
-def parts(files: Files, trial: OpenTrial) -> list[Part]:
+def parts(files: FileReader, trial: OpenTrial) -> list[Part]:
     names = {entry.name for entry in listing(files, trial.path())}
     steps = listing(files, trial.path("steps")) if "steps" in names else []
     order = {step.name: position for position, step in enumerate(trial.record.steps)}
@@ -39,7 +40,7 @@ def parts(files: Files, trial: OpenTrial) -> list[Part]:
     return [*found, Part(None, "")] if names & _PLACES or not found else found
 
 
-def artifacts(files: Files, trial: OpenTrial) -> dict[str, Entry]:
+def artifacts(files: FileReader, trial: OpenTrial) -> dict[str, Entry]:
     """Files and links, by their path in the trial's directory."""
     return {
         f"{part.prefix}artifacts/{entry.name}": entry

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from seatrial.results.records import JobRecord, NotFound, TrialRecord
-from seatrial.store.files import Files
+from seatrial.store.files import FileReader
 from seatrial.viewer import rendering
 from seatrial.viewer.analysis import Analysis
 from seatrial.viewer.library import Library
@@ -46,7 +46,7 @@ class OpenTrial:
 class Visit:
     def __init__(self, library: Library, path: str, parts: dict[str, str], query: list[tuple[str, str]]) -> None:
         self.library = library
-        self.files: Files = library.source.files
+        self.files: FileReader = library.source.files
         self.path = path
         self.parts = parts
         self.pairs = query

@@ -1,5 +1,6 @@
 """The store's server and its client, over a real socket. Only the port-forward is left out."""
 
+import asyncio
 import http.client
 import io
 import os
@@ -7,16 +8,22 @@ import random
 import socket
 import tarfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from seatrial.client import upload
-from seatrial.client.errors import ClusterError
-from seatrial.client.store import RemoteStore
-from seatrial.store import archive, uploads
-from seatrial.store.expire import expire
+from seatrial.client.errors import BadInput, ClusterError
+from seatrial.client.store import RemoteStore, _confined
 from seatrial.store.files import LocalFiles
-from seatrial.store.server import StoreServer
+from seatrial.store_service import uploads
+from seatrial.store_service.expire import expire
+from seatrial.store_service.server import StoreServer
+from seatrial.trees import writing
+from seatrial.trees.entries import CHUNK_BYTES, DamagedError, Entry
+from seatrial.trees.tar import from_tar, to_tar
+from seatrial.trees.writing import extract
 
 
 class DirectStore(RemoteStore):
@@ -44,10 +51,19 @@ def root(tmp_path, monkeypatch):
 
 @pytest.fixture
 def remote(root):
-    with StoreServer(root, 0) as server:
-        threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
-        yield DirectStore(server.server_port)
-        server.shutdown()
+    def serve():
+        with suppress(asyncio.CancelledError):
+            loop.run_until_complete(serving)
+        loop.close()
+
+    listener, loop = socket.create_server(("127.0.0.1", 0)), asyncio.new_event_loop()
+    store = DirectStore(listener.getsockname()[1])
+    serving = loop.create_task(StoreServer(root).serve_until_idle(listener, 600))
+    (thread := threading.Thread(target=serve)).start()
+    store.stat("")
+    yield store
+    loop.call_soon_threadsafe(serving.cancel)
+    thread.join()
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -56,8 +72,7 @@ def files(request, root):
 
 
 def tar_of(*members):
-    pieces = [archive.header(name, kind, 0o644, target=target) for name, kind, target in members]
-    return io.BytesIO(b"".join(pieces) + archive.END)
+    return from_tar(io.BytesIO(b"".join(to_tar(Entry(name, kind, link=link) for name, kind, link in members))).read)
 
 
 def snapshot(directory):
@@ -109,11 +124,10 @@ def test_a_download_keeps_inner_links_and_turns_the_others_into_text(remote, roo
 
 def test_a_download_that_is_cut_short_raises(remote, tmp_path, monkeypatch):
     def failing(files, path):
-        yield archive.header("whole", "file")
+        yield Entry("whole", "file", CHUNK_BYTES, content=[bytes(CHUNK_BYTES)])
         raise OSError("the volume failed")
 
-    monkeypatch.setattr(archive, "pack_directory", failing)
-    monkeypatch.setattr(StoreServer, "handle_error", lambda *_: None)
+    monkeypatch.setattr(LocalFiles, "tree_entries", failing)
     (copy := tmp_path / "copy").mkdir()
     with pytest.raises(ClusterError, match="broke"):
         remote.download("jobs/one", copy)
@@ -159,9 +173,8 @@ def test_an_upload_that_breaks_off_is_never_seen_as_whole(remote, root, tmp_path
         (source / name).write_bytes(b"x" * 400)
     files = upload.of_directory(source)
     with socket.create_connection(("127.0.0.1", remote.port)) as connection:
-        head = f"POST /upload?path={files.digest} HTTP/1.1\r\nContent-Length: {files.size}\r\n\r\n"
+        head = f"POST /upload?path={files.digest} HTTP/1.1\r\nHost: x\r\nContent-Length: {sent}\r\n\r\n"
         connection.sendall(head.encode() + b"".join(files.stream())[:sent])
-        connection.shutdown(socket.SHUT_WR)
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
     assert remote.list("uploads") == []
 
@@ -170,7 +183,7 @@ def test_a_full_store_says_so(remote, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(archive, "_write", full)
+    monkeypatch.setattr(writing, "create", full)
     (source := tmp_path / "source").mkdir()
     (source / "data").write_bytes(bytes(3_000_000))
     files = upload.of_directory(source)
@@ -189,27 +202,27 @@ def test_a_full_store_says_so(remote, tmp_path, monkeypatch):
 )
 def test_an_archive_writes_nothing_outside_its_directory(tmp_path, members):
     (inside := tmp_path / "inside").mkdir()
-    with pytest.raises((archive.ArchiveError, FileExistsError)):
-        list(archive.unpack(tar_of(*members), inside, any_link=True))
+    with pytest.raises((DamagedError, FileExistsError)):
+        extract(tar_of(*members), inside)
     assert os.listdir(tmp_path) == ["inside"]
 
 
 def test_links_cannot_combine_to_lead_out_of_a_download(tmp_path):
     members = [("d", "directory", ""), ("d/top", "link", ".."), ("out", "link", "d/top/..")]
-    list(archive.unpack(tar_of(*members), tmp_path, any_link=False))
+    extract(_confined(tar_of(*members), lambda: None), tmp_path)
     assert (tmp_path / "d/top").is_symlink() and not (tmp_path / "out").is_symlink()
 
 
 def test_hard_links_and_devices_are_refused(tmp_path):
     member = tarfile.TarInfo("hard")
     member.type, member.linkname = tarfile.LNKTYPE, "../private"
-    with pytest.raises(archive.ArchiveError, match="not a file"):
-        list(archive.unpack(io.BytesIO(member.tobuf() + archive.END), tmp_path, any_link=True))
+    with pytest.raises(DamagedError, match="not a file"):
+        extract(from_tar(io.BytesIO(member.tobuf() + bytes(1024)).read), tmp_path)
 
 
 def test_an_upload_needs_a_digest_for_its_name(root):
     with pytest.raises(ValueError, match="not a digest"):
-        uploads.receive(root, "../jobs/one", io.BytesIO())
+        uploads.receive(root, "../jobs/one", io.BytesIO().read)
 
 
 def test_expiry_removes_one_job_with_its_snapshots_and_follows_no_link(root, tmp_path):
@@ -224,8 +237,55 @@ def test_expiry_removes_one_job_with_its_snapshots_and_follows_no_link(root, tmp
             expire(root, path)
 
 
-def test_the_server_leaves_when_idle(root):
-    with StoreServer(root, 0) as server:
-        server.serve_until_idle(0.01)
+def test_a_name_that_is_not_utf_8_can_be_read(files, root):
+    name = os.fsdecode(b"\xff +%41")
+    (root / name).write_text("odd")
+    assert (files.read(name), files.stat(name).name, files.read_many([name])) == (b"odd", name, {name: b"odd"})
+
+
+def test_an_unknown_operation_asks_for_an_upgrade(remote):
+    with pytest.raises(ClusterError, match="upgrade the operator") as refused:
+        remote._json("later", "")
+    assert refused.value.status == 400
+
+
+def test_a_file_that_shrinks_on_the_way_is_named(remote, tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "data").write_text("before")
+    files = upload.of_directory(source)
+    (source / "data").write_text("")
+    with pytest.raises(BadInput, match="data changed while"):
+        remote.upload(files.digest, files.size, files.stream())
+
+
+def test_stalled_uploads_hold_up_nothing_and_leave_nothing(remote, root):
+    def until(count):
+        while len(list(root.glob("uploads/.*"))) != count:
+            assert remote.read("jobs/one/logs/out.txt") == b"0123456789"
+
+    head = f"POST /upload?path={'0' * 64} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n"
+    with ExitStack() as stalled:
+        for _ in range(40):
+            connection = stalled.enter_context(socket.create_connection(("127.0.0.1", remote.port)))
+            connection.sendall(head.encode())
+        until(40)
+    until(0)
+    assert remote.list("uploads") == []
+
+
+def test_the_server_leaves_when_idle_but_not_during_a_request(root, monkeypatch):
+    began, release = threading.Event(), threading.Event()
+    monkeypatch.setattr(LocalFiles, "link_target", lambda *_: began.set() or (release.wait() and "target"))
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = listener.getsockname()
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(DirectStore(address[1]).link_target, "any")
+        serving = pool.submit(asyncio.run, StoreServer(root).serve_until_idle(listener, 0.3))
+        began.wait()
+        with suppress(TimeoutError):
+            serving.result(0.5)
+        listed = DirectStore(address[1]).list("jobs") if not serving.done() else []
+        release.set()
+        assert (answer.result(), len(listed)) == ("target", 1)
     with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(server.server_address)
+        socket.create_connection(address)

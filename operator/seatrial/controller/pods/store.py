@@ -26,7 +26,7 @@ def store_pod(namespace: str, claim_uid: str, settings: Settings) -> Manifest:
         },
         "spec": {
             **bare_spec(_SERVE_SECONDS),
-            "containers": [own_container(settings, "seatrial.store.server", volumeMounts=_MOUNTS)],
+            "containers": [own_container(settings, "seatrial.store_service", volumeMounts=_MOUNTS)],
             "volumes": [STORE_VOLUME],
         },
     }
@@ -34,5 +34,5 @@ def store_pod(namespace: str, claim_uid: str, settings: Settings) -> Manifest:
 
 def expire_pod(job: Job, name: str, settings: Settings) -> Manifest:
     """It succeeds once the job's directory is gone."""
-    container = own_container(settings, "seatrial.store.expire", args=[job.directory], volumeMounts=_MOUNTS)
+    container = own_container(settings, "seatrial.store_service.expire", args=[job.directory], volumeMounts=_MOUNTS)
     return job_pod(job, name, "expire", _EXPIRE_SECONDS, containers=[container], volumes=[STORE_VOLUME])

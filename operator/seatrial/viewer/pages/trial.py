@@ -7,7 +7,7 @@ from typing import Any
 from seatrial.harbor import job_reader
 from seatrial.harbor.trial_reader import decode_result
 from seatrial.harbor.trial_writer import RESULT
-from seatrial.store.files import Entry
+from seatrial.trees.entries import Entry
 from seatrial.viewer import logs, parts
 from seatrial.viewer import trajectory as atif
 from seatrial.viewer.visit import OpenTrial, Visit

@@ -1,4 +1,4 @@
-"""Deletes one job's files: `python -m seatrial.store.expire jobs/NAME`."""
+"""Deletes one job's files: `python -m seatrial.store_service.expire jobs/NAME`."""
 
 import shutil
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 from seatrial.protocol import mounts
 from seatrial.store import layout
 from seatrial.store.files import split_path
+from seatrial.trees.writing import remove
 
 _EXPIRING = "expiring"
 
@@ -16,14 +17,13 @@ def expire(root: Path, job_directory: str) -> None:
     parts = split_path(job_directory)
     if len(parts) != 2 or parts[0] != layout.JOBS:
         raise ValueError(f"{job_directory!r} is not a job's directory")
-    doomed = root / _EXPIRING / parts[1]
-    doomed.parent.mkdir(exist_ok=True)
-    if doomed.exists():
-        shutil.rmtree(doomed)
+    discarded = root / _EXPIRING / parts[1]
+    discarded.parent.mkdir(exist_ok=True)
+    remove(discarded)
     snapshots = root / layout.SOURCES / job_directory
     for directory in (root / job_directory, snapshots):
         if directory.exists():
-            shutil.rmtree(directory.rename(doomed))
+            shutil.rmtree(directory.rename(discarded))
 
 
 if __name__ == "__main__":
