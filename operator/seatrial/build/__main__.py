@@ -7,20 +7,20 @@ import signal
 import socket
 from pathlib import Path
 
+from seatrial.build.builder import SOCKET
 from seatrial.build.report import encode
 from seatrial.images.configs import read_config
-from seatrial.images.credentials import Credentials
-from seatrial.images.names import NO_REGISTRY, Image, ImageError, built_image
-from seatrial.images.registry import DeniedError, NotFoundError, Registries, Repository
-from seatrial.images.web import UnreachableError, patiently
-from seatrial.protocol import mounts
-from seatrial.protocol.build_order import SOCKET, TASK, BuildOrder
+from seatrial.images.faults import UnreachableError, retry_unreachable
+from seatrial.images.names import NO_REGISTRY, ImageError, ImageName, built_image
+from seatrial.images.registry import DeniedError, NotFoundError, RegistryClients, Repository
+from seatrial.protocol import mounts, wire
+from seatrial.protocol.build_order import TASK, BuildOrder
 from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.plan import ImageConfig
-from seatrial.protocol.prepare_order import MOUNTS, SECRETS
+from seatrial.protocol.prepare_order import MOUNTS
 from seatrial.protocol.report import BuildReport
 
-_PATIENCE_SEC = 120
+_RETRY_SEC = 120
 
 
 def main() -> None:
@@ -44,17 +44,19 @@ def _outcome(order: BuildOrder, builder: socket.socket) -> BuildReport:
 
 
 def _find_or_build(order: BuildOrder, builder: socket.socket) -> ImageConfig:
+    if order.get("version") != wire.VERSION:
+        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, "the build pod's image is not from the operator's release")
     if not order["registry"]:
         raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, NO_REGISTRY)
     image = built_image(order["registry"], order["namespace"], order["key"])
-    own = _registries(order, [order["push_secret"], *order["pull_secrets"]]).own(image)
-    if built := patiently(lambda: already_built(image, own), _PATIENCE_SEC):
+    own = RegistryClients(order["registries"], MOUNTS, [order["push_secret"], *order["pull_secrets"]]).own(image)
+    if built := retry_unreachable(lambda: already_built(image, own), _RETRY_SEC):
         return built
     _build(order, image, own, builder)
-    return patiently(lambda: read_config(image, [own]), _PATIENCE_SEC)
+    return retry_unreachable(lambda: read_config(image, [own]), _RETRY_SEC)
 
 
-def already_built(image: Image, own: Repository) -> ImageConfig | None:
+def already_built(image: ImageName, own: Repository) -> ImageConfig | None:
     try:
         return read_config(image, [own])
     except NotFoundError:
@@ -65,26 +67,22 @@ def already_built(image: Image, own: Repository) -> ImageConfig | None:
         return None
 
 
-def _build(order: BuildOrder, image: Image, own: Repository, builder: socket.socket) -> None:
+def _build(order: BuildOrder, image: ImageName, own: Repository, builder: socket.socket) -> None:
     import asyncio
 
-    from seatrial.build.broker import put_manifest
-    from seatrial.build.conduct import run_build
+    from seatrial.build.buildah import read_dockerfile
     from seatrial.build.dockerfile import named_images
-    from seatrial.build.recipe import read_dockerfile
+    from seatrial.build.registry_proxy import put_manifest
+    from seatrial.build.run import run_build
 
     # Not the push Secret: with it, a FROM line could read another namespace's images.
-    pulling = _registries(order, order["pull_secrets"])
+    pulling = RegistryClients(order["registries"], MOUNTS, order["pull_secrets"])
     named = named_images(read_dockerfile(Path(TASK), order["build"]), order["build"]["args"])
     bases = {base: pulling.sources(base) for base in named}
     media_type, manifest = asyncio.new_event_loop().run_until_complete(
         run_build(order, Path(TASK), bases, own, builder)
     )
-    patiently(lambda: put_manifest(own, image.version, media_type, manifest), _PATIENCE_SEC)
-
-
-def _registries(order: BuildOrder, secrets: list[str]) -> Registries:
-    return Registries(order["registries"], Credentials(MOUNTS / SECRETS / name for name in secrets if name))
+    retry_unreachable(lambda: put_manifest(own, image.version, media_type, manifest), _RETRY_SEC)
 
 
 if __name__ == "__main__":

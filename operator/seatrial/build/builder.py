@@ -7,15 +7,29 @@ import socket
 import subprocess
 import time
 from pathlib import Path
+from typing import TypedDict
 
-from seatrial.protocol.build_order import CONTEXT, FILTERED_CONTEXT, SOCKET, STORAGE, Recipe
+from seatrial.protocol.build_order import CONTEXT, STORAGE
+
+FILTERED_CONTEXT = f"{STORAGE}/context"
+# An abstract socket, which the pod's containers share. The runner accepts one connection, before any step has run.
+SOCKET = "\0seatrial-build"
+
+
+class BuilderInput(TypedDict):
+    """The runner sends this as one line of JSON, or `null` if there is nothing to build. It gets the log back."""
+
+    files: dict[str, str]  # to write in the working directory
+    filters_context: bool  # by the file `dockerignore`, into FILTERED_CONTEXT
+    commands: list[list[str]]  # to run until one fails
+    timeout_sec: float
 
 
 def main() -> None:
     with _connect() as runner:
-        recipe: Recipe | None = json.loads(runner.makefile("rb").readline() or "null")
-        if recipe:
-            _follow(recipe, runner)
+        build_input: BuilderInput | None = json.loads(runner.makefile("rb").readline() or "null")
+        if build_input:
+            _execute(build_input, runner)
         runner.shutdown(socket.SHUT_RDWR)  # a process that a step left behind may hold the socket too
 
 
@@ -26,20 +40,20 @@ def _connect() -> socket.socket:
     return runner
 
 
-def _follow(recipe: Recipe, log: socket.socket) -> None:
-    home = Path(STORAGE, "recipe")
+def _execute(build_input: BuilderInput, log: socket.socket) -> None:
+    home = Path(STORAGE, "work")
     home.mkdir()
     # With no aliases every short name means Docker Hub, as it does to Docker.
     shutil.rmtree("/etc/containers/registries.conf.d", ignore_errors=True)
-    for name, text in recipe["files"].items():
+    for name, text in build_input["files"].items():
         (home / name).write_text(text)
-    if recipe["filters_context"]:
+    if build_input["filters_context"]:
         from seatrial.build.context import copy_filtered
 
-        copy_filtered(Path(CONTEXT), Path(FILTERED_CONTEXT), recipe["files"]["dockerignore"])
+        copy_filtered(Path(CONTEXT), Path(FILTERED_CONTEXT), build_input["files"]["dockerignore"])
     env = os.environ | {"TMPDIR": str(home), "CONTAINERS_REGISTRIES_CONF": str(home / "registries.conf")}
-    deadline = time.monotonic() + recipe["timeout_sec"] + 1  # the runner's comes first, and is the one reported
-    for command in recipe["commands"]:
+    deadline = time.monotonic() + build_input["timeout_sec"] + 1  # the runner's comes first, and is the one reported
+    for command in build_input["commands"]:
         left = deadline - time.monotonic()
         if subprocess.call(command, cwd=home, env=env, stdout=log.fileno(), stderr=subprocess.STDOUT, timeout=left):
             return

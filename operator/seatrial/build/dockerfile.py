@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from seatrial.images.names import Image, ImageError, parse_image
+from seatrial.images.names import ImageError, ImageName, parse_image
 
 _HEREDOC = re.compile(r"""(?<![<\w])<<-?(["']?)([A-Za-z_][\w.-]*)\1""")
 _QUOTED = re.compile(r"""(?<![<-])("[^"]*"|'[^']*')""")
@@ -12,7 +12,7 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?[-+])([^{}]*))?\})")
 _ARGUMENT = re.compile(r"""(\w+)(?:=("[^"]*"|'[^']*'|\S*))?""")
 
 
-def named_images(dockerfile: str, args: dict[str, str]) -> list[Image]:
+def named_images(dockerfile: str, args: dict[str, str]) -> list[ImageName]:
     """Those of FROM, COPY --from and RUN --mount, in every stage."""
     variables: dict[str, str] = {}
     stages, names, in_stage = {"scratch"}, [], False

@@ -6,7 +6,7 @@ import os
 from typing import Any, Protocol
 
 from seatrial.images import web
-from seatrial.images.names import Image, ImageError
+from seatrial.images.names import ImageError, ImageName
 from seatrial.images.registry import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, Repository, first_with
 from seatrial.protocol.plan import Healthcheck, ImageConfig
 
@@ -15,7 +15,7 @@ _MACHINE = os.uname().machine
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(_MACHINE, _MACHINE)
 
 
-class Cache(Protocol):
+class ConfigCache(Protocol):
     """Configs by digest. With one, a known image costs a single HEAD request, which no rate limit counts."""
 
     def image(self, digest: str) -> ImageConfig | None: ...
@@ -23,7 +23,7 @@ class Cache(Protocol):
     def keep_image(self, digest: str, config: ImageConfig) -> None: ...
 
 
-def read_config(image: Image, sources: list[Repository], cache: Cache | None = None) -> ImageConfig:
+def read_config(image: ImageName, sources: list[Repository], cache: ConfigCache | None = None) -> ImageConfig:
     """Raises ImageError, or UnreachableError for a passing fault."""
     source, head = first_with(sources, "HEAD", f"manifests/{image.version}")
     head.close()
@@ -39,7 +39,7 @@ def read_config(image: Image, sources: list[Repository], cache: Cache | None = N
     return {**config, "reference": str(image._replace(digest=digest))}
 
 
-def _fetch(image: Image, source: Repository) -> tuple[str, ImageConfig]:
+def _fetch(image: ImageName, source: Repository) -> tuple[str, ImageConfig]:
     # An index is pinned whole, so that each node takes its own platform.
     digest, manifest = _document(source, "manifests", image.version)
     for _ in range(_NESTED_INDEXES):

@@ -16,7 +16,7 @@ class ImageError(Exception):
     """The image cannot be had, and asking again would not help."""
 
 
-class Image(NamedTuple):
+class ImageName(NamedTuple):
     host: str
     path: str
     tag: str | None = None
@@ -34,7 +34,7 @@ class Image(NamedTuple):
         return self.repository + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
 
 
-def parse_image(name: str) -> Image:
+def parse_image(name: str) -> ImageName:
     host, slash, rest = name.partition("/")
     if not slash or not ("." in host or ":" in host or host == "localhost"):
         host, rest = DOCKER_HUB, name
@@ -43,7 +43,7 @@ def parse_image(name: str) -> Image:
         raise ImageError(f"{name!r} is not an image name: write [HOST/]REPOSITORY[:TAG][@DIGEST], in lower case")
     host = canonical_host(host)
     path, tag, digest = parts.groups()
-    return Image(host, f"library/{path}" if host == DOCKER_HUB and "/" not in path else path, tag, digest)
+    return ImageName(host, f"library/{path}" if host == DOCKER_HUB and "/" not in path else path, tag, digest)
 
 
 def is_digest(text: str) -> bool:
@@ -54,6 +54,6 @@ def canonical_host(host: str) -> str:
     return DOCKER_HUB if host.lower() in _HUB_ALIASES else host.lower()
 
 
-def built_image(registry: str, namespace: str, key: str) -> Image:
+def built_image(registry: str, namespace: str, key: str) -> ImageName:
     """One repository holds a namespace's images and its layer cache, so they share their layers."""
     return parse_image(f"{registry.rstrip('/')}/{namespace}:{key}")

@@ -6,14 +6,16 @@ import socket
 import ssl
 from collections.abc import Iterator
 from http.client import HTTPException
+from pathlib import Path
 from typing import IO
-from urllib.error import HTTPError
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from seatrial.images import web
 from seatrial.images.credentials import Credentials
-from seatrial.images.names import DOCKER_HUB, Image, ImageError, canonical_host
+from seatrial.images.faults import UnreachableError
+from seatrial.images.names import DOCKER_HUB, ImageError, ImageName, canonical_host
 from seatrial.protocol.plan import RegistrySettings
+from seatrial.protocol.prepare_order import SECRETS
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 MANIFEST_TYPES = {
@@ -51,7 +53,7 @@ class Repository:
         if response.status != 401:
             return response
         # A server that the registry sent us on to may ask for a token, but gets no password for it.
-        logins = self._logins if web.same_origin(response.url, self._url("")) else []
+        logins = self._logins if web.same_origin(response.url or "", self._url("")) else []
         for authorization in self._answers(response.headers.get("WWW-Authenticate", ""), logins):
             response.close()
             response = self._send(method, target, headers, body, authorization)
@@ -104,7 +106,7 @@ class Repository:
                 verify=not self._insecure,
                 timeout=30 if body is None else 600,
             )
-        except web.UnreachableError as error:
+        except UnreachableError as error:
             # An insecure registry may speak TLS, with a certificate that nobody vouches for.
             refused = isinstance(error.cause, ConnectionRefusedError) and urlsplit(url).port is None
             if plain and (refused or isinstance(error.cause, ConnectionResetError | HTTPException)):
@@ -153,31 +155,31 @@ def _token(response: web.Response, repository: str) -> str:
         raise ImageError(f"the token service of {repository} gave no token") from None
 
 
-def _explained(error: web.UnreachableError) -> Exception:
+def _explained(error: UnreachableError) -> Exception:
     """An ImageError if the fault will last."""
     cause = error.cause
     if isinstance(cause, socket.gaierror) and cause.errno == socket.EAI_NONAME:
         return ImageError(str(error))
     if isinstance(cause, ssl.SSLCertVerificationError) or getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER":
         return ImageError(f"{error}. If it has no trusted certificate, list it in the chart's registries.insecure")
-    if isinstance(cause, HTTPError) and cause.code == 429:
-        mend = "A login in spec.pod.imagePullSecrets, or the chart's registries.mirrors, gets past a pull limit"
-        return web.UnreachableError(f"{error}. {mend}")
+    if cause == 429:
+        advice = "A login in spec.pod.imagePullSecrets, or the chart's registries.mirrors, gets past a pull limit"
+        return UnreachableError(f"{error}. {advice}")
     return error
 
 
-class Registries:
-    def __init__(self, settings: RegistrySettings, credentials: Credentials) -> None:
+class RegistryClients:
+    def __init__(self, settings: RegistrySettings, mounts: Path, secrets: list[str]) -> None:
         self._insecure = {host.lower() for host in settings["insecure"]}
         self._mirrors = {canonical_host(host): mirror for host, mirror in settings["mirrors"].items()}
-        self._credentials = credentials
+        self._credentials = Credentials(mounts / SECRETS / name for name in secrets if name)
         self._known: dict[tuple[str, str, bool], Repository] = {}
 
-    def own(self, image: Image) -> Repository:
+    def own(self, image: ImageName) -> Repository:
         """A repository that we write to. A mirror of it could be stale."""
         return self._repository(image.host, image.path, image.host in self._insecure, push=True)
 
-    def sources(self, image: Image) -> list[Repository]:
+    def sources(self, image: ImageName) -> list[Repository]:
         """Where to read the image: its mirror, and then its own registry."""
         origin = self._repository(image.host, image.path, image.host in self._insecure)
         if not (mirror := self._mirrors.get(image.host)):
@@ -196,6 +198,6 @@ def first_with(sources: list[Repository], method: str, target: str) -> tuple[Rep
     for source in sources:
         try:
             return source, source.require(method, target, MANIFEST_TYPES)
-        except (ImageError, web.UnreachableError) as error:
+        except (ImageError, UnreachableError) as error:
             faults.append(error)
     raise type(faults[0])("; ".join(map(str, faults)))

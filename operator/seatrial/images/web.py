@@ -2,52 +2,20 @@
 
 import functools
 import ssl
-import time
-import urllib.request
-from collections.abc import Callable
-from http.client import HTTPException, HTTPResponse
-from typing import IO, Any, TypeVar
-from urllib.error import HTTPError, URLError
-from urllib.parse import urlsplit
+from collections.abc import Iterator
+from typing import IO, Any
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from seatrial.backoff import Backoff
+import urllib3
+from urllib3.exceptions import HTTPError, InsecureRequestWarning
 
-T = TypeVar("T")
-Response = HTTPResponse | HTTPError
+from seatrial.images.faults import UnreachableError
 
+Response = urllib3.BaseHTTPResponse
+_MAX_REDIRECTS = 10
 
-class UnreachableError(Exception):
-    """The server gave no usable answer, but may later."""
-
-    def __init__(self, message: str, cause: object = None) -> None:
-        super().__init__(message)
-        self.cause = cause
-
-
-class _Https(urllib.request.AbstractHTTPHandler):
-    """Loads the certificate store only when TLS is first used, as that takes longer than a whole request."""
-
-    def __init__(self, verify: bool) -> None:
-        super().__init__()
-        self._verify = verify
-
-    def https_open(self, request: urllib.request.Request) -> Any:
-        return urllib.request.HTTPSHandler(context=_tls(self._verify)).https_open(request)
-
-    https_request = urllib.request.AbstractHTTPHandler.do_request_
-
-
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    """A public server must not lead a request to the plain HTTP services that only a pod can reach."""
-
-    def redirect_request(self, request: urllib.request.Request, *answer: Any) -> urllib.request.Request | None:
-        following = super().redirect_request(request, *answer)
-        if following is None or (request.type == "https" and following.type != "https"):
-            return None
-        authorization = request.get_header("Authorization")
-        if authorization and same_origin(request.full_url, following.full_url):
-            following.add_unredirected_header("Authorization", authorization)
-        return following
+urllib3.disable_warnings(InsecureRequestWarning)  # only for registries that are listed as insecure
 
 
 def same_origin(first: str, second: str) -> bool:
@@ -56,31 +24,6 @@ def same_origin(first: str, second: str) -> bool:
         return scheme, server.removesuffix(":443" if scheme == "https" else ":80")
 
     return origin(first) == origin(second)
-
-
-@functools.cache
-def _tls(verify: bool) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
-
-
-@functools.cache
-def _opener(verify: bool) -> urllib.request.OpenerDirector:
-    """Unlike the default opener, it cannot be led to file: or ftp: addresses."""
-    opener = urllib.request.OpenerDirector()
-    for handler in (
-        urllib.request.ProxyHandler(),
-        urllib.request.UnknownHandler(),
-        urllib.request.HTTPHandler(),
-        _Https(verify),
-        _Redirects(),
-        urllib.request.HTTPDefaultErrorHandler(),
-        urllib.request.HTTPErrorProcessor(),
-    ):
-        opener.add_handler(handler)
-    return opener
 
 
 def request(
@@ -95,51 +38,62 @@ def request(
 ) -> Response:
     """Returns the server's answer, whatever its status, unless that status asks to try again later."""
     server = url.split("://")[-1].partition("/")[0]
+    options: dict[str, Any] = {"retries": False, "redirect": False, "preload_content": False, "decode_content": False}
     try:
-        message = urllib.request.Request(url, body, {"User-Agent": "seatrial", **(headers or {})}, method=method)
-        if authorization:
+        for _ in range(_MAX_REDIRECTS + 1):
+            sent = {"User-Agent": "seatrial", **(headers or {})}
+            sent |= {"Authorization": authorization} if authorization else {}
+            scheme, host = urlsplit(url)[:2]
+            pool = _pool(None if proxy_bypass(host) else getproxies().get(scheme), scheme == "https", verify)
+            response = pool.urlopen(method, url, body=body, headers=sent, timeout=timeout, **options)
+            response.url = url
+            location = method in ("GET", "HEAD") and response.get_redirect_location()
+            # A public server must not lead a request to the plain HTTP services that only a pod can reach.
+            if not location or urlsplit(following := urljoin(url, location)).scheme not in (scheme, "https"):
+                break
+            response.close()
             # Registries redirect to object stores, which must not get the credential.
-            message.add_unredirected_header("Authorization", authorization)
-        response: HTTPResponse = _opener(verify).open(message, timeout=timeout)
-    except HTTPError as answer:
-        if answer.code in (408, 429) or answer.code >= 500:
-            answer.close()
-            raise UnreachableError(f"{server} answered {answer.code} {answer.reason}", answer) from None
-        return answer
-    except (OSError, HTTPException, ValueError) as error:
-        cause = error.reason if isinstance(error, URLError) else error
-        raise UnreachableError(f"cannot reach {server}: {cause}", cause) from None
+            url, authorization = following, authorization if same_origin(url, following) else None
+    except (HTTPError, OSError, ValueError) as error:
+        raise UnreachableError(f"cannot reach {server}: {_cause(error)}", _cause(error)) from None
+    if response.status in (408, 429) or response.status >= 500:
+        response.close()
+        raise UnreachableError(f"{server} answered {response.status} {response.reason}", response.status)
     return response
 
 
-def patiently(
-    attempt: Callable[[], T],
-    patience_sec: float,
-    on_fault: Callable[[UnreachableError], None] = lambda _: None,
-    sleep: Callable[[float], None] = time.sleep,
-) -> T:
-    """Repeats `attempt` while its server is unreachable."""
-    waited, pauses = 0.0, Backoff(0.5, 15).pauses()
-    while True:
-        try:
-            return attempt()
-        except UnreachableError as error:
-            if waited >= patience_sec:
-                raise
-            on_fault(error)
-        sleep(pause := next(pauses))
-        waited += pause
+def chunks(response: Response) -> Iterator[bytes]:
+    try:
+        with response:
+            yield from response.stream(decode_content=False)
+    except HTTPError as error:
+        raise UnreachableError(f"the answer broke off: {_cause(error)!r}") from None
 
 
 def read(response: Response, limit: int) -> bytes:
     """The body. Raises ValueError if it is longer than `limit`."""
-    try:
-        with response:
-            content = response.read(limit + 1)
-    except (OSError, HTTPException) as error:
-        raise UnreachableError(f"the answer broke off: {error!r}") from None
-    if len(content) > limit:
-        raise ValueError(f"the answer is longer than {limit // 2**20} MiB")
-    if len(content) < int(response.headers.get("Content-Length", 0)):
-        raise UnreachableError("the answer broke off")
-    return content
+    content = bytearray()
+    for chunk in chunks(response):
+        content += chunk
+        if len(content) > limit:
+            raise ValueError(f"the answer is longer than {limit // 2**20} MiB")
+    return bytes(content)
+
+
+@functools.cache
+def _pool(proxy: str | None, tls: bool, verify: bool) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": 32, "cert_reqs": ssl.CERT_REQUIRED if verify else ssl.CERT_NONE}
+    if tls:  # loading the certificates takes longer than a request, and urllib3 would do it for each connection
+        options["ssl_context"] = context = ssl.create_default_context()
+        context.check_hostname = verify
+    if not proxy:
+        return urllib3.PoolManager(**options)
+    address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=login, **options)
+
+
+def _cause(error: BaseException) -> BaseException:
+    """The error of the socket or of TLS, which urllib3 wraps."""
+    inner = next((each for each in error.args if isinstance(each, BaseException)), error.__cause__)
+    return _cause(inner) if inner and isinstance(error, HTTPError) else error

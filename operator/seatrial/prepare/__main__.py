@@ -6,18 +6,19 @@ import json
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from functools import partial
 from pathlib import Path
 
 from seatrial.prepare import callback
-from seatrial.prepare.progress import PrepareError, Progress
-from seatrial.protocol import mounts
+from seatrial.prepare.progress import PrepareError, PrepareProgress
+from seatrial.protocol import mounts, wire
 from seatrial.protocol.prepare_order import MOUNTS, PrepareOrder
 from seatrial.protocol.report import PrepareReport
 
-_REMINDER_SEC = 3
+_REPEAT_SEC = 3
 
 
 def main() -> None:
@@ -26,20 +27,23 @@ def main() -> None:
     gc.set_threshold(100_000)  # little here is garbage, and looking for it slows imports and large plans
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     order: PrepareOrder = json.loads(os.environ[mounts.ORDER_VARIABLE])
-    progress = Progress(partial(callback.send, order["callback"]))
-    threading.Thread(target=_remind, args=(progress,), daemon=True).start()
+    if order.get("version") != wire.VERSION:
+        Path("/dev/termination-log").write_text("The prepare pod's image is not from the operator's release.")
+        sys.exit(1)
+    progress = PrepareProgress(partial(callback.send, order["callback"]))
+    threading.Thread(target=_repeat_reports, args=(progress,), daemon=True).start()
     progress.finish(_outcome(order, progress))
     os._exit(0)  # after a failure, threads may still be waiting for servers
 
 
-def _remind(progress: Progress) -> None:
+def _repeat_reports(progress: PrepareProgress) -> None:
     """An operator that restarts forgets what the pod is waiting for."""
     while True:
-        time.sleep(_REMINDER_SEC)
+        time.sleep(_REPEAT_SEC)
         progress.repeat()
 
 
-def _outcome(order: PrepareOrder, progress: Progress) -> PrepareReport:
+def _outcome(order: PrepareOrder, progress: PrepareProgress) -> PrepareReport:
     from seatrial.prepare.job import prepare
 
     job = callback.fetch_job(order["callback"])

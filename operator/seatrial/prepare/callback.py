@@ -1,4 +1,4 @@
-"""The way back to the operator, which may be restarting."""
+"""Requests to the operator, which may be restarting."""
 
 import gzip
 import json

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seatrial.api.identity import digest
 from seatrial.prepare import git
-from seatrial.prepare.context import Context
+from seatrial.prepare.context import PrepareContext
 from seatrial.protocol import prepare_order
 from seatrial.store import layout
 from seatrial.trees.writing import publish, sync_tree
@@ -14,15 +14,15 @@ from seatrial.trees.writing import publish, sync_tree
 _SECRET_KEYS = ("password", "ssh-privatekey", "ca.crt", "known_hosts")
 
 
-def resolve(context: Context, url: str, ref: str | None, secret: str | None) -> str:
+def resolve(context: PrepareContext, url: str, ref: str | None, secret: str | None) -> str:
     with (
         git.remote(url, _secret(context, secret)) as remote,
         context.progress.if_slow("Fetching", f"asking {remote.url}"),
     ):
-        return context.progress.persist(lambda: remote.resolve(ref), "GitUnreachable", remote.url)
+        return context.progress.retry(lambda: remote.resolve(ref), "GitUnreachable", remote.url)
 
 
-def check_out(context: Context, url: str, commit: str, paths: list[str], secret: str | None) -> Path:
+def check_out(context: PrepareContext, url: str, commit: str, paths: list[str], secret: str | None) -> Path:
     """The repository's root, with at least `paths` in it."""
     checkout = _stored(context, url, commit, sorted(set(paths)), secret)
     if "" not in paths and any(_links_elsewhere(checkout, path) for path in paths):
@@ -30,7 +30,7 @@ def check_out(context: Context, url: str, commit: str, paths: list[str], secret:
     return checkout
 
 
-def _stored(context: Context, url: str, commit: str, paths: list[str], secret: str | None) -> Path:
+def _stored(context: PrepareContext, url: str, commit: str, paths: list[str], secret: str | None) -> Path:
     target = context.store.root / layout.SOURCES / f"git-{digest([url, commit, paths])[:32]}"
     if target.exists():
         return target
@@ -45,7 +45,7 @@ def _stored(context: Context, url: str, commit: str, paths: list[str], secret: s
         publish(draft, target)
         return target
 
-    return context.progress.persist(fetch, "GitUnreachable", git.without_user(url))
+    return context.progress.retry(fetch, "GitUnreachable", git.without_user(url))
 
 
 def _links_elsewhere(root: Path, path: str) -> bool:
@@ -56,7 +56,7 @@ def _links_elsewhere(root: Path, path: str) -> bool:
     return directory.is_dir() and any(child.is_symlink() and not child.exists() for child in directory.iterdir())
 
 
-def _secret(context: Context, name: str | None) -> Path | None:
+def _secret(context: PrepareContext, name: str | None) -> Path | None:
     if name is None:
         return None
     secret = context.mounts / prepare_order.SECRETS / name

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.prepare.pins import Pins
-from seatrial.prepare.progress import Progress
-from seatrial.prepare.store import Store
+from seatrial.prepare.progress import PrepareProgress
+from seatrial.prepare.store import StoreWriter
 from seatrial.protocol.prepare_order import PrepareOrder
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class PrepareContext:
     namespace: str
     name: str
     uid: str
     spec: EvalJobSpec
     order: PrepareOrder
     mounts: Path  # holds the claims, ConfigMaps and Secrets that the job names
-    store: Store
+    store: StoreWriter
     pins: Pins
-    progress: Progress
+    progress: PrepareProgress
     workspace: Path  # in the store, and gone after this preparation

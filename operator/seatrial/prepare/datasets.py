@@ -10,8 +10,8 @@ from packaging.version import InvalidVersion, Version
 from seatrial.api.sources import TaskSource
 from seatrial.images import web
 from seatrial.prepare import checkouts, git
-from seatrial.prepare.context import Context
-from seatrial.prepare.found import FoundTask, Source
+from seatrial.prepare.context import PrepareContext
+from seatrial.prepare.found import FoundSource, FoundTask
 from seatrial.prepare.paths import directory_in, relative
 from seatrial.prepare.progress import PrepareError, concurrently
 from seatrial.protocol.errors import ErrorType, TrialError
@@ -29,8 +29,8 @@ class ListedTask(TypedDict):
     ref: str | None
 
 
-def read_dataset(context: Context, entry: TaskSource, reference: str, label: str) -> Source:
-    listed = context.pins.hold("dataset", entry.stated(), lambda: _listed(context, entry, reference))
+def read_dataset(context: PrepareContext, entry: TaskSource, reference: str, label: str) -> FoundSource:
+    listed = context.pins.get_or_resolve("dataset", entry.stated(), lambda: _listed(context, entry, reference))
     paths = defaultdict(list)
     for task in listed:
         if task["url"]:
@@ -39,14 +39,14 @@ def read_dataset(context: Context, entry: TaskSource, reference: str, label: str
     roots = dict(zip(paths, fetched, strict=True))
     tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
     commits = {commit for _, commit in paths}
-    return Source(label, label, commits.pop() if len(commits) == 1 else None, tasks)
+    return FoundSource(label, label, commits.pop() if len(commits) == 1 else None, tasks)
 
 
-def _listed(context: Context, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
+def _listed(context: PrepareContext, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
     """The dataset's tasks that pass the filters, each with its commit."""
     url = entry.registry or context.order["dataset_registry"] or PUBLIC_REGISTRY
     with context.progress.if_slow("Fetching", f"fetching {url}"):
-        registry = context.progress.persist(lambda: download(url), "DatasetRegistryUnreachable", url)
+        registry = context.progress.retry(lambda: download(url), "DatasetRegistryUnreachable", url)
     tasks: list[dict[str, Any]] = []
     for task in listed_tasks(registry, reference, url):
         path = relative(task["path"], reference) if task["url"] else task["path"]

@@ -14,7 +14,7 @@ class FoundTask:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class FoundSource:
     name: str
     dataset: str | None
     commit: str | None

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from seatrial.images.web import UnreachableError
+from seatrial.images.faults import UnreachableError
 from seatrial.prepare.progress import PrepareError
 from seatrial.trees.reading import walk
 
@@ -194,17 +194,17 @@ class Remote:
             raise self._explain(" ".join(done.stderr.decode(errors="replace").split())[-600:])
         return os.fsdecode(done.stdout)
 
-    def _explain(self, said: str) -> Exception:
+    def _explain(self, stderr: str) -> Exception:
         # The repository's own name must not pass for a cause.
-        cause = said.replace(self.url, "")
+        cause = stderr.replace(self.url, "")
         if os.strerror(errno.ENOSPC) in cause:
-            return OSError(errno.ENOSPC, said)
+            return OSError(errno.ENOSPC, stderr)
         if _DENIED.search(cause):
-            mend = "Check the Secret's keys" if self._has_secret else "If it is private, name a Secret as secretRef"
-            return PrepareError("GitAccessDenied", f"{self.url} refused access. {mend}. git said: {said}")
+            advice = "Check the Secret's keys" if self._has_secret else "If it is private, name a Secret as secretRef"
+            return PrepareError("GitAccessDenied", f"{self.url} refused access. {advice}. git said: {stderr}")
         if _PASSING.search(cause):
-            return UnreachableError(said)
-        return PrepareError("GitFailed", f"cannot read {self.url}. git said: {said}")
+            return UnreachableError(stderr)
+        return PrepareError("GitFailed", f"cannot read {self.url}. git said: {stderr}")
 
 
 @contextmanager

@@ -1,27 +1,27 @@
 """Pins the images that a job's tasks and agents name, and finds the builds that are already done."""
 
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
+from functools import partial
+from threading import Lock
+from typing import TYPE_CHECKING
 
-from seatrial.images.configs import read_config
-from seatrial.images.credentials import Credentials
-from seatrial.images.names import NO_REGISTRY, ImageError, built_image, parse_image
-from seatrial.images.registry import Registries
-from seatrial.images.web import UnreachableError
-from seatrial.prepare.context import Context
+from seatrial.images.faults import UnreachableError
+from seatrial.images.names import NO_REGISTRY, ImageError, ImageName, built_image, parse_image
+from seatrial.prepare.context import PrepareContext
 from seatrial.prepare.progress import PrepareError, concurrently
-from seatrial.protocol import prepare_order
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import ImageConfig, PlannedTask, TaskPlan
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from seatrial.images.registry import RegistryClients
+
 _LOOKUPS_AT_ONCE = 16
 # One task's dead registry must not hold up the job's other tasks for good.
-_PATIENCE_SEC = 300
+_RETRY_SEC = 300
 
 
-def pin_images(context: Context, tasks: list[PlannedTask]) -> dict[str, ImageConfig]:
+def pin_images(context: PrepareContext, tasks: list[PlannedTask]) -> dict[str, ImageConfig]:
     """A task whose image cannot be had gets an error in place of its plan."""
     of_agents = {agent.image.name for agent in context.spec.agents if agent.image and not context.spec.regrade}
     names = sorted({name for task in tasks if task["plan"] for name in image_names(task["plan"])} | of_agents)
@@ -44,11 +44,11 @@ def image_names(plan: TaskPlan) -> Iterator[str]:
 
 
 class _Lookup:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: PrepareContext) -> None:
         self._context = context
         self._stated = {image.name: image for image in context.spec.images}
-        self._pulling = self._registries(context.order["pull_secrets"])
-        self._building = self._registries([context.order["push_secret"], *context.order["pull_secrets"]])
+        self._clients: dict[bool, RegistryClients] = {}
+        self._lock = Lock()
         self._given_up: dict[str, UnreachableError] = {}
         self.errors: dict[str, Error] = {}
 
@@ -65,30 +65,32 @@ class _Lookup:
                 "ports": [],
             }
         try:
-            return self._context.pins.hold("image", name, lambda: self._read(name))
+            return self._context.pins.get_or_resolve("image", name, lambda: self._read(parse_image(name)))
         except (ImageError, UnreachableError) as error:
-            mend = (
+            advice = (
                 "Check the name and spec.pod.imagePullSecrets; if only the nodes can pull it, state it in spec.images"
             )
-            self.errors[name] = Error(ErrorType.IMAGE_PULL, f"cannot read the image {name}: {error}. {mend}")
+            self.errors[name] = Error(ErrorType.IMAGE_PULL, f"cannot read the image {name}: {error}. {advice}")
             return None
 
-    def _read(self, name: str) -> ImageConfig:
-        image = parse_image(name)
-        sources = self._pulling.sources(image)
+    def _read(self, image: ImageName, built: bool = False) -> ImageConfig:
+        # A job that asks no registry does not wait for these imports.
+        from seatrial.images.configs import read_config
+        from seatrial.images.registry import RegistryClients
 
-        def attempt() -> ImageConfig:
-            return read_config(image, sources, self._context.store)
-
-        return self._patiently(image.host, attempt)
-
-    def _patiently(self, host: str, attempt: Callable[[], T]) -> T:
-        if host in self._given_up:
-            raise self._given_up[host]
+        if image.host in self._given_up:
+            raise self._given_up[image.host]
+        context, order = self._context, self._context.order
+        with self._lock:
+            if built not in self._clients:
+                secrets = [order["push_secret"] if built else "", *order["pull_secrets"]]
+                self._clients[built] = RegistryClients(order["registries"], context.mounts, secrets)
+        sources = [self._clients[built].own(image)] if built else self._clients[built].sources(image)
         try:
-            return self._context.progress.persist(attempt, "RegistryUnreachable", host, _PATIENCE_SEC)
+            attempt = partial(read_config, image, sources, context.store)
+            return context.progress.retry(attempt, "RegistryUnreachable", image.host, _RETRY_SEC)
         except UnreachableError as error:
-            self._given_up[host] = error
+            self._given_up[image.host] = error
             raise
 
     def _built(self, name: str) -> ImageConfig | None:
@@ -97,11 +99,6 @@ class _Lookup:
             return None
         try:
             image = built_image(registry, self._context.namespace, name.removeprefix(BUILT_IMAGE_PREFIX))
-            sources = [self._building.own(image)]
-            return self._patiently(image.host, lambda: read_config(image, sources, self._context.store))
+            return self._read(image, built=True)
         except (ImageError, UnreachableError):
             return None  # the build pod looks again, and reports what is wrong
-
-    def _registries(self, secrets: list[str]) -> Registries:
-        mounted = [self._context.mounts / prepare_order.SECRETS / name for name in secrets if name]
-        return Registries(self._context.order["registries"], Credentials(mounted))

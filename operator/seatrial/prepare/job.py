@@ -6,14 +6,14 @@ from typing import Any
 from seatrial.agents import BUILT_IN
 from seatrial.api.agents import Agent
 from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
-from seatrial.prepare.context import Context
-from seatrial.prepare.found import Source
+from seatrial.prepare.context import PrepareContext
+from seatrial.prepare.found import FoundSource
 from seatrial.prepare.images import pin_images
 from seatrial.prepare.pins import Pins
-from seatrial.prepare.progress import PrepareError, Progress
+from seatrial.prepare.progress import PrepareError, PrepareProgress
 from seatrial.prepare.records import write_records
 from seatrial.prepare.sources import read_source
-from seatrial.prepare.store import Store
+from seatrial.prepare.store import StoreWriter
 from seatrial.prepare.tasks import plan_tasks
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import AgentInstall, JobPlan
@@ -25,18 +25,20 @@ from seatrial.trees.writing import sync_tree
 _INSTALLED = BUILT_IN.keys() - {"oracle", "nop", "command"}
 
 
-def prepare(job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: Path, progress: Progress) -> JobPlan:
+def prepare(
+    job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: Path, progress: PrepareProgress
+) -> JobPlan:
     """Raises PrepareError, and then leaves the job's pins as they were."""
     spec, metadata = EvalJobSpec.model_validate(job["spec"]), job["metadata"]
     _refuse_too_many(spec, 1)
-    store = Store(store_root)
+    store = StoreWriter(store_root)
     store.sweep()
     pins_file = f"{layout.job_directory(metadata['name'], metadata['uid'])}/{layout.PINS}"
     earlier = store.read_json(pins_file) or {}
     pins = Pins(earlier, spec.refresh)
     with store.workspace() as workspace:
         identity = metadata["namespace"], metadata["name"], metadata["uid"]
-        context = Context(*identity, spec, order, mounts, store, pins, progress, Path(workspace))
+        context = PrepareContext(*identity, spec, order, mounts, store, pins, progress, Path(workspace))
         try:
             plan = _plan(context)
         except PrepareError:
@@ -51,7 +53,7 @@ def prepare(job: dict[str, Any], order: PrepareOrder, store_root: Path, mounts: 
     return plan
 
 
-def _plan(context: Context) -> JobPlan:
+def _plan(context: PrepareContext) -> JobPlan:
     spec = context.spec
     sources = _read_sources(context)
     tasks = plan_tasks(context, sources)
@@ -73,7 +75,7 @@ def _plan(context: Context) -> JobPlan:
     }
 
 
-def _read_sources(context: Context) -> list[Source]:
+def _read_sources(context: PrepareContext) -> list[FoundSource]:
     sources, count = [], 0
     for number, entry in enumerate(context.spec.tasks):
         try:
@@ -99,7 +101,7 @@ def _refuse_too_many(spec: EvalJobSpec, tasks: int) -> None:
         )
 
 
-def _install(context: Context, agent: Agent) -> AgentInstall | None:
+def _install(context: PrepareContext, agent: Agent) -> AgentInstall | None:
     from seatrial.prepare.agents import install_agent
 
     # Entries that differ only in their model share a version.

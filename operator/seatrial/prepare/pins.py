@@ -24,7 +24,7 @@ class Pins:
     def put(self, kind: str, entry: object, value: object) -> None:
         self.current[self._key(kind, entry)] = value
 
-    def hold(self, kind: str, entry: object, resolve: Callable[[], T]) -> T:
+    def get_or_resolve(self, kind: str, entry: object, resolve: Callable[[], T]) -> T:
         value: T | None = self.get(kind, entry)
         if value is None:
             value = resolve()

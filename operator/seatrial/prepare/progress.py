@@ -1,4 +1,4 @@
-"""How a preparation says that it is waiting, or has failed."""
+"""How a preparation reports that it is waiting, or has failed."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from seatrial.images.web import UnreachableError, patiently
+from seatrial.images.faults import UnreachableError, retry_unreachable
 from seatrial.protocol.report import PrepareReport
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class PrepareError(Exception):
         self.reason = reason
 
 
-class Progress:
+class PrepareProgress:
     def __init__(self, send: Callable[[PrepareReport], None], sleep: Callable[[float], None] = time.sleep) -> None:
         self._send = send
         self.sleep = sleep
@@ -62,13 +62,13 @@ class Progress:
             timer.cancel()
             timer.join()
 
-    def persist(self, attempt: Callable[[], T], reason: str, what: str, patience_sec: float = float("inf")) -> T:
+    def retry(self, attempt: Callable[[], T], reason: str, what: str, timeout_sec: float = float("inf")) -> T:
         """Repeats `attempt` while its server is unreachable, and says so."""
 
-        def say(error: UnreachableError) -> None:
+        def report(error: UnreachableError) -> None:
             self.waiting(reason, f"{what}: {error}. Trying again")
 
-        return patiently(attempt, patience_sec, say, self.sleep)
+        return retry_unreachable(attempt, timeout_sec, report, self.sleep)
 
 
 def concurrently(work: Callable[[A], T], items: list[A], at_once: int) -> list[T]:

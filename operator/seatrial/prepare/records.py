@@ -4,14 +4,14 @@ from typing import Any
 
 from seatrial.api.identity import WantedTrial, wanted_trials
 from seatrial.harbor.job_start import new_job_files
-from seatrial.prepare.context import Context
+from seatrial.prepare.context import PrepareContext
 from seatrial.protocol import names
 from seatrial.protocol.plan import JobPlan
 from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.store import layout
 
 
-def write_records(context: Context, job: dict[str, Any], plan: JobPlan) -> None:
+def write_records(context: PrepareContext, job: dict[str, Any], plan: JobPlan) -> None:
     trials = [_indexed(trial, context.name) for trial in wanted_trials(context.spec, plan)]
     metadata = {key: job["metadata"].get(key) for key in ("name", "namespace", "uid", "creationTimestamp")}
     manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": job["spec"]}

@@ -6,8 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from seatrial.prepare.context import Context
+from seatrial.prepare.context import PrepareContext
 from seatrial.prepare.progress import PrepareError
+from seatrial.prepare.tasks import unplanned_task
 from seatrial.protocol import wire
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.plan import Artifact, PlannedTask, RecordedRun, Step, TaskPlan
@@ -20,9 +21,9 @@ class _NotRegradableError(Exception):
     pass
 
 
-def attach_recorded(context: Context, tasks: list[PlannedTask], earlier_job: str) -> list[PlannedTask]:
+def attach_recorded(context: PrepareContext, tasks: list[PlannedTask], earlier_job: str) -> list[PlannedTask]:
     """The tasks with their recorded trials. A trial that matches no task gets one that holds only the error."""
-    directory = context.pins.hold("regrade", earlier_job, lambda: _find_job(context, earlier_job))
+    directory = context.pins.get_or_resolve("regrade", earlier_job, lambda: _find_job(context, earlier_job))
     index = context.store.read_json(f"{directory}/{layout.TRIAL_INDEX}")
     if not index or not index["trials"]:
         raise PrepareError(ErrorType.REGRADE, f"{directory} in the store lists no trials. Its files may have expired")
@@ -39,7 +40,7 @@ def attach_recorded(context: Context, tasks: list[PlannedTask], earlier_job: str
                 _check_record(context.store.root / run["directory"], match["plan"])
         except _NotRegradableError as reason:
             run["error"] = Error(ErrorType.REGRADE, f"the recorded trial cannot be regraded: {reason}")
-        task = match or unmatched.setdefault((trial.task, trial.dataset), _stand_in(trial, run))
+        task = match or unmatched.setdefault((trial.task, trial.dataset), _unmatched_task(trial, run))
         task["recorded"].append(run)
     for task in tasks:
         if not task["recorded"]:
@@ -48,7 +49,7 @@ def attach_recorded(context: Context, tasks: list[PlannedTask], earlier_job: str
     return [*tasks, *unmatched.values()]
 
 
-def _find_job(context: Context, wanted: str) -> str:
+def _find_job(context: PrepareContext, wanted: str) -> str:
     """A directory, or else the newest job of that name."""
     name = wanted.strip("/").removeprefix(f"{layout.JOBS}/")
     jobs, own = context.store.root / layout.JOBS, layout.job_directory(context.name, context.uid)
@@ -76,19 +77,10 @@ def _recorded_run(trial: IndexedTrial, directory: str) -> RecordedRun:
     }
 
 
-def _stand_in(trial: IndexedTrial, run: RecordedRun) -> PlannedTask:
-    return {
-        "name": trial.task,
-        "dataset": trial.dataset,
-        "variant": None,
-        "digest": trial.task_digest or "",
-        "directory": "",
-        "origin": {"path": trial.task},
-        "plan": None,
-        "error": run["error"],
-        "warnings": [],
-        "recorded": [],
-    }
+def _unmatched_task(trial: IndexedTrial, run: RecordedRun) -> PlannedTask:
+    task = unplanned_task(trial.task, {"path": trial.task}, trial.dataset)
+    task["digest"], task["error"] = trial.task_digest or "", run["error"]
+    return task
 
 
 def _matching_task(trial: IndexedTrial, tasks: list[PlannedTask]) -> PlannedTask:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.api.sources import ConfigMapSource
-from seatrial.prepare.context import Context
+from seatrial.prepare.context import PrepareContext
 from seatrial.prepare.progress import PrepareError
 from seatrial.protocol import prepare_order
 from seatrial.store import layout
@@ -17,7 +17,7 @@ from seatrial.trees.reading import DiskItem, read_items
 from seatrial.trees.writing import create
 
 
-def new_snapshot(context: Context) -> str:
+def new_snapshot(context: PrepareContext) -> str:
     """A job's snapshots are kept together, and expire with its other files."""
     return f"{layout.SOURCES}/{layout.job_directory(context.name, context.uid)}/{os.urandom(8).hex()}"
 
@@ -44,7 +44,7 @@ def copy_directory(source: Path, target: Path) -> None:
             os.chmod(target / entry.name, entry.mode & 0o777 | 0o700)  # whatever the umask
 
 
-def config_map_files(context: Context, source: ConfigMapSource) -> dict[str, bytes]:
+def config_map_files(context: PrepareContext, source: ConfigMapSource) -> dict[str, bytes]:
     """Waits for the ConfigMap, which may be applied a moment after the job."""
     mount = context.mounts / prepare_order.CONFIG_MAPS / source.name
     # The kubelet swaps this link, so reading through its target gives one version of all the keys.

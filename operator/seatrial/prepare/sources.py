@@ -9,8 +9,8 @@ from typing import Any
 
 from seatrial.api.sources import Files, GitSource, TaskSource, UploadSource
 from seatrial.prepare import snapshots
-from seatrial.prepare.context import Context
-from seatrial.prepare.found import FoundTask, Source
+from seatrial.prepare.context import PrepareContext
+from seatrial.prepare.found import FoundSource, FoundTask
 from seatrial.prepare.paths import directory_in, relative, write_files
 from seatrial.prepare.progress import PrepareError
 from seatrial.protocol import prepare_order
@@ -29,7 +29,7 @@ class _Directory:
     origin: dict[str, str]
 
 
-def read_source(context: Context, entry: TaskSource) -> Source:
+def read_source(context: PrepareContext, entry: TaskSource) -> FoundSource:
     if entry.dataset:
         return _dataset(context, entry, entry.dataset)
     if entry.volume or entry.config_map:
@@ -37,14 +37,14 @@ def read_source(context: Context, entry: TaskSource) -> Source:
     return _tasks_in(_open(context, entry), entry)
 
 
-def overlay_directory(context: Context, files: Files) -> Path:
+def overlay_directory(context: PrepareContext, files: Files) -> Path:
     if not (files.volume or files.config_map):
         return _open(context, files).path
-    pin = context.pins.hold("overlay", files.stated(), lambda: {"snapshot": snapshots.new_snapshot(context)})
+    pin = context.pins.get_or_resolve("overlay", files.stated(), lambda: {"snapshot": snapshots.new_snapshot(context)})
     return context.store.make(pin["snapshot"], lambda copy: snapshots.copy_directory(_open(context, files).path, copy))
 
 
-def _open(context: Context, files: Files) -> _Directory:
+def _open(context: PrepareContext, files: Files) -> _Directory:
     if files.git:
         return _repository(context, files, files.git)
     if files.upload:
@@ -67,12 +67,12 @@ def _open(context: Context, files: Files) -> _Directory:
     return _Directory(name, directory, {"path": name})
 
 
-def _repository(context: Context, files: Files, source: GitSource) -> _Directory:
+def _repository(context: PrepareContext, files: Files, source: GitSource) -> _Directory:
     from seatrial.prepare import checkouts, git
 
     url, secret = git.without_user(source.url), source.secret_ref.name if source.secret_ref else None
     path = relative(source.path, url)
-    commit = context.pins.hold(
+    commit = context.pins.get_or_resolve(
         "git", files.stated(), lambda: checkouts.resolve(context, source.url, source.ref, secret)
     )
     root = checkouts.check_out(context, source.url, commit, [path], secret)
@@ -81,7 +81,7 @@ def _repository(context: Context, files: Files, source: GitSource) -> _Directory
     return _Directory(name, directory_in(root, path, f"{url} at {commit[:12]}"), origin)
 
 
-def _upload(context: Context, upload: UploadSource) -> _Directory:
+def _upload(context: PrepareContext, upload: UploadSource) -> _Directory:
     directory = context.store.root / layout.UPLOADS / upload.digest
     while not directory.is_dir():
         context.progress.waiting("AwaitingUpload", f"waiting for `seatrial run` to upload {upload.name}")
@@ -89,7 +89,7 @@ def _upload(context: Context, upload: UploadSource) -> _Directory:
     return _Directory(upload.name, directory, {"path": upload.name})
 
 
-def _tasks_in(directory: _Directory, entry: TaskSource) -> Source:
+def _tasks_in(directory: _Directory, entry: TaskSource) -> FoundSource:
     commit = directory.origin.get("git_commit_id")
     try:
         every = discover(directory.path, confined=False)
@@ -100,20 +100,20 @@ def _tasks_in(directory: _Directory, entry: TaskSource) -> Source:
     label = entry.name or directory.name
     if every == [directory.path]:
         select([label], entry.include, entry.exclude)
-        return Source(label, None, commit, [FoundTask(label, directory.origin, lambda: every[0])])
+        return FoundSource(label, None, commit, [FoundTask(label, directory.origin, lambda: every[0])])
     names = select([task.name for task in every], entry.include, entry.exclude, entry.limit)
     tasks = [
         FoundTask(name, _within(directory.origin, name), partial(inside, directory.path, directory.path / name))
         for name in names
     ]
-    return Source(label, label, commit, tasks)
+    return FoundSource(label, label, commit, tasks)
 
 
 def _within(origin: dict[str, str], name: str) -> dict[str, str]:
     return origin | {"path": posixpath.normpath(f"{origin['path']}/{name}")}
 
 
-def _snapshot(context: Context, entry: TaskSource) -> Source:
+def _snapshot(context: PrepareContext, entry: TaskSource) -> FoundSource:
     """The list of tasks is pinned at once, and each is copied when it is first read."""
     live = cache(lambda: _open(context, entry))
 
@@ -127,7 +127,7 @@ def _snapshot(context: Context, entry: TaskSource) -> Source:
             "snapshot": snapshots.new_snapshot(context),
         }
 
-    pinned = context.pins.hold("snapshot", entry.stated(), pin)
+    pinned = context.pins.get_or_resolve("snapshot", entry.stated(), pin)
 
     def copy(name: str, target: Path) -> None:
         source = inside(live().path, live().path / name) if pinned["dataset"] else live().path
@@ -142,10 +142,10 @@ def _snapshot(context: Context, entry: TaskSource) -> Source:
     for name, origin in pinned["tasks"].items():
         snapshot = f"{pinned['snapshot']}/{name if pinned['dataset'] else 'task'}"
         tasks.append(FoundTask(name, origin, partial(context.store.make, snapshot, partial(copy, name)), snapshot))
-    return Source(pinned["name"], pinned["dataset"], None, tasks)
+    return FoundSource(pinned["name"], pinned["dataset"], None, tasks)
 
 
-def _dataset(context: Context, entry: TaskSource, reference: str) -> Source:
+def _dataset(context: PrepareContext, entry: TaskSource, reference: str) -> FoundSource:
     name = reference.partition("@")[0]
     if "/" in name:
         raise PrepareError(
@@ -157,7 +157,7 @@ def _dataset(context: Context, entry: TaskSource, reference: str) -> Source:
     label = entry.name or name
     if name == HELLO_WORLD.name and not entry.registry:
         select([name], entry.include, entry.exclude)
-        return Source(label, label, None, [FoundTask(name, {"path": name}, lambda: HELLO_WORLD)])
+        return FoundSource(label, label, None, [FoundTask(name, {"path": name}, lambda: HELLO_WORLD)])
     from seatrial.prepare.datasets import read_dataset
 
     return read_dataset(context, entry, reference, label)

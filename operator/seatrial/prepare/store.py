@@ -21,7 +21,7 @@ from seatrial.trees.writing import publish, remove, write_atomically
 _ABANDONED_SEC = 2 * 86400
 
 
-class Store:
+class StoreWriter:
     def __init__(self, root: Path) -> None:
         self.root = root
         marker = self.read_json(layout.FORMAT_FILE)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from seatrial.api.identity import digest
 from seatrial.api.sources import Files
-from seatrial.prepare.context import Context
-from seatrial.prepare.found import FoundTask, Source
+from seatrial.prepare.context import PrepareContext
+from seatrial.prepare.found import FoundSource, FoundTask
 from seatrial.prepare.progress import PrepareError
 from seatrial.prepare.sources import overlay_directory
 from seatrial.protocol.errors import ErrorType, TrialError
@@ -24,30 +24,30 @@ MAX_PLAN_BYTES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class _Variant:
+class _ReadVariant:
     name: str | None
     instruction: str | None
     files: TaskTree | None
 
 
-def plan_tasks(context: Context, sources: list[Source]) -> list[PlannedTask]:
-    planner = _Planner(context)
+def plan_tasks(context: PrepareContext, sources: list[FoundSource]) -> list[PlannedTask]:
+    planner = _VariantPlanner(context)
     count = sum(len(source.tasks) for source in sources)
     with context.progress.if_slow("ReadingTasks", f"reading {count:,} tasks"):
         planned = [list(planner.variants_of(task, source.dataset)) for source in sources for task in source.tasks]
-    _keep_apart(planned)
+    _separate_duplicates(planned)
     return [task for variants in planned for task in variants]
 
 
-class _Planner:
-    def __init__(self, context: Context) -> None:
+class _VariantPlanner:
+    def __init__(self, context: PrepareContext) -> None:
         spec = context.spec
         self._context = context
         self._verifier_files = self._overlay(spec.verifier.overlay, "verifier.overlay", under="tests")
         self._variants = [
-            _Variant(variant.name, variant.instruction, self._overlay(variant.files, f"the variant {variant.name}"))
-            for variant in spec.variants
-        ] or [_Variant(None, None, None)]
+            _ReadVariant(each.name, each.instruction, self._overlay(each.files, f"the variant {each.name}"))
+            for each in spec.variants
+        ] or [_ReadVariant(None, None, None)]
         self._build_salt = digest([context.uid, spec.refresh, spec.rerun]) if spec.force_build else ""
 
     def _overlay(self, files: Files | None, what: str, under: str = "") -> TaskTree | None:
@@ -59,7 +59,7 @@ class _Planner:
     def variants_of(self, found: FoundTask, dataset: str | None) -> Iterator[PlannedTask]:
         directory, tree, usable = None, None, False
         for variant in self._variants:
-            task = _unplanned(found, dataset, variant.name)
+            task = unplanned_task(found.name, found.origin, dataset, variant.name)
             try:
                 directory = directory or found.open()
                 tree = tree or read_tree(directory, found.name)
@@ -73,7 +73,7 @@ class _Planner:
         if found.snapshot and not usable:
             self._context.store.remove(found.snapshot)
 
-    def _plan(self, task: PlannedTask, tree: TaskTree, variant: _Variant, link: bool) -> None:
+    def _plan(self, task: PlannedTask, tree: TaskTree, variant: _ReadVariant, link: bool) -> None:
         task["digest"] = tree.digest
         if variant.files:
             tree = tree.with_files(variant.files)
@@ -105,14 +105,14 @@ def _is_whole(copy: Path, tree: TaskTree) -> bool:
         return False
 
 
-def _unplanned(found: FoundTask, dataset: str | None, variant: str | None) -> PlannedTask:
+def unplanned_task(name: str, origin: dict[str, str], dataset: str | None, variant: str | None = None) -> PlannedTask:
     return {
-        "name": found.name,
+        "name": name,
         "dataset": dataset,
         "variant": variant,
         "digest": "",
         "directory": "",
-        "origin": found.origin,
+        "origin": origin,
         "plan": None,
         "error": None,
         "warnings": [],
@@ -124,7 +124,7 @@ def _declared_name(directory: Path | None) -> str | None:
     return name if directory and (name := task_name(directory)) != directory.name else None
 
 
-def _keep_apart(planned: list[list[PlannedTask]]) -> None:
+def _separate_duplicates(planned: list[list[PlannedTask]]) -> None:
     """Results know a task by its dataset and name, so a different task with the same two moves to another dataset."""
     seen: dict[tuple[str | None, str], list[object]] = defaultdict(list)
     for variants in planned:

@@ -1,4 +1,4 @@
-"""What a build pod is told, and what its two containers say to each other."""
+"""A build pod's order, and where its containers find what is mounted for them."""
 
 from typing import TypedDict
 
@@ -10,12 +10,10 @@ TASK = "/store/task"
 # In the build container.
 CONTEXT = "/context"
 STORAGE = "/var/lib/containers"
-FILTERED_CONTEXT = f"{STORAGE}/context"
-# An abstract socket, which the pod's containers share. The runner accepts one connection, before any step has run.
-SOCKET = "\0seatrial-build"
 
 
 class BuildOrder(TypedDict):
+    version: int  # wire.VERSION
     namespace: str
     key: str
     build: Build
@@ -24,12 +22,3 @@ class BuildOrder(TypedDict):
     registries: RegistrySettings
     push_secret: str
     pull_secrets: list[str]
-
-
-class Recipe(TypedDict):
-    """The runner sends this as one line of JSON, or `null` if there is nothing to build. It gets the log back."""
-
-    files: dict[str, str]  # to write in the working directory
-    filters_context: bool  # by the file `dockerignore`, into FILTERED_CONTEXT
-    commands: list[list[str]]  # to run until one fails
-    timeout_sec: float

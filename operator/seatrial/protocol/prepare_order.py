@@ -1,4 +1,4 @@
-"""What a prepare pod is told, and where it finds what is mounted for it."""
+"""A prepare pod's order, and where it finds what is mounted for it."""
 
 from pathlib import Path
 from typing import TypedDict
@@ -14,6 +14,7 @@ SECRETS = "secrets"
 
 
 class PrepareOrder(TypedDict):
+    version: int  # wire.VERSION
     callback: Callback
     registries: RegistrySettings
     pull_secrets: list[str]

@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 from seatrial.prepare.job import prepare
-from seatrial.prepare.progress import PrepareError, Progress
+from seatrial.prepare.progress import PrepareError, PrepareProgress
 from seatrial.store import layout
 from tests.support.servers import GitServer, Registry, write_tree
 
@@ -31,7 +31,7 @@ class Pod:
         uid = self.uids.setdefault(name, str(uuid.uuid4()))
         metadata = {"name": name, "namespace": "team", "uid": uid, "creationTimestamp": "2026-01-01T00:00:00Z"}
         job = {"metadata": metadata, "spec": {"images": [{"name": "debian:bookworm-slim"}], **spec}}
-        progress = Progress(self.reports.append, lambda _: self.while_waiting())
+        progress = PrepareProgress(self.reports.append, lambda _: self.while_waiting())
         return prepare(job, self.order, self.store, self.mounts, progress)
 
     def tasks(self, name="job", **spec):

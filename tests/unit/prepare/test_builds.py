@@ -6,8 +6,8 @@ from aiohttp.test_utils import TestClient, TestServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial.build.broker import Broker
 from seatrial.build.dockerfile import named_images
+from seatrial.build.registry_proxy import RegistryProxy
 from seatrial.build.report import MAX_BYTES, encode
 from seatrial.images.credentials import Credentials
 from seatrial.images.registry import Repository
@@ -42,11 +42,11 @@ def test_a_report_fits_a_termination_message_and_keeps_both_ends(line, repeats):
     assert message.endswith("last")
 
 
-def test_a_run_step_gets_no_more_from_the_broker_than_its_dockerfile_has(registry, tmp_path):
+def test_a_run_step_gets_no_more_from_the_proxy_than_its_dockerfile_has(registry, tmp_path):
     registry.add_image("base")
     other = registry.add_image("built/team", "another-build")
     own, base = (Repository(registry.address, path, Credentials(), insecure=True) for path in ("built/team", "base"))
-    broker = Broker(own, [[base]], tmp_path)
+    proxy = RegistryProxy(own, [[base]], tmp_path)
     calls = {
         ("GET", "base0/manifests/latest"): 200,
         ("GET", "base1/manifests/latest"): 404,
@@ -60,7 +60,7 @@ def test_a_run_step_gets_no_more_from_the_broker_than_its_dockerfile_has(registr
     }
 
     async def statuses():
-        async with TestClient(TestServer(broker.application())) as client:
+        async with TestClient(TestServer(proxy.application())) as client:
             manifest = {"data": b"{}", "headers": {"Content-Type": OCI_MANIFEST}}
             return {call: (await client.request(call[0], f"/v2/{call[1]}", **manifest)).status for call in calls}
 

@@ -1,4 +1,8 @@
 import json
+import socket
+import subprocess
+import sys
+import threading
 
 import pytest
 import trustme
@@ -9,6 +13,7 @@ from seatrial.build.__main__ import already_built
 from seatrial.images import web
 from seatrial.images.configs import ARCHITECTURE
 from seatrial.images.credentials import Credentials
+from seatrial.images.faults import UnreachableError
 from seatrial.images.names import ImageError, parse_image
 from seatrial.images.registry import Repository
 from tests.support.servers import OCI_INDEX, Registry
@@ -246,3 +251,43 @@ def test_a_repository_that_cannot_be_read_before_its_first_push_is_built_for(reg
     registry.auth = "basic"
     with pytest.raises(ImageError, match="refused a push"):
         already_built(image, own)
+
+
+@pytest.mark.parametrize("location", ["file:///nothing", "ftp://127.0.0.1/", "/again"])
+def test_a_redirect_to_another_scheme_or_without_end_is_the_answer(registry, location):
+    registry.answer = lambda _: (302, {"Location": location}, b"")
+    assert web.request(registry.url).status == 302
+
+
+def test_proxy_variables_are_honoured(registry, monkeypatch):
+    registry.answer = lambda _: (200, {}, b"direct")
+    with Registry() as proxy:
+        proxy.answer = lambda request: (200, {}, f"{request.path} {request.headers['Proxy-Authorization']}".encode())
+        monkeypatch.setenv("http_proxy", f"a:%40@{proxy.address}")
+        monkeypatch.setenv("no_proxy", "")
+        assert web.read(web.request(f"{registry.url}/x"), 99) == f"{registry.url}/x Basic YTpA".encode()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert web.read(web.request(f"{registry.url}/x"), 99) == b"direct"
+
+
+def test_an_answer_has_a_size_limit(registry):
+    registry.answer = lambda _: (200, {}, bytes(2**20 + 1))
+    with pytest.raises(ValueError, match="longer than 1 MiB"):
+        web.read(web.request(registry.url), 2**20)
+
+
+def test_an_answer_that_breaks_off_is_a_passing_fault():
+    def answer():
+        with listener.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer).start()
+        with pytest.raises(UnreachableError, match="broke off"):
+            web.read(web.request(f"http://127.0.0.1:{listener.getsockname()[1]}"), 99)
+
+
+def test_the_prepare_pod_loads_no_registry_client_until_it_needs_one():
+    code = "import sys, seatrial.prepare.__main__, seatrial.prepare.job; sys.exit('urllib3' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

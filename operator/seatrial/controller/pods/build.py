@@ -8,7 +8,7 @@ from seatrial.controller.pods.common import Job
 from seatrial.controller.pods.prepare import mounted, pull_secrets, registry_settings
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
-from seatrial.protocol import build_order, mounts
+from seatrial.protocol import build_order, mounts, wire
 from seatrial.protocol.plan import Build
 
 # For pulling our own image, and for a registry that is slow to answer before and after the build.
@@ -17,6 +17,7 @@ _GRACE_SEC = 900
 
 def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, settings: Settings) -> Manifest:
     told: build_order.BuildOrder = {
+        "version": wire.VERSION,
         "namespace": job.namespace,
         "key": key,
         "build": build,

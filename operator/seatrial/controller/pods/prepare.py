@@ -8,7 +8,7 @@ from seatrial.controller.pods import common
 from seatrial.controller.pods.common import Job
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
-from seatrial.protocol import mounts, names, prepare_order
+from seatrial.protocol import mounts, names, prepare_order, wire
 from seatrial.protocol.plan import RegistrySettings
 
 DEADLINE_SEC = 24 * 3600
@@ -16,6 +16,7 @@ DEADLINE_SEC = 24 * 3600
 
 def prepare_pod(job: Job, name: str, settings: Settings) -> Manifest:
     told: prepare_order.PrepareOrder = {
+        "version": wire.VERSION,
         "callback": common.callback(settings, job.namespace, name, job.uid),
         "registries": registry_settings(settings),
         "pull_secrets": pull_secrets(job),

@@ -7,7 +7,6 @@ the namespace's layer cache, and a place for its result. The runner chooses the 
 import asyncio
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -17,28 +16,29 @@ from typing import IO, TypeVar
 from aiohttp import web as server
 
 from seatrial.images import web
+from seatrial.images.faults import UnreachableError, retry_unreachable
 from seatrial.images.names import DIGEST, ImageError, is_digest
 from seatrial.images.registry import MANIFEST_TYPES, MAX_DOCUMENT_BYTES, Repository, first_with
 
 T = TypeVar("T")
 BASE, CACHE, RESULT = "base", "cache", "result"
 _CHUNK = 1 << 20
-_PATIENCE_SEC = 15  # and Buildah tries again after that
+_RETRY_SEC = 15  # and Buildah tries again after that
 _PASSED_ON = ("Content-Type", "Content-Length", "Docker-Content-Digest")
 
 
-class Broker:
-    def __init__(self, own: Repository, bases: list[list[Repository]], spool: Path) -> None:
+class RegistryProxy:
+    def __init__(self, own: Repository, bases: list[list[Repository]], upload_directory: Path) -> None:
         self._own = own
         self._bases = {f"{BASE}{number}": sources for number, sources in enumerate(bases)}
-        self._spool = spool
+        self._uploads = upload_directory
         self.result: tuple[str, bytes] | None = None  # the media type and the manifest
         self.fault: str | None = None  # the last thing that went wrong with a registry
 
     def application(self) -> server.Application:
         ours, tag = f"{{name:{CACHE}|{RESULT}}}", r"\w[\w.-]*"
         upload = f"/v2/{ours}/blobs/uploads/{{upload:[0-9a-f]+}}"
-        application = server.Application(middlewares=[self._explain], client_max_size=MAX_DOCUMENT_BYTES)
+        application = server.Application(middlewares=[self._registry_errors], client_max_size=MAX_DOCUMENT_BYTES)
         application.add_routes(
             [
                 server.get("/v2/", self._ping),
@@ -54,13 +54,13 @@ class Broker:
         return application
 
     @server.middleware
-    async def _explain(
+    async def _registry_errors(
         self, request: server.Request, handler: Callable[[server.Request], Awaitable[server.StreamResponse]]
     ) -> server.StreamResponse:
         try:
             return await handler(request)
-        except (ImageError, web.UnreachableError) as error:
-            passing = isinstance(error, web.UnreachableError)
+        except (ImageError, UnreachableError) as error:
+            passing = isinstance(error, UnreachableError)
             if passing or request.method not in ("GET", "HEAD"):
                 self.fault = str(error)
             problem = {"code": "UNAVAILABLE" if passing else "MANIFEST_UNKNOWN", "message": str(error)}
@@ -109,7 +109,7 @@ class Broker:
             await _upstream(self._copy_blob, sources, digest)
             return server.Response(status=201, headers={"Location": f"/v2/{RESULT}/blobs/{digest}"})
         upload = os.urandom(16).hex()
-        (self._spool / upload).touch()
+        (self._uploads / upload).touch()
         return server.Response(status=202, headers={"Location": f"{request.path}{upload}", "Range": "0-0"})
 
     async def _continue_upload(self, request: server.Request) -> server.Response:
@@ -126,7 +126,7 @@ class Broker:
         return server.Response(status=201, headers={"Docker-Content-Digest": digest})
 
     async def _receive(self, request: server.Request) -> Path:
-        file = self._spool / request.match_info["upload"]
+        file = self._uploads / request.match_info["upload"]
         if not file.exists():
             raise server.HTTPNotFound
         with file.open("ab") as output:
@@ -138,11 +138,8 @@ class Broker:
         with self._own.request("HEAD", f"blobs/{digest}") as held:
             if held.status == 200:
                 return
-        with (
-            first_with(sources, "GET", f"blobs/{digest}")[1] as answer,
-            tempfile.TemporaryFile(dir=self._spool) as blob,
-        ):
-            shutil.copyfileobj(answer, blob, _CHUNK)
+        with tempfile.TemporaryFile(dir=self._uploads) as blob:
+            blob.writelines(web.chunks(first_with(sources, "GET", f"blobs/{digest}")[1]))
             self._put_blob(digest, blob)
 
     def _put_blob(self, digest: str, blob: IO[bytes]) -> None:
@@ -153,7 +150,7 @@ class Broker:
 
 
 async def _upstream(call: Callable[..., T], *arguments: object) -> T:
-    return await asyncio.to_thread(web.patiently, lambda: call(*arguments), _PATIENCE_SEC)
+    return await asyncio.to_thread(retry_unreachable, lambda: call(*arguments), _RETRY_SEC)
 
 
 def put_manifest(repository: Repository, tag: str, media_type: str, manifest: bytes) -> None:

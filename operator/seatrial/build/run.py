@@ -9,11 +9,12 @@ from pathlib import Path
 
 from aiohttp import web as server
 
-from seatrial.build.broker import Broker
-from seatrial.build.recipe import make_recipe
-from seatrial.images.names import Image
+from seatrial.build.buildah import builder_input
+from seatrial.build.builder import BuilderInput
+from seatrial.build.registry_proxy import RegistryProxy
+from seatrial.images.names import ImageName
 from seatrial.images.registry import Repository
-from seatrial.protocol.build_order import BuildOrder, Recipe
+from seatrial.protocol.build_order import BuildOrder
 from seatrial.protocol.errors import ErrorType, TrialError
 
 _TAIL_BYTES = 16_384
@@ -22,36 +23,33 @@ _NO_NAMESPACES = ("unshare(CLONE_NEWUSER)", "remount /, flags", "uid_map")
 
 
 async def run_build(
-    order: BuildOrder, task: Path, bases: dict[Image, list[Repository]], own: Repository, builder: socket.socket
+    order: BuildOrder, task: Path, bases: dict[ImageName, list[Repository]], own: Repository, builder: socket.socket
 ) -> tuple[str, bytes]:
     """Returns the built image's media type and manifest. Its layers are in `own` by then."""
-    with tempfile.TemporaryDirectory() as spool:
-        broker = Broker(own, list(bases.values()), Path(spool))
-        runner = server.AppRunner(broker.application(), access_log=None, shutdown_timeout=0.1)
+    with tempfile.TemporaryDirectory() as upload_directory:
+        proxy = RegistryProxy(own, list(bases.values()), Path(upload_directory))
+        runner = server.AppRunner(proxy.application(), access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         await server.TCPSite(runner, "127.0.0.1", 0).start()
-        recipe = make_recipe(order, task, list(bases), "{}:{}".format(*runner.addresses[0]))
+        build_input = builder_input(order, task, list(bases), "{}:{}".format(*runner.addresses[0]))
         tail = bytearray()
         try:
-            async with asyncio.timeout(recipe["timeout_sec"]):
-                await _relay(recipe, builder, tail)
+            async with asyncio.timeout(build_input["timeout_sec"]):
+                await _relay(build_input, builder, tail)
         except TimeoutError:
-            limit = (
-                f"{recipe['timeout_sec']:g} s: raise environment.build_timeout_sec or timeouts.environmentMultiplier"
-            )
-            raise TrialError(
-                ErrorType.ENVIRONMENT_START_TIMEOUT, f"the build took over {limit}\n{_last_lines(tail)}"
-            ) from None
+            advice = "raise environment.build_timeout_sec or timeouts.environmentMultiplier"
+            message = f"the build took over {build_input['timeout_sec']:g} s: {advice}\n{_last_lines(tail)}"
+            raise TrialError(ErrorType.ENVIRONMENT_START_TIMEOUT, message) from None
         finally:
             await runner.cleanup()
-    if broker.result is None:
-        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, _why_failed(order, _last_lines(tail), broker.fault))
-    return broker.result
+    if proxy.result is None:
+        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, _why_failed(order, _last_lines(tail), proxy.fault))
+    return proxy.result
 
 
-async def _relay(recipe: Recipe, builder: socket.socket, tail: bytearray) -> None:
+async def _relay(build_input: BuilderInput, builder: socket.socket, tail: bytearray) -> None:
     reader, writer = await asyncio.open_unix_connection(sock=builder)
-    writer.write(json.dumps(recipe).encode() + b"\n")
+    writer.write(json.dumps(build_input).encode() + b"\n")
     while chunk := await reader.read(_TAIL_BYTES):
         sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()

@@ -1,11 +1,12 @@
-"""How Buildah is run, so that it builds as Docker does and reaches registries through the broker."""
+"""How Buildah is run, so that it builds as Docker does and reaches registries through the registry proxy."""
 
 import json
 from pathlib import Path
 
-from seatrial.build import broker
-from seatrial.images.names import Image
-from seatrial.protocol.build_order import CONTEXT, FILTERED_CONTEXT, BuildOrder, Recipe
+from seatrial.build import registry_proxy
+from seatrial.build.builder import FILTERED_CONTEXT, BuilderInput
+from seatrial.images.names import ImageName
+from seatrial.protocol.build_order import CONTEXT, BuildOrder
 from seatrial.protocol.plan import Build
 from seatrial.tasks.scan import decode
 
@@ -16,7 +17,7 @@ def read_dockerfile(task: Path, build: Build) -> str:
     return decode(build["dockerfile"], (task / build["dockerfile"]).read_bytes())
 
 
-def make_recipe(order: BuildOrder, task: Path, bases: list[Image], address: str) -> Recipe:
+def builder_input(order: BuildOrder, task: Path, bases: list[ImageName], address: str) -> BuilderInput:
     build = order["build"]
     options = [
         "--isolation=chroot",
@@ -29,7 +30,7 @@ def make_recipe(order: BuildOrder, task: Path, bases: list[Image], address: str)
         *(f"--build-arg={name}={value}" for name, value in build["args"].items()),
         *([f"--target={build['target']}"] if build["target"] else []),
     ]
-    cache = f"{address}/{broker.CACHE}"
+    cache = f"{address}/{registry_proxy.CACHE}"
     options += [f"--cache-from={cache}", f"--cache-to={cache}"] if order["use_cache"] else ["--no-cache"]
     dockerfile, ignored = read_dockerfile(task, build), _ignore_rules(task, build)
     filters = bool(ignored) and "--mount" in dockerfile
@@ -42,7 +43,7 @@ def make_recipe(order: BuildOrder, task: Path, bases: list[Image], address: str)
         "filters_context": filters,
         "commands": [
             ["buildah", "build", *options, FILTERED_CONTEXT if filters else CONTEXT],
-            ["buildah", "push", "--quiet", _LOCAL_NAME, f"docker://{address}/{broker.RESULT}"],
+            ["buildah", "push", "--quiet", _LOCAL_NAME, f"docker://{address}/{registry_proxy.RESULT}"],
         ],
         "timeout_sec": build["timeout_sec"],
     }
@@ -55,8 +56,8 @@ def _ignore_rules(task: Path, build: Build) -> str:
     return ""
 
 
-def _registries(bases: list[Image], address: str) -> str:
-    locations = {image.repository: f"{address}/{broker.BASE}{number}" for number, image in enumerate(bases)}
+def _registries(bases: list[ImageName], address: str) -> str:
+    locations = {image.repository: f"{address}/{registry_proxy.BASE}{number}" for number, image in enumerate(bases)}
     tables = (
         f"[[registry]]\nprefix = {json.dumps(prefix)}\nlocation = {json.dumps(location)}\ninsecure = true\n"
         for prefix, location in {**locations, address: address}.items()
