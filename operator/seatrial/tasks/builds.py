@@ -14,7 +14,7 @@ from seatrial.tasks.tree import TaskTree, fingerprint, refuse_lfs_pointer
 _GLOB_PART = re.compile(r"\*\*/?|\*|\?|\\.|\[[^\]]+\]|.", re.DOTALL)
 
 
-class Builds:
+class TaskBuilds:
     def __init__(self, tree: TaskTree, timeout_sec: float, salt: str) -> None:
         self.by_key: dict[str, Build] = {}
         self._tree = tree

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from seatrial.protocol.names import MAIN_SERVICE
 from seatrial.protocol.plan import Environment, Network, Resources
-from seatrial.tasks.builds import Builds
-from seatrial.tasks.config import EnvironmentConfig, StepConfig, TaskConfig
+from seatrial.tasks.builds import TaskBuilds
+from seatrial.tasks.config import EnvironmentTable, StepTable, TaskConfig
+from seatrial.tasks.fields import wrong
 from seatrial.tasks.network import widened
-from seatrial.tasks.problems import invalid
-from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE
+from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, TASK_FILE
 from seatrial.tasks.services import new_service
 from seatrial.tasks.tree import TaskTree
 
@@ -24,7 +24,7 @@ class Environments:
         self._timeout_sec = config.environment.build_timeout_sec * (
             timeouts.environment_multiplier or timeouts.multiplier
         )
-        self.builds = Builds(tree, self._timeout_sec, build_salt)
+        self.builds = TaskBuilds(tree, self._timeout_sec, build_salt)
         self.warnings: list[str] = []
         self._tree = tree
         self._task = config
@@ -32,27 +32,27 @@ class Environments:
 
     def for_agent(self) -> Environment:
         config = self._task.environment
-        network = widened(config.network, self._settings.extra_hosts.environment, "environment")
+        network = widened(config.baseline, self._settings.extra_hosts.environment, "environment")
         rebuilt = self._settings.force_build and self._tree.is_file(f"environment/{DOCKERFILE}")
-        return self._from_environment_directory(config, None if rebuilt else config.image, network)
+        environment = self._from_environment_directory(config, None if rebuilt else config.docker_image, network)
+        environment["healthcheck"] = config.healthcheck.for_plan() if config.healthcheck else None
+        return environment
 
-    def for_verifier(self, step: StepConfig | None) -> tuple[Environment, bool]:
+    def for_verifier(self, step: StepTable | None) -> tuple[Environment, bool]:
         """Also says whether the image bundles the tests. Settings come whole from one table, whatever the image."""
         task, extra = self._task, self._settings.extra_hosts
         own = (step and step.verifier.environment) or task.verifier.environment
-        config = (own or task.environment)._replace(healthcheck=None)
-        network = config.network if own else widened(config.network, extra.environment, "environment")
+        config = own or task.environment
+        network = config.baseline if own else widened(config.baseline, extra.environment, "environment")
         network = widened(network, extra.verifier, "verifier")
         places = [(step.verifier.environment, f"steps/{step.name}/tests")] if step else []
         for table, directory in [*places, (task.verifier.environment, "tests")]:
-            image = table.image if table else None
+            image = table.docker_image if table else None
             if image or self._has_definition(directory):
                 return self._environment(config, directory, image, network), True
-        return self._from_environment_directory(config, task.environment.image, network), False
+        return self._from_environment_directory(config, task.environment.docker_image, network), False
 
-    def _from_environment_directory(
-        self, config: EnvironmentConfig, image: str | None, network: Network
-    ) -> Environment:
+    def _from_environment_directory(self, config: EnvironmentTable, image: str | None, network: Network) -> Environment:
         tree = self._tree
         has_definition = self._has_definition("environment")
         if not image and not has_definition:
@@ -71,24 +71,25 @@ class Environments:
         return self._tree.is_file(f"{directory}/{DOCKERFILE}")
 
     def _environment(
-        self, config: EnvironmentConfig, directory: str, image: str | None, network: Network
+        self, config: EnvironmentTable, directory: str, image: str | None, network: Network
     ) -> Environment:
         if config.workdir and not config.workdir.startswith("/"):
-            raise invalid(f"{config.where}.workdir", f"{config.workdir!r} is not an absolute path; start it with /")
+            path = next(path for path, table in self._task.tables() if table is config)
+            raise wrong(config.workdir, "an absolute path; start it with /").at(TASK_FILE, path, "workdir")
         environment: Environment = {
             "services": [new_service(MAIN_SERVICE, image or "")],
             "resources": self._resources(config.resources),
             "network": network,
             "env": config.env,
-            "workdir": config.workdir,
+            "workdir": config.workdir or None,
             "upload": None,
-            "healthcheck": config.healthcheck,
+            "healthcheck": None,
             "start_timeout_sec": self._timeout_sec,
         }
         if self._tree.is_file(f"{directory}/{COMPOSE_FILE}"):
-            from seatrial.tasks.compose.project import Project
+            from seatrial.tasks.compose.project import ComposeProject
 
-            Project(self._tree, directory, environment, self._settings.variables, self.builds).apply()
+            ComposeProject(self._tree, directory, environment, self._settings.variables, self.builds).apply()
         elif not image:
             environment["services"][0]["image"] = self.builds.add(directory, f"{directory}/{DOCKERFILE}")
         return environment

@@ -2,21 +2,23 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
 
 from seatrial.protocol.plan import Network
-from seatrial.tasks.fields import Table
-from seatrial.tasks.problems import invalid
+from seatrial.tasks.fields import FieldError
+from seatrial.tasks.tables import TomlTable
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _NAME = re.compile(rf"(?:\*\.(?![\d.]+$))?{_LABEL}(?:\.{_LABEL})*")
 
 
-def normal_hosts(entries: Iterable[str], where: str) -> list[str]:
-    return list(dict.fromkeys(_normal_host(entry, where) for entry in entries))
+def _normal_hosts(entries: list[str]) -> list[str]:
+    return list(dict.fromkeys(map(_normal_host, entries)))
 
 
-def _normal_host(entry: str, where: str) -> str:
+def _normal_host(entry: str) -> str:
     host = entry.strip().lower().rstrip(".")
     if _NAME.fullmatch(host):
         return host
@@ -27,35 +29,38 @@ def _normal_host(entry: str, where: str) -> str:
     except ValueError as error:
         if "host bits" in str(error):
             mend = f"the range starts at {ipaddress.ip_network(host, strict=False)}"
-    raise invalid(where, f"{entry[:100]!r} is not a host; {mend}")
+    raise FieldError(f"{entry[:100]!r} is not a host; {mend}")
 
 
-def phase_policy(table: Table) -> Network | None:
-    """What [agent] or [verifier] puts in place of the baseline."""
-    policy = _stated(table)
-    if policy is None and "allowed_hosts" in table.values:
-        raise table.invalid("allowed_hosts", 'it needs network_mode = "allowlist" in the same table')
-    return policy
+class NetworkTable(TomlTable):
+    network_mode: Literal["public", "no-network", "allowlist"] | None = None
+    allowed_hosts: Annotated[list[str], AfterValidator(_normal_hosts)] | None = None
+
+    @property
+    def network(self) -> Network | None:
+        return self.network_mode and {"mode": self.network_mode, "hosts": self.allowed_hosts or []}
+
+    def _needs_allowlist(self) -> bool:
+        """An empty list with no mode would leave a phase with the baseline's network, which may be open."""
+        return bool(self.allowed_hosts) or (self.allowed_hosts is not None and self.network_mode is None)
+
+    @model_validator(mode="after")
+    def _check_hosts(self) -> Self:
+        if self.network_mode != "allowlist" and self._needs_allowlist():
+            raise FieldError('it needs network_mode = "allowlist" in the same table', "allowed_hosts")
+        return self
 
 
-def baseline_policy(table: Table) -> Network:
-    closed = table.flag("allow_internet") is False and "allowed_hosts" not in table.values
-    return _stated(table) or {"mode": "no-network" if closed else "public", "hosts": []}
+def extra_hosts(entries: list[str], phase: str) -> list[str]:
+    """`phase` names the job's list."""
+    try:
+        return _normal_hosts(entries)
+    except FieldError as error:
+        raise error.at(f"spec.extraHosts.{phase}") from None
 
 
-def _stated(table: Table) -> Network | None:
-    mode = table.choice("network_mode", ("public", "no-network", "allowlist"))
-    hosts = normal_hosts(table.texts("allowed_hosts"), table.where("allowed_hosts"))
-    if mode == "allowlist":
-        return {"mode": "allowlist", "hosts": hosts}
-    if hosts:
-        raise table.invalid("allowed_hosts", 'it needs network_mode = "allowlist" in the same table')
-    return None if mode is None else {"mode": "public" if mode == "public" else "no-network", "hosts": []}
-
-
-def widened(policy: Network, extra_hosts: list[str], phase: str) -> Network:
-    """`phase` names the job's list of extra hosts."""
-    extra = normal_hosts(extra_hosts, f"spec.extraHosts.{phase}")
+def widened(policy: Network, entries: list[str], phase: str) -> Network:
+    extra = extra_hosts(entries, phase)
     if not extra or policy["mode"] == "public":
         return policy
     return {"mode": "allowlist", "hosts": list(dict.fromkeys(policy["hosts"] + extra))}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import Env, Environment, PlannedTask, TaskPlan
 from seatrial.protocol.templates import EMBEDDED
-from seatrial.tasks.network import normal_hosts
+from seatrial.tasks.network import extra_hosts
 from seatrial.tasks.resolve import job_artifacts
 from seatrial.tasks.templates import parse_template
 
@@ -21,7 +21,7 @@ _JUDGE_VARIABLES = {
 }
 
 
-class Use(NamedTuple):
+class VariableUse(NamedTuple):
     """One template of a task."""
 
     variable: str
@@ -34,13 +34,13 @@ class Use(NamedTuple):
         return self.phase in ("shared verifier", "separate verifier")
 
 
-def uses(plan: TaskPlan) -> Iterator[Use]:
+def uses(plan: TaskPlan) -> Iterator[VariableUse]:
     yield from _environment_uses(plan["environment"], "environment")
     yield from _uses(plan["solution_env"], "solution")
     for server in plan["mcp_servers"]:
         for header, value in server["headers"].items():
             for found in EMBEDDED.finditer(value):
-                yield Use(found[1], found[2] is not None, "MCP headers", header)
+                yield VariableUse(found[1], found[2] is not None, "MCP headers", header)
     for verifier in filter(None, (step["verifier"] for step in plan["steps"])):
         if verifier["environment"]:
             yield from _environment_uses(verifier["environment"], "verifier's environment")
@@ -52,7 +52,7 @@ def unmet(spec: "EvalJobSpec", tasks: Iterable[PlannedTask]) -> list[str]:
     try:
         job_artifacts(spec)
         for phase in ("environment", "agent", "verifier"):
-            normal_hosts(getattr(spec.extra_hosts, phase), f"spec.extraHosts.{phase}")
+            extra_hosts(getattr(spec.extra_hosts, phase), phase)
         for_tests = {variable.name for variable in spec.verifier.env} | _judge_variables(spec)
     except TrialError as error:
         return [error.message]
@@ -103,15 +103,15 @@ def _is_idle(spec: "EvalJobSpec", phase: str) -> bool:
     return spec.regrade is not None and phase in ("environment", "shared verifier")
 
 
-def _environment_uses(environment: Environment, phase: str) -> Iterator[Use]:
+def _environment_uses(environment: Environment, phase: str) -> Iterator[VariableUse]:
     for env in (environment["env"], *(service["env"] for service in environment["services"])):
         yield from _uses(env, phase)
 
 
-def _uses(env: Env, phase: str) -> Iterator[Use]:
+def _uses(env: Env, phase: str) -> Iterator[VariableUse]:
     for key, value in env.items():
         if template := parse_template(value):
-            yield Use(template[0], template[1] is not None, phase, key)
+            yield VariableUse(template[0], template[1] is not None, phase, key)
 
 
 def _some(names: list[str]) -> str:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.names import MAIN_SERVICE
 from seatrial.protocol.plan import AgentPhase, Artifact, Environment, Hook, Step, TaskPlan, VerifierPhase
-from seatrial.tasks.config import StepConfig, TaskConfig, parse, read_config, read_name
-from seatrial.tasks.declarations import read_artifacts
+from seatrial.tasks.config import PackageTable, StepTable, TaskConfig, parse, read_config
+from seatrial.tasks.declarations import ArtifactTable
 from seatrial.tasks.environments import Environments
-from seatrial.tasks.fields import Table
 from seatrial.tasks.network import widened
 from seatrial.tasks.problems import invalid, suggestion
 from seatrial.tasks.scan import TASK_FILE, Scanner
@@ -35,27 +34,27 @@ def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = ""
     """Raises InvalidTaskError or UnsupportedTaskError. A `build_salt` makes every build a new one."""
     tree = task if isinstance(task, TaskTree) else read_tree(task)
     config = read_config(tree.text(TASK_FILE))
-    planner = _Planner(tree, config, settings, build_salt)
+    planner = _TaskPlanner(tree, config, settings, build_salt)
     plan = planner.plan()
     warnings = list(dict.fromkeys(config.warnings + planner.environments.warnings + planner.warnings))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]
-    return Resolved(config.name or tree.name, plan, warnings, tree)
+    return Resolved(config.task.name if config.task else tree.name, plan, warnings, tree)
 
 
 def task_name(directory: Path) -> str:
     """The name of a task that may be broken."""
     with suppress(TrialError):
         tree = TaskTree(directory.name, Scanner(str(directory)).scan([TASK_FILE]))
-        return read_name(parse(tree.text(TASK_FILE))) or directory.name
+        return PackageTable.read(TASK_FILE, parse(tree.text(TASK_FILE)).get("task")).name
     return directory.name
 
 
 def job_artifacts(settings: "RunSettings") -> list[Artifact]:
-    return read_artifacts(Table("spec", {"artifacts": settings.artifacts}))
+    return [ArtifactTable.read("spec", each, f"artifacts[{i}]").for_plan() for i, each in enumerate(settings.artifacts)]
 
 
-class _Planner:
+class _TaskPlanner:
     def __init__(self, tree: TaskTree, config: TaskConfig, settings: "RunSettings", build_salt: str) -> None:
         self.environments = Environments(tree, config, settings, build_salt)
         self.warnings: list[str] = []
@@ -75,11 +74,11 @@ class _Planner:
         plan: TaskPlan = {
             "environment": self._environment,
             "steps": steps,
-            "reward_strategy": task.reward_strategy,
+            "reward_strategy": task.multi_step_reward_strategy,
             "builds": self.environments.builds.by_key,
-            "solution_env": task.solution_env,
-            "mcp_servers": task.environment.mcp_servers,
-            "skills_dir": task.environment.skills_dir,
+            "solution_env": task.solution.env,
+            "mcp_servers": list({each.name: each.for_plan() for each in task.environment.mcp_servers}.values()),
+            "skills_dir": task.environment.skills_dir or None,
             "agent_setup_timeout_sec": AGENT_SETUP_SEC * (timeouts.agent_setup_multiplier or timeouts.multiplier),
             "agent_files": tree.fingerprint(for_agent),
             "solution_files": tree.fingerprint(step["solution"] for step in steps),
@@ -89,7 +88,7 @@ class _Planner:
             plan["trajectory"] = trajectory
         return plan
 
-    def _step(self, step: StepConfig | None) -> Step:
+    def _step(self, step: StepTable | None) -> Step:
         tree, task = self._tree, self._task
         home = f"steps/{step.name}/" if step else ""
         instruction = f"{home}instruction.md"
@@ -100,7 +99,7 @@ class _Planner:
         solution = next(filter(tree.is_dir, (f"{home}solution", "solution")), None)
         if solution and f"{solution}/solve.sh" in tree.ignored:
             raise tree.missing(f"{solution}/solve.sh", "the oracle runs it")
-        hooks = task.verifier.hooks + (step.verifier.hooks if step else [])
+        hooks = [hook.for_plan() for hook in task.verifier.collect + (step.verifier.collect if step else [])]
         artifacts = self._artifacts(step)
         self._check_services(hooks, artifacts)
         return {
@@ -108,7 +107,7 @@ class _Planner:
             "instruction": instruction,
             "solution": solution,
             "workdir": f"{home}workdir" if step and tree.is_dir(f"{home}workdir") else None,
-            "healthcheck": step.healthcheck if step else None,
+            "healthcheck": step.healthcheck.for_plan() if step and step.healthcheck else None,
             "agent": self._agent(step),
             "hooks": hooks,
             "artifacts": artifacts,
@@ -116,7 +115,7 @@ class _Planner:
             "min_reward": step.min_reward if step and self._settings.verifier.mode != "none" else {},
         }
 
-    def _agent(self, step: StepConfig | None) -> AgentPhase:
+    def _agent(self, step: StepTable | None) -> AgentPhase:
         task, timeouts = self._task.agent, self._settings.timeouts
         own = step.agent if step else task
         timeout = timeouts.agent_seconds or (task.timeout_sec if own.timeout_sec is None else own.timeout_sec)
@@ -127,10 +126,10 @@ class _Planner:
             "network": widened(network, self._settings.extra_hosts.agent, "agent"),
         }
 
-    def _verifier(self, step: StepConfig | None) -> VerifierPhase:
+    def _verifier(self, step: StepTable | None) -> VerifierPhase:
         task, settings = self._task.verifier, self._settings
         own = step.verifier if step else task
-        separate = settings.verifier.mode == "separate" or (task.separate if own.separate is None else own.separate)
+        separate = "separate" in (settings.verifier.mode, own.mode or task.mode)
         environment, bundled = self.environments.for_verifier(step) if separate else (None, False)
         network = own.network or task.network or (environment or self._environment)["network"]
         multiplier = settings.timeouts.verifier_multiplier or settings.timeouts.multiplier
@@ -145,7 +144,7 @@ class _Planner:
             "network": widened(network, settings.extra_hosts.verifier, "verifier"),
         }
 
-    def _tests(self, step: StepConfig | None) -> list[str]:
+    def _tests(self, step: StepTable | None) -> list[str]:
         directories = ["tests", *([f"steps/{step.name}/tests"] if step else [])]
         scripts = [f"{directory}/test.sh" for directory in directories]
         ignored = [script for script in scripts if script in self._tree.ignored]
@@ -153,10 +152,11 @@ class _Planner:
             raise self._tree.missing((ignored or scripts)[-1], "it is what grades the task")
         return list(filter(self._tree.is_dir, directories))
 
-    def _artifacts(self, step: StepConfig | None) -> list[Artifact]:
-        declared = self._task.artifacts + job_artifacts(self._settings) + (step.artifacts if step else [])
+    def _artifacts(self, step: StepTable | None) -> list[Artifact]:
+        declared: list[Artifact] = [each.for_plan() for each in self._task.artifacts] + job_artifacts(self._settings)
+        declared += [each.for_plan() for each in step.artifacts] if step else []
         if not any(each["source"] == _LOGS_ARTIFACTS and each["service"] == MAIN_SERVICE for each in declared):
-            declared = read_artifacts(Table(TASK_FILE, {"artifacts": [_LOGS_ARTIFACTS]})) + declared
+            declared.insert(0, ArtifactTable(source=_LOGS_ARTIFACTS).for_plan())
         claimed: dict[PurePosixPath, Artifact] = {}
         for artifact in declared:
             destination = PurePosixPath(artifact["destination"])

@@ -29,7 +29,7 @@ def task_variables(directory: Path) -> dict[str, bool]:
             return {}
         from seatrial.tasks.config import parse
 
-        values = parse(text).values
+        values = parse(text)
         values.pop("metadata", None)
         found += _in_config(values)
         environment = values.get("environment")

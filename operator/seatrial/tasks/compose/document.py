@@ -3,20 +3,24 @@
 import posixpath
 import re
 import shlex
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import yaml
 
+from seatrial.protocol.errors import TrialError
+from seatrial.tasks import fields
 from seatrial.tasks.compose.interpolation import Variables
-from seatrial.tasks.fields import Table
-from seatrial.tasks.problems import invalid, pasting_hint
+from seatrial.tasks.problems import invalid, pasting_hint, suggestion, unsupported
+
+Value = TypeVar("Value")
 
 MAX_VALUES = 50_000
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)(ns|us|ms|s|m|h)"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 
 
-class _Loader(yaml.SafeLoader):
+class _ComposeLoader(yaml.SafeLoader):
     """Keeps scalars as they were written. YAML 1.1 would read the port 22:22 as 1342, and `no` as false."""
 
     yaml_implicit_resolvers = {
@@ -26,7 +30,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def load(path: str, text: str) -> Any:
-    loader = _Loader(text)
+    loader = _ComposeLoader(text)
     try:
         root = loader.get_single_node()
         if root is not None:
@@ -60,33 +64,92 @@ def _check_nodes(path: str, root: yaml.Node) -> None:
                 waiting.append(value)
 
 
-class Section(Table):
-    """Values are interpolated as they are read, so a variable in a key that has no bearing needs no value."""
+class ComposeMapping:
+    """Remembers which keys were asked for, so that the others can be refused.
 
-    variables: Variables
+    Values are interpolated as they are read, so a variable in a key that has no bearing needs no value.
+    """
 
-    def child(self, key: str, values: Any) -> Self:
-        child = super().child(key, values)
-        child.variables = self.variables
-        return child
+    def __init__(self, file: str, values: dict[str, Any], variables: Variables, path: str = "") -> None:
+        self.file = file
+        self.values = values
+        self.variables = variables
+        self.path = path
+        self.known: list[str] = []
+        self._children: list[Self] = []
+
+    def where(self, key: str = "") -> str:
+        return fields.place(self.file, self.path, key)
+
+    def invalid(self, key: str, problem: str) -> TrialError:
+        return invalid(self.where(key), problem)
+
+    def unsupported(self, key: str, problem: str) -> TrialError:
+        return unsupported(self.where(key), problem)
+
+    def wrong(self, key: str, wanted: str) -> TrialError:
+        return fields.wrong(self.values.get(key), wanted).at(self.where(key))
+
+    def refuse_unknown(self) -> None:
+        """In this mapping and every one that was opened from it."""
+        for key in self.values:
+            if key not in self.known and not key.startswith("x-"):
+                raise self.unsupported(
+                    key, f"this key cannot be honoured{suggestion(key, self.known) or '; remove it'}"
+                )
+        for child in self._children:
+            child.refuse_unknown()
 
     def raw(self, key: str) -> Any:
-        return super().get(key)
+        self.known.append(key)
+        return self.values.get(key)
 
     def get(self, key: str) -> Any:
         value = self.raw(key)
         return self.variables.expand(value, self.where(key)) if isinstance(value, str) else value
 
+    def read(self, key: str, parse: Callable[[Any], Value]) -> Value | None:
+        try:
+            return None if (value := self.get(key)) is None else parse(value)
+        except fields.FieldError as error:
+            raise error.at(self.where(key)) from None
+
+    def text(self, key: str) -> str | None:
+        return self.read(key, fields.text)
+
+    def required(self, key: str) -> str:
+        if value := self.text(key):
+            return value
+        raise fields.missing(key, self.values.keys() - self.known).at(self.file, self.path)
+
     def texts(self, key: str) -> list[str]:
         """One string stands for a list of one."""
-        if isinstance(self.values.get(key), str):
-            return [self.get(key)]
-        return [self.variables.expand(text, self.where(key)) for text in super().texts(key)]
+        items = self._items(key)
+        if not all(isinstance(item, str) for item in items):
+            raise self.wrong(key, "a list of strings; put each item in quotes")
+        return [self.variables.expand(item, self.where(key)) for item in items]
 
-    def tables(self, key: str, short_for: str | None = None) -> list[Self]:
-        if short_for and isinstance(self.values.get(key), str):
-            return [self.child(key, {short_for: self.raw(key)})]
-        return super().tables(key, short_for)
+    def table(self, key: str) -> Self:
+        """An empty one, if the key is absent."""
+        return self.child(key, self.get(key))
+
+    def tables(self, key: str, short_for: str) -> list[Self]:
+        """A string is short for a mapping that sets only `short_for`."""
+        items = [{short_for: item} if isinstance(item, str) else item for item in self._items(key)]
+        is_list = isinstance(self.values.get(key), list)
+        return [self.child(f"{key}[{index}]" if is_list else key, item) for index, item in enumerate(items)]
+
+    def _items(self, key: str) -> list[Any]:
+        value = self.raw(key)
+        if not isinstance(value, list | str | None):
+            raise self.wrong(key, "a list; start each item with -")
+        return [value] if isinstance(value, str) else value or []
+
+    def child(self, key: str, values: Any) -> Self:
+        if not isinstance(values, dict | None):
+            raise fields.wrong(values, "a table of keys and values").at(self.where(key))
+        self._children.append(type(self)(self.file, values or {}, self.variables, fields.dotted(self.path, key)))
+        return self._children[-1]
 
     def named(self, key: str) -> dict[str, Self]:
         """A map of names to their options, or a list of the names alone."""

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from seatrial.protocol.plan import Mount
-from seatrial.tasks.compose.document import Section
+from seatrial.tasks import fields
+from seatrial.tasks.compose.document import ComposeMapping
 from seatrial.tasks.compose.interpolation import LOG_VARIABLES
 from seatrial.tasks.tree import TaskTree
 
@@ -16,7 +17,7 @@ _OURS = re.compile(r"/(logs|\.seatrial(/.*)?)?")
 
 
 class MountReader:
-    def __init__(self, tree: TaskTree, directory: str, root: Section) -> None:
+    def __init__(self, tree: TaskTree, directory: str, root: ComposeMapping) -> None:
         self._tree = tree
         self._directory = directory
         self._volumes = root.named("volumes")
@@ -27,9 +28,9 @@ class MountReader:
             volume.only("external", ("false",), "a trial cannot use a volume from outside; remove this")
         self._files = {kind: self._declared_files(root, kind) for kind in ("configs", "secrets")}
 
-    def read(self, service: Section) -> list[Mount]:
+    def read(self, service: ComposeMapping) -> list[Mount]:
         mounts = [*self._from_volumes(service), *_tmpfs(service), *self._from_files(service)]
-        if size := service.size("shm_size", bare_unit=1):
+        if size := service.read("shm_size", fields.size):
             mounts.append({"kind": "tmpfs", "source": "", "target": "/dev/shm", "size_bytes": size})
         targets = set()
         for mount in mounts:
@@ -41,7 +42,7 @@ class MountReader:
             targets.add(target)
         return mounts
 
-    def _declared_files(self, root: Section, kind: str) -> dict[str, str]:
+    def _declared_files(self, root: ComposeMapping, kind: str) -> dict[str, str]:
         files = {}
         for name, section in root.named(kind).items():
             section.known.append("name")
@@ -50,7 +51,7 @@ class MountReader:
             files[name] = self._bound(section, "file", section.required("file"))
         return files
 
-    def _from_files(self, service: Section) -> Iterator[Mount]:
+    def _from_files(self, service: ComposeMapping) -> Iterator[Mount]:
         for kind, home in (("configs", "/"), ("secrets", "/run/secrets")):
             for item in service.tables(kind, short_for="source"):
                 # Compose does not apply these to a file either.
@@ -61,7 +62,7 @@ class MountReader:
                 source = self._files[kind][name]
                 yield {"kind": "bind", "source": source, "target": target, "size_bytes": None, "read_only": True}
 
-    def _from_volumes(self, service: Section) -> Iterator[Mount]:
+    def _from_volumes(self, service: ComposeMapping) -> Iterator[Mount]:
         for item in service.tables("volumes", short_for="short form"):
             kind, source, target, read_only = _short_form(item) if "short form" in item.values else _long_form(item)
             mount: Mount = {"kind": "volume", "source": source, "target": target, "size_bytes": None}
@@ -69,7 +70,7 @@ class MountReader:
             if kind == "tmpfs":
                 options = item.table("tmpfs")
                 options.only("mode", ("1777", "01777", "0o1777", "1023"), "a tmpfs is open to all users; remove this")
-                mount.update({"kind": "tmpfs", "source": "", "size_bytes": options.size("size", bare_unit=1)})
+                mount.update({"kind": "tmpfs", "source": "", "size_bytes": options.read("size", fields.size)})
             elif kind == "bind" and source in LOG_VARIABLES.values():
                 mount["kind"] = "volume"
             elif kind == "bind":
@@ -80,7 +81,7 @@ class MountReader:
                 raise item.invalid("", f"the volume {source} is not declared; add it to the top-level `volumes`")
             yield mount
 
-    def _bound(self, section: Section, key: str, source: str) -> str:
+    def _bound(self, section: ComposeMapping, key: str, source: str) -> str:
         path = section.task_path(key, self._directory, source)
         if (entry := self._tree.entries.get(path)) and entry.link:
             raise section.unsupported(key, f"{source} is a link; bind what it leads to")
@@ -89,7 +90,7 @@ class MountReader:
         return path
 
 
-def _short_form(item: Section) -> tuple[str, str, str, bool]:
+def _short_form(item: ComposeMapping) -> tuple[str, str, str, bool]:
     parts = item.required("short form").split(":")
     if len(parts) == 1:
         return "volume", "", parts[0], False
@@ -101,7 +102,7 @@ def _short_form(item: Section) -> tuple[str, str, str, bool]:
     return "bind" if parts[0].startswith(("/", ".", "~")) else "volume", parts[0], parts[1], "ro" in options
 
 
-def _long_form(item: Section) -> tuple[str, str, str, bool]:
+def _long_form(item: ComposeMapping) -> tuple[str, str, str, bool]:
     item.known.append("consistency")
     kind = item.required("type")
     item.only("type", ("volume", "bind", "tmpfs"), "only volume, bind and tmpfs can be mounted")
@@ -111,16 +112,16 @@ def _long_form(item: Section) -> tuple[str, str, str, bool]:
     volume.only("nocopy", ("false",), "a volume starts with what the image has there; remove this")
     volume.only("subpath", (), "only a whole volume can be mounted; remove this")
     source = item.required("source") if kind == "bind" else item.text("source") or ""
-    return kind, source, item.required("target"), bool(item.flag("read_only"))
+    return kind, source, item.required("target"), bool(item.read("read_only", fields.flag))
 
 
-def _tmpfs(service: Section) -> Iterator[Mount]:
+def _tmpfs(service: ComposeMapping) -> Iterator[Mount]:
     for text in service.texts("tmpfs"):
         target, _, listed = text.partition(":")
         size = None
         for option in filter(None, listed.split(",")):
             if option.startswith("size="):
-                size = service.child("tmpfs", {"size": option.removeprefix("size=")}).size("size", bare_unit=1)
+                size = service.child("tmpfs", {"size": option.removeprefix("size=")}).read("size", fields.size)
             elif option not in _TMPFS_DEFAULTS:
                 raise service.unsupported("tmpfs", f"the option {option} cannot be honoured; remove it")
         yield {"kind": "tmpfs", "source": "", "target": target, "size_bytes": size}

@@ -5,10 +5,13 @@ from itertools import combinations
 from typing import Literal
 
 from seatrial.protocol.plan import Service
-from seatrial.tasks.compose.document import Section
+from seatrial.tasks import fields
+from seatrial.tasks.compose.document import ComposeMapping
 
 
-def connect(root: Section, sections: dict[str, Section], services: dict[str, Service]) -> Literal["open", "closed"]:
+def connect(
+    root: ComposeMapping, sections: dict[str, ComposeMapping], services: dict[str, Service]
+) -> Literal["open", "closed"]:
     """Gives services their aliases, and says whether the file cuts them off from the outside.
 
     They share the pod's network, so each pair has to share one in the file too, and to be alike in its way out.
@@ -36,14 +39,14 @@ def connect(root: Section, sections: dict[str, Section], services: dict[str, Ser
     return "closed" if all(networks <= internal for networks in joined.values()) else "open"
 
 
-def _is_internal(network: Section) -> bool:
+def _is_internal(network: ComposeMapping) -> bool:
     network.known += ["name", "labels", "attachable"]
     network.only("driver", ("bridge",), "services share the pod's network; remove the driver")
     network.only("external", ("false",), "a trial cannot join a network from outside; remove this")
-    return bool(network.flag("internal"))
+    return bool(network.read("internal", fields.flag))
 
 
-def _aliases(section: Section, networks: dict[str, Section]) -> list[str]:
+def _aliases(section: ComposeMapping, networks: dict[str, ComposeMapping]) -> list[str]:
     names = [alias for network in networks.values() for alias in network.texts("aliases")]
     names += filter(None, (section.text("container_name"), section.text("hostname")))
     if isinstance(section.values.get("extra_hosts"), dict):

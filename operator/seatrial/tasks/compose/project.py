@@ -2,18 +2,17 @@
 
 import re
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from seatrial.protocol.names import MAIN_SERVICE
 from seatrial.protocol.plan import Condition, Environment, Service
-from seatrial.tasks.builds import Builds
+from seatrial.tasks import fields
+from seatrial.tasks.builds import TaskBuilds
 from seatrial.tasks.compose import service as service_keys
-from seatrial.tasks.compose.document import Section, load
+from seatrial.tasks.compose.document import ComposeMapping, load
 from seatrial.tasks.compose.interpolation import LOG_VARIABLES, Variables, read_env_file
 from seatrial.tasks.compose.mounts import MountReader
 from seatrial.tasks.compose.networks import connect
-from seatrial.tasks.config import image_name
-from seatrial.tasks.declarations import SERVICE_NAME
 from seatrial.tasks.problems import invalid, suggestion
 from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE
 from seatrial.tasks.services import new_service
@@ -28,9 +27,9 @@ _CONDITIONS: tuple[Condition, ...] = ("service_started", "service_healthy", "ser
 _HIDDEN_FROM_AGENT = re.compile(r"\.|(tests|solution|steps|\.overlay)(/.*)?")
 
 
-class Project:
+class ComposeProject:
     def __init__(
-        self, tree: TaskTree, directory: str, environment: Environment, offered: list["EnvVar"], builds: Builds
+        self, tree: TaskTree, directory: str, environment: Environment, offered: list["EnvVar"], builds: TaskBuilds
     ) -> None:
         path = f"{directory}/{COMPOSE_FILE}"
         document = load(path, tree.text(path))
@@ -40,8 +39,7 @@ class Project:
         self._directory = directory
         self._environment = environment
         self._builds = builds
-        self._root = Section(path, document)
-        self._root.variables = self._variables(offered)
+        self._root = ComposeMapping(path, document, self._variables(offered))
 
     def apply(self) -> None:
         """Changes the environment in place."""
@@ -59,11 +57,7 @@ class Project:
             self._environment["network"] = {"mode": "no-network", "hosts": []}
         _read_dependencies(sections, services)
         _read_ports(sections, services)
-        for table, key in root.unknown():
-            if not key.startswith("x-"):
-                raise table.unsupported(
-                    key, f"this key cannot be honoured{suggestion(key, table.known) or '; remove it'}"
-                )
+        root.refuse_unknown()
         self._environment["services"] = list(services.values())
 
     def _variables(self, offered: list["EnvVar"]) -> Variables:
@@ -90,13 +84,13 @@ class Project:
         reserved["MEMORY"] = f"{resources['memory_mb']}M" if resources["memory_mb"] else ""
         return reserved | LOG_VARIABLES
 
-    def _sections(self) -> dict[str, Section]:
+    def _sections(self) -> dict[str, ComposeMapping]:
         declared = self._root.named("services")
         if len(declared) > MAX_SERVICES:
             raise self._root.invalid("services", f"there are more than {MAX_SERVICES}")
         sections = {MAIN_SERVICE: declared.get(MAIN_SERVICE) or self._root.child(f"services.{MAIN_SERVICE}", None)}
         for name, section in declared.items():
-            if not SERVICE_NAME.fullmatch(name):
+            if not fields.SERVICE_NAME.fullmatch(name):
                 raise section.invalid("", "a service's name has letters, digits, dots, hyphens and underscores only")
             if section.texts("profiles") and name != MAIN_SERVICE:
                 section.known += section.values  # No profile is active, so Compose does not start it either.
@@ -104,7 +98,7 @@ class Project:
                 sections[name] = section
         return sections
 
-    def _read_service(self, section: Section, service: Service, mounts: MountReader) -> None:
+    def _read_service(self, section: ComposeMapping, service: Service, mounts: MountReader) -> None:
         service_keys.read_process(section, service)
         service_keys.check_keys(section, service)
         service_keys.read_resources(section, service, self._environment["resources"])
@@ -120,13 +114,13 @@ class Project:
                     "volumes", f"binding {source} shows the agent tests or a solution; move the files to environment/"
                 )
 
-    def _env(self, section: Section) -> dict[str, str]:
+    def _env(self, section: ComposeMapping) -> dict[str, str]:
         env: dict[str, str] = {}
         variables = section.variables
         for item in section.tables("env_file", short_for="path"):
             item.only("format", (), "only the default format is read; remove this")
             path = item.task_path("", self._directory, item.required("path"))
-            if item.flag("required") is not False or self._tree.is_file(path):
+            if item.read("required", fields.flag) is not False or self._tree.is_file(path):
                 env |= read_env_file(path, self._tree.text(path), variables)
         for name, text in section.pairs("environment").items():
             where = section.where(f"environment.{name}")
@@ -135,11 +129,11 @@ class Project:
                 env[name] = value
         return env
 
-    def _read_images(self, sections: dict[str, Section], services: dict[str, Service]) -> None:
+    def _read_images(self, sections: dict[str, ComposeMapping], services: dict[str, Service]) -> None:
         """`image` beside `build` only names what is built, and other services can then use that name."""
         built = {}
         for name, section in sections.items():
-            service, named = services[name], image_name(section, "image")
+            service, named = services[name], section.read("image", fields.image_name)
             if name == MAIN_SERVICE and named == _MAIN_IMAGE and service["image"]:
                 section.known.append("build")
             elif "build" in section.values or (name == MAIN_SERVICE and self._builds_main(service, named)):
@@ -156,7 +150,7 @@ class Project:
         has_dockerfile = self._tree.is_file(f"{self._directory}/{DOCKERFILE}")
         return not main["image"] and (has_dockerfile or named in (None, _MAIN_IMAGE))
 
-    def _build(self, service: Section) -> str:
+    def _build(self, service: ComposeMapping) -> str:
         stated = service.raw("build")
         section = service.child("build", {"context": stated} if isinstance(stated, str) else stated)
         section.known += ["labels", "tags", "cache_from", "cache_to", "no_cache", "pull"]
@@ -184,7 +178,13 @@ class Project:
         return self._builds.add(context, dockerfile, args, section.text("target") or None)
 
 
-def _read_dependencies(sections: dict[str, Section], services: dict[str, Service]) -> None:
+def _condition(value: Any) -> Condition:
+    if value not in _CONDITIONS:
+        raise fields.not_one_of(value, _CONDITIONS)
+    return _CONDITIONS[_CONDITIONS.index(value)]
+
+
+def _read_dependencies(sections: dict[str, ComposeMapping], services: dict[str, Service]) -> None:
     for name, section in sections.items():
         needs = services[name]["depends_on"]
         for other, _, alias in (link.partition(":") for link in section.texts("links")):
@@ -194,7 +194,10 @@ def _read_dependencies(sections: dict[str, Section], services: dict[str, Service
             needs[other] = "service_started"
         for other, options in section.named("depends_on").items():
             options.known.append("restart")
-            condition, required = options.choice("condition", _CONDITIONS), options.flag("required") is not False
+            condition, required = (
+                options.read("condition", _condition),
+                options.read("required", fields.flag) is not False,
+            )
             if other not in services and required:
                 raise options.invalid("", f"there is no such service{suggestion(other, list(services))}")
             if other in services:
@@ -207,11 +210,11 @@ def _read_dependencies(sections: dict[str, Section], services: dict[str, Service
     for name, service in services.items():
         service["aliases"] = [alias for alias in dict.fromkeys(service["aliases"]) if alias != name]
         for alias in service["aliases"]:
-            if not SERVICE_NAME.fullmatch(alias):
+            if not fields.SERVICE_NAME.fullmatch(alias):
                 raise sections[name].invalid("", f"{alias!r} cannot be a host's name; rename it")
 
 
-def _read_ports(sections: dict[str, Section], services: dict[str, Service]) -> None:
+def _read_ports(sections: dict[str, ComposeMapping], services: dict[str, Service]) -> None:
     owners: dict[tuple[int, str], str] = {}
     for name, section in sections.items():
         ports = sorted(service_keys.read_ports(section))

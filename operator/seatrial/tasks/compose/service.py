@@ -5,7 +5,8 @@ import re
 
 from seatrial.protocol.names import MAIN_SERVICE
 from seatrial.protocol.plan import Healthcheck, Resources, Service
-from seatrial.tasks.compose.document import Section
+from seatrial.tasks import fields
+from seatrial.tasks.compose.document import ComposeMapping
 
 # They govern how Docker names, fetches, records or ends a container, and nothing that a trial can see.
 _NO_BEARING = [
@@ -41,7 +42,7 @@ _REFUSED = {
 }
 
 
-def check_keys(section: Section, service: Service) -> None:
+def check_keys(section: ComposeMapping, service: Service) -> None:
     # The shim is every container's init, and the pod's containers share IPC.
     section.known += [*_NO_BEARING, "init"]
     for reason, keys in _REFUSED.items():
@@ -53,7 +54,7 @@ def check_keys(section: Section, service: Service) -> None:
     # Commands that are run in a service get no terminal under Docker either, but a bare shell needs one to stay up.
     is_bare = len((service["entrypoint"] or []) + (service["command"] or [])) < 2
     for key in ("tty", "stdin_open"):
-        if section.flag(key) and is_bare:
+        if section.read(key, fields.flag) and is_bare:
             raise section.unsupported(
                 key, "a service has no terminal; remove this, and give it a command that stays up"
             )
@@ -62,13 +63,13 @@ def check_keys(section: Section, service: Service) -> None:
             raise section.unsupported(key, f"every container has the same capabilities; remove {min(others)}")
 
 
-def read_process(section: Section, service: Service) -> None:
+def read_process(section: ComposeMapping, service: Service) -> None:
     service["entrypoint"] = section.words("entrypoint")
     if (command := section.words("command")) is not None:
         service["command"] = command
     elif service["entrypoint"] is not None and service["command"] is None:
         service["command"] = []  # A new entrypoint does not get the image's CMD.
-    service["user"] = section.user("user")
+    service["user"] = section.read("user", fields.user)
     service["workdir"] = section.text("working_dir") or None
     if service["workdir"] and not service["workdir"].startswith("/"):
         raise section.wrong("working_dir", "an absolute path")
@@ -80,11 +81,11 @@ def read_process(section: Section, service: Service) -> None:
         service["restart"] = "on-failure" if restart.startswith("on-failure") else "always"
 
 
-def _healthcheck(section: Section) -> Healthcheck | None:
+def _healthcheck(section: ComposeMapping) -> Healthcheck | None:
     test = section.texts("test")
     if isinstance(section.values.get("test"), str):
         test.insert(0, "CMD-SHELL")
-    retries = section.whole("retries")
+    retries = section.read("retries", fields.whole)
     check: Healthcheck = {
         "command": ["sh", "-c", " ".join(test[1:])] if test[:1] == ["CMD-SHELL"] else test[1:],
         "interval_sec": section.duration("interval") or 30.0,
@@ -93,7 +94,7 @@ def _healthcheck(section: Section) -> Healthcheck | None:
         "start_interval_sec": section.duration("start_interval") or 5.0,
         "retries": retries or 3,
     }
-    if section.flag("disable") or test[:1] == ["NONE"]:
+    if section.read("disable", fields.flag) or test[:1] == ["NONE"]:
         return check | {"command": []}
     if not test and not section.values.keys() - {"disable"}:
         return None
@@ -104,7 +105,7 @@ def _healthcheck(section: Section) -> Healthcheck | None:
     return check
 
 
-def read_ports(section: Section) -> set[tuple[int, str]]:
+def read_ports(section: ComposeMapping) -> set[tuple[int, str]]:
     """The ports that the service listens on. Publishing one to the host has no effect inside a trial."""
     ports: set[tuple[int, str]] = set()
     for key in ("expose", "ports"):
@@ -118,7 +119,7 @@ def read_ports(section: Section) -> set[tuple[int, str]]:
     return ports
 
 
-def read_resources(section: Section, service: Service, main: Resources) -> None:
+def read_resources(section: ComposeMapping, service: Service, main: Resources) -> None:
     """What task.toml or the job sets for main comes before what the compose file does."""
     deploy = section.table("deploy")
     deploy.known.append("labels")
@@ -131,9 +132,9 @@ def read_resources(section: Section, service: Service, main: Resources) -> None:
     is_main = service["name"] == MAIN_SERVICE
     if reservations.get("devices") and not (is_main and main["gpus"]):
         raise reservations.unsupported("devices", "ask for GPUs with `gpus` in task.toml, which gives them to main")
-    cpus = [table.number("cpus") for table in (limits, section, reservations) if table.get("cpus")]
+    cpus = [table.read("cpus", fields.number) for table in (limits, section, reservations) if table.get("cpus")]
     sizes = [(limits, "memory"), (section, "mem_limit"), (reservations, "memory"), (section, "mem_reservation")]
-    memory = [math.ceil((table.size(key, bare_unit=1) or 0) / 2**20) for table, key in sizes if table.get(key)]
+    memory = [math.ceil((table.read(key, fields.size) or 0) / 2**20) for table, key in sizes if table.get(key)]
     if cpus and cpus[0]:
         if is_main:
             main["cpus"] = main["cpus"] or cpus[0]
