@@ -6,7 +6,7 @@ import socket
 from urllib.parse import urlsplit
 
 from bench.timing import median_seconds, timed
-from seatrial.runner.proxy import ModelProxy
+from seatrial.runner.proxy.server import ModelProxy
 from tests.support import model_server
 from tests.support.cluster import Namespace
 from tests.support.models import ModelPod, real_packages, scripted_task
@@ -23,13 +23,13 @@ def _proxy_delay():
         lambda *_: socket.create_connection(server.server_address), {"budget_tokens": None, "budget_usd": None}
     )
     route = {"model": "m", "other_models": [], "protocol": "anthropic", "base_url": "http://model", "prices": None}
-    line = proxy.line(route, model_server.KEY)
+    proxied_route = proxy.add_route(route, model_server.KEY)
     for label, turns in (("4 KB", 1), ("1 MB", 250)):
         messages = [{"role": "user", "content": f"{turn:4}" * 1000} for turn in range(turns)]
         body = json.dumps({"model": "m", "stream": True, "messages": messages})
         direct = _call_seconds(f"127.0.0.1:{server.server_port}", model_server.KEY, body)
-        with line.phase(public=False):
-            proxied = _call_seconds(urlsplit(line.base_url).netloc, line.placeholder, body)
+        with proxied_route.phase(public=False):
+            proxied = _call_seconds(urlsplit(proxied_route.base_url).netloc, proxied_route.placeholder, body)
         yield f"Delay that the proxy adds to a streamed call of {label}", f"{(proxied - direct) * 1000:.1f} ms"
     proxy.close()
     server.shutdown()

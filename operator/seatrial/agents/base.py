@@ -1,19 +1,14 @@
 """What the runner asks of an agent."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from seatrial.agents.interfaces import ModelEndpoint, Sandbox
 from seatrial.harbor import trajectory
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError
-
-if TYPE_CHECKING:
-    from seatrial.protocol.order import AgentOrder
-    from seatrial.protocol.plan import McpServer, Step, TaskPlan
-    from seatrial.runner.proxy import ModelLine
-    from seatrial.runner.sandbox import Sandbox
+from seatrial.protocol.order import AgentOrder
+from seatrial.protocol.plan import McpServer, Step, TaskPlan
 
 AGENT_LOGS = f"{mounts.LOGS}/agent"
 
@@ -28,10 +23,10 @@ class AgentContext(NamedTuple):
     env: dict[str, str]
     solution_env: dict[str, str]
     mcp_servers: list[McpServer]
-    model: ModelLine | None
+    model: ModelEndpoint | None
 
 
-class Agent:
+class AgentAdapter:
     """One object serves all of a trial's steps. A subclass provides `act`."""
 
     version: str | None = None
@@ -45,10 +40,10 @@ class Agent:
     def __init__(self, context: AgentContext) -> None:
         self.context = context
         self.sandbox = context.sandbox
-        prior = context.task_directory / "trajectory.json"
+        prior = context.task_directory / trajectory.FILE_NAME
         self.prior_trajectory = prior if prior.is_file() else None
         self._has_started = False
-        self._opening: list[dict[str, Any]] = []
+        self._instruction_steps: list[dict[str, Any]] = []
         self._conversation: list[dict[str, Any]] = []
 
     def setup(self) -> None:
@@ -57,22 +52,10 @@ class Agent:
     def act(self, step: Step, instruction: str, timeout: float | None) -> None:
         raise NotImplementedError
 
-    def run(self, step: Step, instruction: str, timeout: float | None) -> None:
-        """Opens the model's route for as long as the agent acts, and raises the TrialError that ended the run."""
-        self._opening = [trajectory.step("user", instruction)]
-        self._conversation = []
-        if self.context.model is None:
-            self.act(step, instruction, timeout)
-            return
-        with self.context.model.phase(public=is_public(step)) as phase:
-            self._conversation = phase.transcript.steps
-            own_error = None
-            try:
-                self.act(step, instruction, timeout)
-            except TrialError as error:
-                own_error = error
-        if cause := self.context.model.blame(phase, own_error, known_client=self.known_client):
-            raise cause
+    def run(self, step: Step, instruction: str, timeout: float | None, conversation: list[dict[str, Any]]) -> None:
+        """The proxy adds the model's calls to `conversation`, as ATIF steps. Raises the error that ended the run."""
+        self._instruction_steps, self._conversation = [trajectory.step("user", instruction)], conversation
+        self.act(step, instruction, timeout)
 
     def after_run(self, stored_logs: Path) -> None:
         """Leaves a valid trajectory.json in the stored copy of /logs/agent, however the run ended."""
@@ -80,7 +63,7 @@ class Agent:
             return
         route = self.context.order["route"]
         agent = {"name": self.context.order["name"], "version": self.version or "unknown"}
-        steps = self._conversation or self._opening + trajectory.output_steps(stored_logs / self.log_name)
+        steps = self._conversation or self._instruction_steps + trajectory.output_steps(stored_logs / self.log_name)
         trajectory.write(stored_logs, agent | ({"model_name": route["model"]} if route else {}), steps)
 
     def launch(self, argv: list[str], env: dict[str, str], stdin: bytes | None, timeout: float | None) -> int:
@@ -96,7 +79,9 @@ class Agent:
             raise timed_out(timeout)
         return done.code
 
-    def converse(self, argv: list[str], env: dict[str, str], instruction: str, timeout: float | None) -> None:
+    def run_with_instruction(
+        self, argv: list[str], env: dict[str, str], instruction: str, timeout: float | None
+    ) -> None:
         """Runs a program that reads the instruction from its standard input and exits with 0 unless it failed."""
         model_env = self.context.model.env if self.context.model else {}
         if code := self.launch(argv, env | self.context.env | model_env, instruction.encode(), timeout):

@@ -1,6 +1,6 @@
 """The agent that runs the task's reference solution."""
 
-from seatrial.agents.base import AGENT_LOGS, Agent
+from seatrial.agents.base import AGENT_LOGS, AgentAdapter
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Step
 
@@ -8,7 +8,7 @@ _SOLUTION = "/solution"
 _SCRIPT = "solve.sh"
 
 
-class Oracle(Agent):
+class Oracle(AgentAdapter):
     version = "1.0.0"
     log_name = "oracle.txt"
 

@@ -1,17 +1,13 @@
 """Agents whose makers publish a native program on npm. The prepare pod fetches it, and each trial gets a copy."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public
+from seatrial.agents.base import AGENT_LOGS, AgentAdapter, AgentContext, is_public
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError
-
-if TYPE_CHECKING:
-    from seatrial.protocol.plan import Step
+from seatrial.protocol.plan import Step
 
 SESSIONS = f"{AGENT_LOGS}/sessions"
 _NPM_PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
@@ -27,7 +23,7 @@ def processor() -> str:
     return _NPM_PROCESSORS.get(machine, machine)
 
 
-class PackagedAgent(Agent):
+class PackagedAgent(AgentAdapter):
     """A subclass names its package and provides `command`."""
 
     package: ClassVar[str]
@@ -46,9 +42,9 @@ class PackagedAgent(Agent):
         if context.model is None or install is None:
             raise TrialError(ErrorType.UNSUPPORTED_MODEL_PARAMETERS, f"{kind} needs a model")
         if unknown := sorted(context.order["kwargs"].keys() - self.options.keys()):
-            mend = f"it has {', '.join(self.options)}, and takes its program's own flags in args"
+            advice = f"it has {', '.join(self.options)}, and takes its program's own flags in args"
             raise TrialError(
-                ErrorType.UNSUPPORTED_MODEL_PARAMETERS, f"{kind} has no option {unknown[0]} in kwargs: {mend}"
+                ErrorType.UNSUPPORTED_MODEL_PARAMETERS, f"{kind} has no option {unknown[0]} in kwargs: {advice}"
             )
         if self.prior_trajectory:
             raise self.unsupported("a trajectory.json to continue from")
@@ -70,14 +66,13 @@ class PackagedAgent(Agent):
         program = next(build.glob(self.program), None)
         if program is None:
             fetched = ", ".join(sorted(each.name for each in build.parent.iterdir()))
-            mend = "keep the job on one architecture with pod.nodeSelector"
-            raise self._cannot_run(f"it needs the build {build.name}, and the job has {fetched}: {mend}")
+            advice = "keep the job on one architecture with pod.nodeSelector"
+            raise self._cannot_run(f"it needs the build {build.name}, and the job has {fetched}: {advice}")
         self._executable = f"{self.sandbox.share(build, 'agent')}/{program.relative_to(build)}"
         self.sandbox.run(["mkdir", "-p", "-m", "1777", os.path.dirname(_HOMES), _HOMES], user="root")
         tried = self.sandbox.run([self._executable, "--version"])
         if tried.code:
-            output = (tried.stdout + tried.stderr).decode(errors="replace").strip()
-            raise self._cannot_run(f"its {build.name} build exited with code {tried.code}: {output[:500]}")
+            raise self._cannot_run(f"its {build.name} build exited with code {tried.code}: {tried.output[:500]}")
 
     def act(self, step: Step, instruction: str, timeout: float | None) -> None:
         self._steps += 1
@@ -88,7 +83,7 @@ class PackagedAgent(Agent):
         order = self.context.order
         for name, value in order["kwargs"].items():
             arguments += [word.format(value) for word in self.options[name]]
-        self.converse([self._executable, *arguments, *order["args"]], env, instruction, timeout)
+        self.run_with_instruction([self._executable, *arguments, *order["args"]], env, instruction, timeout)
 
     def _image_libc(self) -> str:
         return "glibc" if self.sandbox.run(["sh", "-c", _FIND_MUSL]).code else "musl"

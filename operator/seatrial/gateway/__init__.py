@@ -1,1 +1,1 @@
-"""The gateway: carries trials' allowed connections by host name, and their runners' model calls."""
+"""The gateway: forwards trials' allowed connections by host name, and their runners' model calls."""

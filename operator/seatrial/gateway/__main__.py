@@ -14,7 +14,7 @@ from seatrial.gateway.server import Gateway
 from seatrial.protocol.grant import CANARY_PORT, CONTROL_PORT
 
 # Nodes go on sending the Service's traffic here for a moment after the pod is told to stop.
-_LINGER_SEC = 3
+_SHUTDOWN_DELAY_SEC = 3
 # As long as common clients remember an address, whatever its time to live.
 _IDLE_SEC = 30
 
@@ -27,7 +27,7 @@ async def main(key: bytes) -> None:
     logging.info("listening on port %d", CONTROL_PORT)
     await stopping.wait()
     logging.info("stopping once the connections in use have ended")
-    await asyncio.sleep(_LINGER_SEC)
+    await asyncio.sleep(_SHUTDOWN_DELAY_SEC)
     await gateway.drain(_IDLE_SEC)
 
 

@@ -28,13 +28,13 @@ class _Connection:
     host: str | None = None
     upstream: Stream | None = None
 
-    def cut(self) -> None:
+    def reset(self) -> None:
         self.client.reset()
         if self.upstream:
             self.upstream.reset()
 
 
-class Lease:
+class GatewayLease:
     def __init__(self, grant: Grant, phase: int, control: Stream, routes: Routes) -> None:
         self.control = control
         self._grant = grant
@@ -48,8 +48,8 @@ class Lease:
     def idle_sec(self) -> float:
         return 0 if self._connections else time.monotonic() - self._last_used
 
-    async def hold(self) -> None:
-        """Obeys the runner until its connection ends, and then ends all of the pod's."""
+    async def serve(self) -> None:
+        """Answers the runner's calls until its connection ends, and then ends all of the pod's."""
         # Another pod may be given this address, so the lease must not outlive its own by long.
         self.control.keep_alive(1)
         try:
@@ -58,40 +58,40 @@ class Lease:
                     call = json.loads(line)
                     if call["do"] == "switch":
                         await self._switch(self._grant.networks[call["phase"]])
-                        self.control.tell(number=call["number"])
+                        self.control.send_message(number=call["number"])
                     else:
                         look_ups.create_task(self._resolve(call["number"], call["host"]))
                 await self._switch(_NOTHING)
         finally:
             self._network = _NOTHING
             for connection in self._connections:
-                connection.cut()
+                connection.reset()
                 connection.task.cancel()
 
-    async def carry(self, client: Stream, port: int) -> None:
+    async def forward(self, client: Stream, port: int) -> None:
         task = asyncio.current_task()
         if task is None or port not in self._grant.ports or len(self._connections) >= MAX_CONNECTIONS:
             return
         connection = _Connection(client, task)
         if not self._connections:
-            self.control.tell(in_use=True)
+            self.control.send_message(in_use=True)
         self._connections.add(connection)
         try:
             client.keep_alive(30)
             received = await client.read()
             if received.startswith(tls.HANDSHAKE):
-                await self._carry_tls(connection, port, received)
+                await self._forward_tls(connection, port, received)
             else:
-                await plain_http.carry(client, received, lambda host: self._connect(connection, host, port))
+                await plain_http.forward(client, received, lambda host: self._connect(connection, host, port))
             await client.finish()
         finally:
-            connection.cut()
+            connection.reset()
             self._connections.remove(connection)
             if not self._connections:
-                self.control.tell(in_use=False)
+                self.control.send_message(in_use=False)
             self._last_used = time.monotonic()
 
-    async def _carry_tls(self, connection: _Connection, port: int, received: bytes) -> None:
+    async def _forward_tls(self, connection: _Connection, port: int, received: bytes) -> None:
         name, hello = await tls.server_name(connection.client, received)
         try:
             upstream = await self._connect(connection, normal_host(name or ""), port)
@@ -123,16 +123,16 @@ class Lease:
             found = False
         if found:
             self._last_used = time.monotonic()
-        self.control.tell(number=number, found=found)
+        self.control.send_message(number=number, found=found)
 
     async def _switch(self, network: Network) -> None:
         self._network = network
-        barred = [each for each in self._connections if each.host and not allows(network, each.host)]
-        for connection in barred:
-            connection.cut()
+        disallowed = [each for each in self._connections if each.host and not allows(network, each.host)]
+        for connection in disallowed:
+            connection.reset()
             connection.task.cancel()
-        if barred:
-            await asyncio.wait([connection.task for connection in barred])
+        if disallowed:
+            await asyncio.wait([connection.task for connection in disallowed])
 
     def _require_allowed(self, host: str) -> None:
         if not _HOST.fullmatch(host) or not allows(self._network, host):
@@ -142,4 +142,4 @@ class Lease:
         if _HOST.fullmatch(host) and host not in self._reported and len(self._reported) < _MAX_REPORTED:
             self._reported.add(host)
             log.info("refused %s to %s/%s", host, self._grant.namespace, self._grant.pod)
-            self.control.tell(refused_host=host)
+            self.control.send_message(refused_host=host)

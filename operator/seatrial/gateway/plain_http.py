@@ -1,4 +1,4 @@
-"""Carries plain HTTP one request at a time, since each request on a connection can name another host."""
+"""Forwards plain HTTP one request at a time, since each request on a connection can name another host."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ from seatrial.protocol.grant import Refused, normal_host
 Connect = Callable[[str], Awaitable[Stream]]
 
 
-class _Side:
+class _HttpPeer:
     def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
         self.parser = h11.Connection(role, max_incomplete_event_size=128 * 1024)
         self.stream = stream
@@ -26,7 +26,7 @@ class _Side:
     async def send(self, event: h11.Event) -> None:
         await self.stream.write(self.parser.send(event) or b"")
 
-    async def turn_away(self, status: int, reason: str) -> None:
+    async def reject(self, status: int, reason: str) -> None:
         body = f"seatrial gateway: {reason}\n".encode()
         headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body))), ("Connection", "close")]
         await self.send(h11.Response(status_code=status, headers=headers))
@@ -38,35 +38,35 @@ class _Side:
         return self.parser.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
 
 
-async def carry(client: Stream, received: bytes, connect: Connect) -> None:
+async def forward(client: Stream, received: bytes, connect: Connect) -> None:
     """`connect` replaces the connection that it made before."""
-    near = _Side(h11.SERVER, client)
-    near.parser.receive_data(received)
-    far, far_host = None, ""
+    downstream = _HttpPeer(h11.SERVER, client)
+    downstream.parser.receive_data(received)
+    upstream, upstream_host = None, ""
     while True:
         try:
-            request = await near.receive()
+            request = await downstream.receive()
             if not isinstance(request, h11.Request):
                 return None
             host = _host(request)
-            if far and host == far_host and far.between_requests and not far.stream.ended:
-                far.parser.start_next_cycle()
+            if upstream and host == upstream_host and upstream.between_requests and not upstream.stream.ended:
+                upstream.parser.start_next_cycle()
             else:
-                far, far_host = _Side(h11.CLIENT, await connect(host)), host
+                upstream, upstream_host = _HttpPeer(h11.CLIENT, await connect(host)), host
         except (h11.RemoteProtocolError, ValueError) as error:
-            return await near.turn_away(400, f"only TLS and HTTP/1 with a host name are carried: {error}")
+            return await downstream.reject(400, f"only TLS and HTTP/1 with a host name are carried: {error}")
         except Refused as error:
-            return await near.turn_away(403, str(error))
+            return await downstream.reject(403, str(error))
         except OSError as error:
-            return await near.turn_away(502, str(error) or "the host did not answer")
-        await _exchange(request, near, far)
-        if far.parser.our_state is h11.SWITCHED_PROTOCOL:
-            await far.stream.write(near.parser.trailing_data[0])
-            await near.stream.write(far.parser.trailing_data[0])
-            return await relay(near.stream, far.stream)
-        if not near.between_requests:
+            return await downstream.reject(502, str(error) or "the host did not answer")
+        await _exchange(request, downstream, upstream)
+        if upstream.parser.our_state is h11.SWITCHED_PROTOCOL:
+            await upstream.stream.write(downstream.parser.trailing_data[0])
+            await downstream.stream.write(upstream.parser.trailing_data[0])
+            return await relay(downstream.stream, upstream.stream)
+        if not downstream.between_requests:
             return None
-        near.parser.start_next_cycle()
+        downstream.parser.start_next_cycle()
 
 
 def _host(request: h11.Request) -> str:
@@ -80,27 +80,27 @@ def _host(request: h11.Request) -> str:
     return normal_host(host)
 
 
-async def _exchange(request: h11.Request, near: _Side, far: _Side) -> None:
+async def _exchange(request: h11.Request, downstream: _HttpPeer, upstream: _HttpPeer) -> None:
     """A server may answer before it has read the whole request, so both directions run at once."""
-    await far.send(h11.Request(method=request.method, target=request.target, headers=request.headers))
+    await upstream.send(h11.Request(method=request.method, target=request.target, headers=request.headers))
     async with asyncio.TaskGroup() as group:
-        upload = group.create_task(_pass_body(near, far))
+        upload = group.create_task(_pass_body(downstream, upstream))
         while True:
-            head = await far.receive()
+            head = await upstream.receive()
             if not isinstance(head, h11.Response | h11.InformationalResponse):
                 raise ConnectionError("the host closed the connection")
             if head.status_code == 101:
                 await upload
-            await near.send(type(head)(status_code=head.status_code, headers=head.headers, reason=head.reason))
+            await downstream.send(type(head)(status_code=head.status_code, headers=head.headers, reason=head.reason))
             if head.status_code == 101:
                 return
             if isinstance(head, h11.Response):
                 break
-        await _pass_body(far, near)
+        await _pass_body(upstream, downstream)
         upload.cancel()
 
 
-async def _pass_body(source: _Side, target: _Side) -> None:
+async def _pass_body(source: _HttpPeer, target: _HttpPeer) -> None:
     while isinstance(event := await source.receive(), h11.Data | h11.EndOfMessage):
         await target.send(event)
         if isinstance(event, h11.EndOfMessage):

@@ -24,13 +24,15 @@ class Routes:
             canonical, found = await self._look_up(service)
             # An ExternalName Service is an alias, and is judged by where it leads.
             if found:
-                return _outside(ranges.NEVER_OPEN if canonical == service else grant.closed_ranges, host, found)
+                return _allowed_addresses(
+                    ranges.NEVER_OPEN if canonical == service else grant.closed_ranges, host, found
+                )
         if host.endswith((".svc", f".{grant.cluster_domain}")) and not service:
-            raise Refused(_leads_inside(host))
+            raise Refused(_private_address_message(host))
         if "/" not in host and ranges.literal(host) is not None:
-            return _outside(grant.closed_ranges, host, [host])
+            return _allowed_addresses(grant.closed_ranges, host, [host])
         _, found = await self._look_up(host)
-        return _outside(grant.closed_ranges, host, found)
+        return _allowed_addresses(grant.closed_ranges, host, found)
 
     async def connect(self, grant: Grant, host: str, port: int, *, model: bool = False) -> Stream:
         addresses = await self.addresses(grant, host, port, model=model)
@@ -56,14 +58,14 @@ class Routes:
         return canonical, [record.to_text() for answer in answers for record in answer]
 
 
-def _outside(closed: list[ranges.Range], host: str, addresses: list[str]) -> list[str]:
+def _allowed_addresses(closed: list[ranges.Range], host: str, addresses: list[str]) -> list[str]:
     usable = [address for address in addresses if not ranges.within(ranges.parse([address])[0], closed)]
     if addresses and not usable:
-        raise Refused(_leads_inside(host))
+        raise Refused(_private_address_message(host))
     return usable
 
 
-def _leads_inside(host: str) -> str:
+def _private_address_message(host: str) -> str:
     return (
         f"{host} is a private, link-local or cluster address. A model may be a Service in the job's own namespace, "
         "given by its name; anything else takes the chart's network.openServices or network.openRanges"

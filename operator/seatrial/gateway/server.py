@@ -9,13 +9,13 @@ from typing import Any
 
 import h11
 
-from seatrial.gateway.lease import Lease
+from seatrial.gateway.lease import GatewayLease
 from seatrial.gateway.routes import Routes
 from seatrial.gateway.streams import CHUNK, Stream, relay
 from seatrial.protocol.grant import Grant, Refused, normal_host
 
-# Task containers can connect to the control port too, so what a stranger can hold there is bounded.
-MAX_STRANGERS = 32
+# Task containers can connect to the control port too, so connections that have yet to show a grant are bounded.
+MAX_UNAUTHENTICATED = 32
 _MAX_REQUEST_BYTES = 128 * 1024
 _REQUEST_TIMEOUT_SEC = 10
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ class Gateway:
         self._routes = routes
         self._address = address
         self._listeners: dict[int, asyncio.Task[asyncio.Server]] = {}
-        self._leases: dict[str, Lease] = {}
-        self._strangers: dict[str, list[Stream]] = {}
+        self._leases: dict[str, GatewayLease] = {}
+        self._unauthenticated: dict[str, list[Stream]] = {}
         self._tunnels = 0
 
     async def start(self, control_port: int, canary_port: int) -> None:
@@ -56,14 +56,14 @@ class Gateway:
 
     async def _data(self, port: int, client: Stream) -> None:
         if lease := self._leases.get(client.source):
-            await lease.carry(client, port)
+            await lease.forward(client, port)
 
     async def _control(self, client: Stream) -> None:
         request = json.loads(await self._first_line(client))
         try:
             match request:
                 case {"do": "greet"}:
-                    client.tell(address=client.writer.get_extra_info("sockname")[0])
+                    client.send_message(address=client.writer.get_extra_info("sockname")[0])
                 case {"do": "lease", "grant": str(token)}:
                     await self._lease(client, Grant.verify(self._key, token), request)
                 case {"do": "tunnel", "grant": str(token), "host": str(host), "port": int(port)}:
@@ -71,22 +71,22 @@ class Gateway:
                 case _:
                     raise Refused("the request is not known, or has no grant")
         except Refused as refusal:
-            client.tell(refused=str(refusal))
+            client.send_message(refused=str(refusal))
         await client.finish()
 
     async def _first_line(self, client: Stream) -> bytes:
-        """The oldest stranger gives way, so a task cannot shut its own runner out by holding connections open."""
-        waiting = self._strangers.setdefault(client.source, [])
+        """The oldest waiting connection is closed, so a task cannot lock its own runner out by holding many open."""
+        waiting = self._unauthenticated.setdefault(client.source, [])
         waiting.append(client)
-        if len(waiting) > MAX_STRANGERS:
-            waiting[-MAX_STRANGERS - 1].writer.close()
+        if len(waiting) > MAX_UNAUTHENTICATED:
+            waiting[-MAX_UNAUTHENTICATED - 1].writer.close()
         try:
             async with asyncio.timeout(_REQUEST_TIMEOUT_SEC):
                 return await client.reader.readline()
         finally:
             waiting.remove(client)
             if not waiting:
-                del self._strangers[client.source]
+                del self._unauthenticated[client.source]
 
     async def _lease(self, client: Stream, grant: Grant, request: dict[str, Any]) -> None:
         if request.get("phase") not in range(len(grant.networks)):
@@ -100,10 +100,10 @@ class Gateway:
             await self._listen(port, partial(self._data, port))
         if earlier := self._leases.get(client.source):
             earlier.control.reset()
-        self._leases[client.source] = lease = Lease(grant, request["phase"], client, self._routes)
+        self._leases[client.source] = lease = GatewayLease(grant, request["phase"], client, self._routes)
         try:
-            client.tell()
-            await lease.hold()
+            client.send_message()
+            await lease.serve()
         finally:
             if self._leases.get(client.source) is lease:
                 del self._leases[client.source]
@@ -114,12 +114,12 @@ class Gateway:
         try:
             upstream = await self._routes.connect(grant, host, port, model=True)
         except OSError as error:
-            client.tell(failed=f"cannot connect to {host}:{port}: {str(error) or 'it did not answer'}")
+            client.send_message(failed=f"cannot connect to {host}:{port}: {str(error) or 'it did not answer'}")
             return
         self._tunnels += 1
         try:
             client.keep_alive(30)
-            client.tell()
+            client.send_message()
             await relay(client, upstream)
         finally:
             self._tunnels -= 1

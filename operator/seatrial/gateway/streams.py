@@ -31,12 +31,12 @@ class Stream:
         self.writer.write(data)
         await self.writer.drain()
 
-    def tell(self, **message: Any) -> None:
+    def send_message(self, **message: Any) -> None:
         if not self.writer.is_closing():
             self.writer.write(json.dumps(message).encode() + b"\n")
 
     def keep_alive(self, idle_sec: int) -> None:
-        """Finds out when the other end has gone without a word, as a pod on a lost node does."""
+        """Finds out when the other end has gone without closing, as a pod on a lost node does."""
         connection = self.writer.get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, idle_sec)
@@ -55,12 +55,12 @@ class Stream:
             self.writer.transport.abort()
 
 
-async def relay(near: Stream, far: Stream) -> None:
+async def relay(downstream: Stream, upstream: Stream) -> None:
     """Until both directions have ended, or either fails."""
     async with asyncio.TaskGroup() as group:
-        group.create_task(_copy(near, far))
-        group.create_task(_copy(far, near))
-    await far.finish()
+        group.create_task(_copy(downstream, upstream))
+        group.create_task(_copy(upstream, downstream))
+    await upstream.finish()
 
 
 async def _copy(source: Stream, target: Stream) -> None:

@@ -6,74 +6,74 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 
-class _Part(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class _Extensible(_Part):
+class _Extensible(_Strict):
     extra: dict[str, Any] | None = None
 
 
-class _Image(_Part):
+class _ImageSource(_Strict):
     media_type: Literal["image/jpeg", "image/png", "image/gif", "image/webp"]
     path: str
 
 
-class _Audio(_Part):
+class _AudioSource(_Strict):
     media_type: Annotated[str, Field(pattern=r"^audio/(wav|mpeg|mp3|mp4|aac|ogg|flac|webm|aiff)$")]
     path: str
     duration_sec: Annotated[float, Field(ge=0)] | None = None
 
 
-class _TextContent(_Part):
+class _TextContent(_Strict):
     type: Literal["text"]
     text: str
     source: None = None
 
 
-class _ImageContent(_Part):
+class _ImageContent(_Strict):
     type: Literal["image"]
     text: None = None
-    source: _Image
+    source: _ImageSource
 
 
-class _AudioContent(_Part):
+class _AudioContent(_Strict):
     type: Literal["audio"]
     text: None = None
-    source: _Audio
+    source: _AudioSource
 
 
 _Content = str | list[_TextContent | _ImageContent | _AudioContent]
 
 
-class _Reference(_Extensible):
+class _SubagentReference(_Extensible):
     trajectory_id: str | None = None
     session_id: str | None = None
     trajectory_path: str | None = None
 
     @model_validator(mode="after")
-    def _leads_somewhere(self) -> Self:
+    def _has_target(self) -> Self:
         _require(self.trajectory_id is not None or self.trajectory_path is not None)
         return self
 
 
-class _Result(_Extensible):
+class _ObservationResult(_Extensible):
     source_call_id: str | None = None
     content: _Content | None = None
-    subagent_trajectory_ref: list[_Reference] | None = None
+    subagent_trajectory_ref: list[_SubagentReference] | None = None
 
 
-class _Observation(_Part):
-    results: list[_Result]
+class _StepObservation(_Strict):
+    results: list[_ObservationResult]
 
 
-class _ToolCall(_Extensible):
+class _StepToolCall(_Extensible):
     tool_call_id: str
     function_name: str
     arguments: dict[str, Any]
 
 
-class _Metrics(_Extensible):
+class _StepMetrics(_Extensible):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached_tokens: int | None = None
@@ -83,19 +83,19 @@ class _Metrics(_Extensible):
     logprobs: list[float] | None = None
 
 
-class _Step(_Extensible):
+class _TrajectoryStep(_Extensible):
     step_id: int
     source: Literal["system", "user", "agent"]
     message: _Content
     timestamp: str | None = None
-    observation: _Observation | None = None
+    observation: _StepObservation | None = None
     llm_call_count: Annotated[int, Field(ge=0)] | None = None
     is_copied_context: bool | None = None
     model_name: str | None = None
     reasoning_effort: str | float | None = None
     reasoning_content: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-    metrics: _Metrics | None = None
+    tool_calls: list[_StepToolCall] | None = None
+    metrics: _StepMetrics | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -110,14 +110,14 @@ class _Step(_Extensible):
         return self
 
 
-class _Agent(_Extensible):
+class _TrajectoryAgent(_Extensible):
     name: str
     version: str
     model_name: str | None = None
     tool_definitions: list[dict[str, Any]] | None = None
 
 
-class _Totals(_Extensible):
+class _FinalMetrics(_Extensible):
     total_prompt_tokens: int | None = None
     total_completion_tokens: int | None = None
     total_cached_tokens: int | None = None
@@ -125,16 +125,16 @@ class _Totals(_Extensible):
     total_steps: Annotated[int, Field(ge=0)] | None = None
 
 
-class _Trajectory(_Extensible):
-    agent: _Agent
-    steps: Annotated[list[_Step], Field(min_length=1, fail_fast=True)]
+class _TrajectoryFile(_Extensible):
+    agent: _TrajectoryAgent
+    steps: Annotated[list[_TrajectoryStep], Field(min_length=1, fail_fast=True)]
     schema_version: Annotated[str, Field(pattern=r"^ATIF-v1\.[0-8]$")] = "ATIF-v1.8"
     session_id: str | None = None
     trajectory_id: str | None = None
     notes: str | None = None
-    final_metrics: _Totals | None = None
+    final_metrics: _FinalMetrics | None = None
     continued_trajectory_ref: str | None = None
-    subagent_trajectories: "list[_Trajectory] | None" = None
+    subagent_trajectories: "list[_TrajectoryFile] | None" = None
 
     @model_validator(mode="after")
     def _is_numbered(self) -> Self:
@@ -151,7 +151,7 @@ def _require(holds: bool) -> None:
 
 def is_valid(document: bytes) -> bool:
     try:
-        _Trajectory.model_validate_json(document)
+        _TrajectoryFile.model_validate_json(document)
     except ValidationError:
         return False
     return True

@@ -6,15 +6,22 @@ import time
 from pathlib import Path
 from typing import Any
 
+from seatrial.protocol.result import Usage
+
 FILE_NAME = "trajectory.json"
 MAX_OWN_BYTES = 64 << 20
 _OUTPUT_TAIL_BYTES = 16 << 10
-_TOTALS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
+_METRICS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
 
 
 def step(source: str, message: str, **fields: Any) -> dict[str, Any]:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     return {"timestamp": now, "source": source, "message": message, **fields}
+
+
+def metrics(usage: Usage) -> dict[str, float]:
+    values = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost_usd
+    return {name: value for name, value in zip(_METRICS, values, strict=True) if value is not None}
 
 
 def output_steps(log: Path) -> list[dict[str, Any]]:
@@ -39,17 +46,11 @@ def is_valid(logs: Path) -> bool:
     return atif.is_valid(own.read_bytes())
 
 
-def _clear_way(path: Path) -> None:
-    """Renames whatever the sandbox left at a path that we are about to write, so that no link is followed."""
-    if os.path.lexists(path):
-        path.rename(f"{path}.rejected-{os.urandom(4).hex()}")
-
-
 def write(logs: Path, agent: dict[str, str], steps: list[dict[str, Any]]) -> None:
     steps = steps or [step("system", "The agent did not start.")]
-    metrics = [each["metrics"] for each in steps if "metrics" in each]
-    known = [name for name in _TOTALS if metrics and all(name in each for each in metrics)]
-    totals = {f"total_{name}": sum(each[name] for each in metrics) for name in known}
+    measured = [each["metrics"] for each in steps if "metrics" in each]
+    known = [name for name in _METRICS if measured and all(name in each for each in measured)]
+    totals = {f"total_{name}": sum(each[name] for each in measured) for name in known}
     document = {
         "schema_version": "ATIF-v1.8",
         "agent": agent,
@@ -57,8 +58,11 @@ def write(logs: Path, agent: dict[str, str], steps: list[dict[str, Any]]) -> Non
         "final_metrics": totals | {"total_steps": len(steps)},
     }
     logs.mkdir(parents=True, exist_ok=True)
-    _clear_way(logs / FILE_NAME)
-    (logs / FILE_NAME).write_bytes(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+    path = logs / FILE_NAME
+    # Whatever the sandbox left there is renamed, so that no link is followed.
+    if os.path.lexists(path):
+        path.rename(f"{path}.rejected-{os.urandom(4).hex()}")
+    path.write_bytes(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
 
 
 def _is_plain_file(path: Path) -> bool:

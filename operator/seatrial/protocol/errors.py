@@ -182,6 +182,11 @@ class Error:
     def shortened(self, length: int) -> "Error":
         return Error(self.type, shorten(self.message, length))
 
+    def before_agent(self) -> "Error":
+        """This error, had it come before the agent ran. An agent that has not run cannot forfeit."""
+        message = f"before any of the agent's code ran, {self.message}"
+        return Error(ErrorType.ENVIRONMENT_START, message) if self.kind.is_forfeit else self
+
 
 class TrialError(Exception):
     """Raises an Error."""

@@ -9,17 +9,17 @@ WHOLE = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>.*))?\}")
 EMBEDDED = re.compile(r"\$\{(?P<name>[^}:]+)(?::-(?P<default>[^}]*))?\}")
 
 
-def fill(env: Mapping[str, str], offered: Mapping[str, str]) -> dict[str, str]:
+def fill(env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
     """Only a value that is a template from end to end is one."""
-    return {key: _value(found, offered) if (found := WHOLE.fullmatch(text)) else text for key, text in env.items()}
+    return {key: _value(found, variables) if (found := WHOLE.fullmatch(text)) else text for key, text in env.items()}
 
 
-def fill_embedded(text: str, offered: Mapping[str, str]) -> str:
-    return EMBEDDED.sub(lambda found: _value(found, offered), text)
+def fill_embedded(text: str, variables: Mapping[str, str]) -> str:
+    return EMBEDDED.sub(lambda found: _value(found, variables), text)
 
 
-def _value(found: re.Match[str], offered: Mapping[str, str]) -> str:
-    value: str | None = offered.get(found["name"], found["default"])
+def _value(found: re.Match[str], variables: Mapping[str, str]) -> str:
+    value: str | None = variables.get(found["name"], found["default"])
     if value is None:
         raise TrialError(ErrorType.INVALID_TASK, f"the task reads ${{{found['name']}}}: offer it in spec.variables")
     return value

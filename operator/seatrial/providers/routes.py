@@ -1,4 +1,4 @@
-"""Where a model's calls go, and which runner image an agent needs. The operator decides both before it makes a pod."""
+"""Where a model's calls go. The operator decides that before it makes a pod."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from seatrial.api.agents import ModelAccess
     from seatrial.api.evaljob import Budget
 
-Protocol = Literal["anthropic", "openai"]
+ModelProtocol = Literal["anthropic", "openai"]
 
 
 class _Provider(NamedTuple):
-    protocol: Protocol
+    protocol: ModelProtocol
     base_url: str | None
 
 
@@ -28,7 +28,7 @@ _PROVIDERS = {
     "gemini": _Provider("openai", "https://generativelanguage.googleapis.com/v1beta/openai"),
     "hosted_vllm": _Provider("openai", None),
 }
-_SPOKEN: dict[str, Protocol] = {"claude-code": "anthropic", "codex": "openai"}
+_AGENT_PROTOCOLS: dict[str, ModelProtocol] = {"claude-code": "anthropic", "codex": "openai"}
 
 
 def bare_model(model: str) -> str:
@@ -41,12 +41,12 @@ def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget
     """`kind` is the agent's, or "judge". Raises TrialError for a route that could not work."""
     if access is None or access.model is None or kind in ("oracle", "nop"):
         return None
-    if key is None and access.base_url is None and kind != "judge" and kind not in _SPOKEN:
+    if key is None and access.base_url is None and kind != "judge" and kind not in _AGENT_PROTOCOLS:
         return None  # the agent has its own way to its model, or the name is only a label
     provider = _PROVIDERS.get(provider_name(access.model, kind) or "")
-    protocol = access.protocol or _SPOKEN.get(kind) or (provider.protocol if provider else "openai")
-    if protocol != _SPOKEN.get(kind, protocol):
-        raise _unusable(f"{kind} speaks only the {_SPOKEN[kind]} protocol: remove `protocol`")
+    protocol = access.protocol or _AGENT_PROTOCOLS.get(kind) or (provider.protocol if provider else "openai")
+    if protocol != _AGENT_PROTOCOLS.get(kind, protocol):
+        raise _unusable(f"{kind} speaks only the {_AGENT_PROTOCOLS[kind]} protocol: remove `protocol`")
     # A key must never go to a provider that was only guessed.
     base_url = access.base_url or (provider.base_url if provider and provider.protocol == protocol else None)
     if base_url is None:
@@ -84,7 +84,7 @@ def provider_name(model: str, kind: str) -> str | None:
         return prefix if prefix in _PROVIDERS else None
     if model.startswith("claude-"):
         return "anthropic"
-    return "openai" if re.match(r"gpt-|o\d|codex-", model) else _SPOKEN.get(kind)
+    return "openai" if re.match(r"gpt-|o\d|codex-", model) else _AGENT_PROTOCOLS.get(kind)
 
 
 def _stated_prices(access: ModelAccess) -> TokenPrices | None:

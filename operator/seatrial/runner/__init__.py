@@ -1,1 +1,1 @@
-"""The container that conducts a trial from inside its pod. Its start-up time counts in every trial."""
+"""The container that runs a trial from inside its pod. Its start-up time counts in every trial."""

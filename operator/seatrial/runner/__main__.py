@@ -9,9 +9,12 @@ from seatrial.protocol import mounts, wire
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.order import Order
 from seatrial.protocol.report import TrialReport
-from seatrial.runner import clock, handover
-from seatrial.runner.pod import Pod
+from seatrial.runner import clock
 from seatrial.runner.reporter import TERMINATION_MESSAGE
+from seatrial.runner.trial import handover
+from seatrial.runner.trial.conclusion import conclude, trial_files
+from seatrial.runner.trial.recording import recording
+from seatrial.runner.trial.session import TrialSession
 
 
 def read_order() -> Order:
@@ -19,32 +22,32 @@ def read_order() -> Order:
     return wire.decode(Order, "".join(itertools.takewhile(bool, parts)))
 
 
-def conduct(pod: Pod) -> TrialReport:
-    with pod.recording():
-        return handover.run_verifier_pod(pod) if pod.order["role"] == "verifier" else _run_agent_pod(pod)
-    return pod.conclude()
+def run_pod(session: TrialSession) -> TrialReport:
+    with recording(session):
+        return handover.run_verifier_pod(session) if session.order["role"] == "verifier" else _run_agent_pod(session)
+    return conclude(session)
 
 
-def _run_agent_pod(pod: Pod) -> TrialReport:
-    if replayed := handover.stored_result(pod) or handover.stored_handover(pod):
+def _run_agent_pod(session: TrialSession) -> TrialReport:
+    if replayed := handover.stored_result(session) or handover.stored_handover(session):
         return replayed
-    forfeit = pod.order["forfeit"]
-    if not (forfeit and pod.directory.started_run() == pod.order["run"]):
-        pod.directory.begin(pod.order["run"])
-    pod.directory.write(CONFIG, pod.files.config())
-    pod.directory.write(LOCK, pod.files.lock())
+    forfeit = session.order["forfeit"]
+    if not (forfeit and session.directory.started_run() == session.order["run"]):
+        session.directory.begin(session.order["run"])
+    session.directory.write(CONFIG, trial_files(session.order).config())
+    session.directory.write(LOCK, trial_files(session.order).lock())
     if forfeit:
-        return handover.store_forfeit(pod, forfeit)
-    for warning in pod.order["task"]["warnings"]:
+        return handover.store_forfeit(session, forfeit)
+    for warning in session.order["task"]["warnings"]:
         with suppress(TrialError):
-            pod.note(f"Warning: {warning}")
-    if pod.order["regrade"]:
-        from seatrial.runner.regrade import regrade
+            session.note(f"Warning: {warning}")
+    if session.order["regrade"]:
+        from seatrial.runner.trial.regrade import regrade
 
-        return regrade(pod)
-    from seatrial.runner.agent_pod import AgentPod
+        return regrade(session)
+    from seatrial.runner.trial.agent_pod import AgentPod
 
-    return AgentPod(pod).run()
+    return AgentPod(session).run()
 
 
 def main() -> int:
@@ -53,18 +56,18 @@ def main() -> int:
     if order["version"] != wire.VERSION:
         TERMINATION_MESSAGE.write_text("The runner's image is from another release than the operator's.")
         return 1
-    pod = Pod(order)
+    session = TrialSession(order)
     try:
-        report = conduct(pod)
+        report = run_pod(session)
     except clock.Terminated:
         print("The pod was stopped before the trial ended.", flush=True)
         with suppress(TrialError, clock.Terminated):
-            handover.leave_record(pod)
+            handover.leave_record(session)
         return 143
     with suppress(TrialError):
-        report["stored_run"] = pod.directory.started_run() or 0
+        report["stored_run"] = session.directory.started_run() or 0
     with suppress(clock.Terminated):
-        pod.reporter.finish(report)
+        session.reporter.finish(report)
     return 0
 
 

@@ -1,9 +1,8 @@
-"""Tells the operator where the pod stands. The trial never waits for the operator to be up."""
+"""Reports the pod's stage to the operator. The trial never waits for the operator to be up."""
 
 import json
 import os
 import signal
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -14,39 +13,45 @@ from seatrial.backoff import Backoff
 from seatrial.protocol import wire
 from seatrial.protocol.report import Callback, TrialReply, TrialReport
 from seatrial.protocol.result import Usage
+from seatrial.runner.network.control import stream_socket
 
 TERMINATION_MESSAGE = Path("/dev/termination-log")
 _REPEAT_SEC = 3.0
-_PATIENCE_WITH_FALLBACK_SEC = 5.0
-_PATIENCE_FOR_CAUSE_SEC = 20.0
+_TIMEOUT_WITH_FALLBACK_SEC = 5.0
+_TASK_EXIT_TIMEOUT_SEC = 20.0
 _GONE = 410
 
 
 class Reporter:
-    def __init__(self, callback: Callback, message_bytes: int) -> None:
-        self.usage: Callable[[], Usage | None] = lambda: None
-        self.stop_spending: Callable[[str], None] = lambda _: None
+    def __init__(
+        self,
+        callback: Callback,
+        message_bytes: int,
+        usage: Callable[[], Usage | None],
+        stop_spending: Callable[[str], None],
+    ) -> None:
+        self._usage, self._stop_spending = usage, stop_spending
         self._callback = callback
         self._message_bytes = message_bytes
-        self._standing: TrialReport | None = None
+        self._latest: TrialReport | None = None
         self._due = float("inf")
         self._changed = threading.Condition()
         threading.Thread(target=self._keep_posting, name="reporter", daemon=True).start()
 
-    def tell(self, report: TrialReport | None, *, after: float = 0) -> None:
+    def send(self, report: TrialReport | None, *, after: float = 0) -> None:
         """Returns at once. With `after`, a stage that passes quickly costs the operator nothing."""
         with self._changed:
-            self._standing, self._due = report, min(self._due, time.monotonic() + after)
+            self._latest, self._due = report, min(self._due, time.monotonic() + after)
             self._changed.notify()
 
-    def tell_usage(self) -> None:
+    def send_usage(self) -> None:
         with self._changed:
-            self.tell(self._standing)
+            self.send(self._latest)
 
     def task_exit(self, step: int) -> str | None:
         """The kubelet's reason for the task container's end. If the pod is being deleted, SIGTERM comes meanwhile."""
-        self.tell(None)
-        deadline = time.monotonic() + _PATIENCE_FOR_CAUSE_SEC
+        self.send(None)
+        deadline = time.monotonic() + _TASK_EXIT_TIMEOUT_SEC
         while time.monotonic() < deadline:
             reply = self._post(self._with_usage({"stage": "crashed", "step": step}))
             time.sleep(0.3)
@@ -56,14 +61,14 @@ class Reporter:
 
     def finish(self, report: TrialReport) -> None:
         """The pod's last report. If the termination message can hold it, the operator is not waited for long."""
-        self.tell(None)
+        self.send(None)
         report = self._with_usage(report)
         message = wire.encode(report).encode()
         deadline, pauses = float("inf"), Backoff(0.1, _REPEAT_SEC).pauses()
         if len(message) <= self._message_bytes:
             with suppress(OSError):
                 TERMINATION_MESSAGE.write_bytes(message)
-                deadline = time.monotonic() + _PATIENCE_WITH_FALLBACK_SEC
+                deadline = time.monotonic() + _TIMEOUT_WITH_FALLBACK_SEC
         while self._post(report) is None and time.monotonic() < deadline:
             time.sleep(next(pauses))
 
@@ -72,7 +77,7 @@ class Reporter:
             with self._changed:
                 while (left := self._due - time.monotonic()) > 0:
                     self._changed.wait(min(left, 3600))
-                report, self._due = self._standing, float("inf")
+                report, self._due = self._latest, float("inf")
             if report is None:
                 continue
             report = self._with_usage(report)
@@ -83,7 +88,7 @@ class Reporter:
                     self._due = min(self._due, time.monotonic() + _REPEAT_SEC)
 
     def _with_usage(self, report: TrialReport) -> TrialReport:
-        usage = self.usage()
+        usage = self._usage()
         return {**report, "usage": usage} if usage else report
 
     def _post(self, report: TrialReport) -> TrialReply | None:
@@ -95,7 +100,7 @@ class Reporter:
         if status == _GONE:
             os.kill(os.getpid(), signal.SIGTERM)
         if reply and "stop_spending" in reply:
-            self.stop_spending(reply["stop_spending"])
+            self._stop_spending(reply["stop_spending"])
         return reply
 
 
@@ -105,7 +110,7 @@ def _exchange(callback: Callback, body: bytes) -> tuple[int, bytes]:
         f"POST {callback['path']} HTTP/1.0\r\nHost: seatrial-operator\r\nAuthorization: Bearer {callback['token']}\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     )
-    with socket.socket(socket.AF_INET6 if ":" in callback["host"] else socket.AF_INET) as connection:
+    with stream_socket(callback["host"]) as connection:
         connection.settimeout(2)
         connection.connect((callback["host"].encode(), callback["port"]))
         connection.settimeout(30)

@@ -6,14 +6,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from seatrial.runner.proxy import ModelProxy
+from seatrial.runner.proxy.server import ModelProxy
 from tests.support import model_server
 
 PRICES = {"input": 2.0, "cached": 0.5, "cache_write": 4.0, "output": 10.0}
 
 
 class Bench:
-    """A proxy with one line, in front of the scripted server."""
+    """A proxy with one route, in front of the scripted server."""
 
     def __init__(self, server, path, key=model_server.KEY, limits=None, spent=None, tunnel=None, **route):
         self.server, self.path = server, path
@@ -26,7 +26,7 @@ class Bench:
             "base_url": "http://models.test:8000",
             "prices": PRICES,
         } | route
-        self.line = self.proxy.line(self.route, key)
+        self.proxied = self.proxy.add_route(self.route, key)
 
     def connect(self, host, port):
         assert (host, port) == ("models.test", 8000)
@@ -34,9 +34,9 @@ class Bench:
 
     @contextlib.contextmanager
     def sending(self, body, path=None, method="POST", headers=None):
-        with contextlib.closing(http.client.HTTPConnection(urlsplit(self.line.base_url).netloc)) as connection:
+        with contextlib.closing(http.client.HTTPConnection(urlsplit(self.proxied.base_url).netloc)) as connection:
             text = body if isinstance(body, str) else json.dumps(body)
-            credential = {"authorization": f"Bearer {self.line.placeholder}"}
+            credential = {"authorization": f"Bearer {self.proxied.placeholder}"}
             connection.request(method, f"/v1/{path or self.path}", text, credential | (headers or {}))
             yield connection
 
@@ -51,7 +51,7 @@ class Bench:
 
     def request(self, prompt="Hello", history=(), **fields):
         messages = [{"role": "user", "content": prompt}, *history]
-        return {"model": self.line.model, "input" if self.path == "responses" else "messages": messages, **fields}
+        return {"model": self.proxied.model, "input" if self.path == "responses" else "messages": messages, **fields}
 
     def ask(self, *arguments, **fields):
         return self.post(self.request(*arguments, **fields))

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.proxy import failures, line
+from seatrial.runner.proxy import failures, route
 from tests.support.model_server import MISSING_MODEL
 
 EXITED = TrialError(ErrorType.named("NonZeroAgentExitCodeError"), "exit 1")
@@ -11,10 +11,10 @@ TIMED_OUT = TrialError(ErrorType.named("AgentTimeoutError"), "too slow")
 
 
 def blamed(made, prompts, own=EXITED, known_client=False):
-    with made.line.phase(public=True) as phase:
+    with made.proxied.phase(public=True) as phase:
         for prompt in prompts:
             made.ask(prompt, stream=True)
-    error = made.line.blame(phase, own, known_client)
+    error = made.proxied.blame(phase, own, known_client)
     return error and error.kind
 
 
@@ -42,7 +42,7 @@ def test_an_agent_that_swallows_a_rate_limit_is_not_scored(bench, own, known_cli
 
 def test_a_broken_stream_looks_broken_to_the_client(bench):
     made = bench()
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert made.ask("FAULT: broken", stream=True) == (200, None)
 
 
@@ -110,15 +110,15 @@ def test_a_server_that_cannot_be_reached_is_an_error(bench, error, kind):
 
 @pytest.mark.parametrize(("earlier", "kind"), [(0, "ApiResponseStalledError"), (1, "AgentTimeoutError")])
 def test_a_timeout_in_the_middle_of_a_call(bench, monkeypatch, earlier, kind):
-    monkeypatch.setattr(line, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(route, "_GRACE_SECONDS", 0.01)
     made = bench()
-    with made.line.phase(public=True) as phase:
+    with made.proxied.phase(public=True) as phase:
         for _ in range(earlier):
             made.ask()
         with made.sending(made.request("FAULT: hang")):
             while len(made.server.calls) == earlier:
                 pass
-    assert made.line.blame(phase, TIMED_OUT, known_client=True).kind == kind
+    assert made.proxied.blame(phase, TIMED_OUT, known_client=True).kind == kind
 
 
 @pytest.mark.parametrize(
@@ -157,4 +157,4 @@ def test_errors_inside_a_stream_are_classed(error, kind):
 
 @pytest.mark.parametrize("reason", ["server_timeout", "abort", "error"])
 def test_a_reply_that_the_server_gave_up_on_is_its_fault(reason):
-    assert failures.of_stop_reason(reason).fault is failures.Fault.PROVIDER
+    assert failures.of_stop_reason(reason).attribution is failures.Attribution.PROVIDER

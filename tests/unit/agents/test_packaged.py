@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from seatrial import agents
+from seatrial.agents.base import AgentContext
 from seatrial.agents.codex import _toml
 from seatrial.agents.packaged import processor
 from seatrial.protocol import mounts
@@ -12,7 +13,7 @@ from seatrial.protocol.errors import TrialError
 
 def load(kind, kwargs=None, servers=()):
     order = {"type": kind, "install": {"version": "1.0.0"}, "kwargs": kwargs or {}}
-    return agents.load(agents.AgentContext(order, {}, Path(__file__).parent, None, {}, {}, servers, object()))
+    return agents.load(AgentContext(order, {}, Path(__file__).parent, None, {}, {}, servers, object()))
 
 
 def test_an_option_that_would_be_ignored_is_refused():

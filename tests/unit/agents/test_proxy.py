@@ -17,12 +17,12 @@ either_way = pytest.mark.parametrize("stream", [False, True])
 @either_way
 def test_a_call_gets_the_key_and_is_counted_and_recorded(bench, path, stream):
     made = bench(path)
-    with made.line.phase(public=False) as phase:
+    with made.proxied.phase(public=False) as phase:
         status, body = made.ask("RUN: echo é", stream=stream)
     assert (status, made.server.calls[0]["key"]) == (200, KEY)
     assert "Runni" in body
     cost = ((790 * 2 + 10 * 4 if path == "messages" else 800 * 2) + 200 * 0.5 + 50 * 10) / 1e6
-    assert made.proxy.usage() == Usage(input_tokens=1000, cached_tokens=200, output_tokens=50, cost_usd=cost)
+    assert made.proxy.meter.usage == Usage(input_tokens=1000, cached_tokens=200, output_tokens=50, cost_usd=cost)
     asked, answered = phase.transcript.steps
     assert (asked["source"], asked["message"], answered["message"]) == ("user", "RUN: echo é", "Running it.")
     assert answered["tool_calls"][0]["arguments"] == {"command": "echo é"}
@@ -30,37 +30,37 @@ def test_a_call_gets_the_key_and_is_counted_and_recorded(bench, path, stream):
 
 def test_a_chat_client_gets_the_usage_chunk_only_if_it_asked(bench):
     made = bench("chat/completions")
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert "prompt_tokens" not in made.ask(stream=True)[1]
         assert "prompt_tokens" in made.ask(stream=True, stream_options={"include_usage": True})[1]
-    assert made.proxy.usage().output_tokens == 100
+    assert made.proxy.meter.usage.output_tokens == 100
 
 
 def test_hanging_up_does_not_escape_the_count(bench):
     made = bench("responses")
-    with made.line.phase(public=True), made.sending(made.request(stream=True)) as connection:
+    with made.proxied.phase(public=True), made.sending(made.request(stream=True)) as connection:
         connection.sock.recv(1)
         connection.close()
-    assert made.proxy.usage().output_tokens == 50
+    assert made.proxy.meter.usage.output_tokens == 50
 
 
 def test_the_placeholder_works_only_in_its_own_phase(bench):
     made = bench()
-    judge = made.proxy.line(made.route, KEY)
+    judge = made.proxy.add_route(made.route, KEY)
     assert made.ask()[0] == 403
     with judge.phase(public=True):
         assert made.ask()[0] == 403
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert made.post(made.request(), headers={"authorization": "Bearer guess"})[0] == 401
         assert made.ask()[0] == 200
     assert made.ask()[0] == 403
     assert len(made.server.calls) == 1
-    assert KEY not in json.dumps(made.line.env)
+    assert KEY not in json.dumps(made.proxied.env)
 
 
 def test_only_inference_calls_for_the_jobs_models_are_forwarded(bench):
     made = bench("responses", model="openai/m", other_models=["openai/small"])
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         for path in ("files", "batches", "responses/../files", "responses/resp_1", "messages"):
             assert made.post(made.request(), path=path)[0] == 403
         assert made.post(made.request(), method="DELETE")[0] == 403
@@ -85,9 +85,9 @@ def added_tool(**definition):
 
 def test_a_tool_added_in_the_conversation_is_screened_like_any_other(bench):
     made = bench()
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert made.ask(**added_tool(type="advisor_20260301", name="advisor", model="big"))[0] == 403
-    with made.line.phase(public=False):
+    with made.proxied.phase(public=False):
         assert made.ask(**added_tool(name="own", input_schema={"type": "object"}))[0] == 200
 
 
@@ -110,11 +110,11 @@ def test_a_tool_added_in_the_conversation_is_screened_like_any_other(bench):
 )
 def test_the_provider_fetches_nothing_unless_the_network_is_public(bench, path, fields):
     made = bench(path)
-    with made.line.phase(public=False):
+    with made.proxied.phase(public=False):
         status, body = made.ask(**fields)
     assert (status, made.server.calls) == (403, [])
     assert "network policy" in body
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert made.ask(**fields)[0] == 200
 
 
@@ -123,14 +123,14 @@ def test_addresses_in_the_agents_own_data_are_not_refused(bench):
     used = {"type": "tool_use", "id": "1", "name": "get", "input": {"url": "http://db/", "tools": [{"type": "x"}]}}
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     tool = {"name": "get", "input_schema": {"properties": {"url": {"type": "string"}}, "url": "http://db/"}}
-    with made.line.phase(public=False):
+    with made.proxied.phase(public=False):
         assert made.ask("See https://a.test", **user(used, image), tools=[tool])[0] == 200
 
 
 @either_way
 def test_the_key_is_never_echoed(bench, stream):
     made = bench("responses")
-    with made.line.phase(public=True) as phase:
+    with made.proxied.phase(public=True) as phase:
         body = made.ask("FAULT: echo", stream=stream)[1]
     assert "The key is [REDACTED]." in body
     assert KEY not in body + json.dumps(phase.transcript.steps)
@@ -138,57 +138,57 @@ def test_the_key_is_never_echoed(bench, stream):
 
 def test_a_wrong_key_is_not_echoed_either(bench):
     made = bench(key="sk-wrong-0123456789")
-    with made.line.phase(public=True) as phase:
+    with made.proxied.phase(public=True) as phase:
         status, body = made.ask()
     assert status == 401
-    assert "sk-wrong" not in body + made.line.blame(phase, None, known_client=False).message
+    assert "sk-wrong" not in body + made.proxied.blame(phase, None, known_client=False).message
 
 
 def test_a_key_saved_from_a_file_works_and_two_lines_are_refused(bench):
     made = bench(key=f"\ufeff{KEY}\r\n")
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert made.ask()[0] == 200
     with pytest.raises(TrialError, match="one line"):
-        made.proxy.line(made.route, "one\ntwo")
+        made.proxy.add_route(made.route, "one\ntwo")
 
 
 @pytest.mark.parametrize("limits", [{"budget_tokens": 2000}, {"budget_usd": 0.004}])
 def test_a_budget_stops_further_calls(bench, limits):
     made = bench(limits=limits)
-    with made.line.phase(public=True) as phase:
+    with made.proxied.phase(public=True) as phase:
         assert [made.ask()[0] for _ in range(3)] == [200, 200, 402]
     assert len(made.server.calls) == 2
-    assert made.line.blame(phase, None, known_client=False).kind == "BudgetExceededError"
+    assert made.proxied.blame(phase, None, known_client=False).kind == "BudgetExceededError"
 
 
 @pytest.mark.parametrize("path", ["messages", "chat/completions"])
 def test_a_stream_that_was_cut_short_still_meets_the_budget(bench, path):
     made = bench(path, limits={"budget_tokens": 1002})
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert [made.ask("FAULT: broken\n" + "x" * 4000, stream=True)[0] for _ in range(2)] == [200, 402]
 
 
 def test_earlier_pods_and_the_jobs_budget_count(bench):
     spent = Usage(input_tokens=900, cached_tokens=0, output_tokens=100, cost_usd=1.0)
     made, stopped = bench(limits={"budget_tokens": 1000}, spent=spent), bench()
-    stopped.proxy.stop_spending("the job's budget is spent")
-    with made.line.phase(public=True), stopped.line.phase(public=True) as phase:
+    stopped.proxy.meter.job_limit = "the job's budget is spent"
+    with made.proxied.phase(public=True), stopped.proxied.phase(public=True) as phase:
         assert (made.ask()[0], stopped.ask()[0]) == (402, 402)
     assert phase.over_budget.message == "the job's budget is spent"
 
 
 def test_an_unknown_price_is_not_zero(bench):
     made = bench(prices=None)
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         made.ask()
-    assert (made.proxy.usage().cost_usd, made.proxy.usage().output_tokens) == (None, 50)
+    assert (made.proxy.meter.usage.cost_usd, made.proxy.meter.usage.output_tokens) == (None, 50)
 
 
 def test_a_server_that_gives_no_counts_has_no_cost_but_still_meets_the_budget(bench):
     made = bench(limits={"budget_tokens": 100})
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert [made.ask("FAULT: uncounted\n" + "x" * 400)[0] for _ in range(2)] == [200, 402]
-    assert made.proxy.usage() == Usage(input_tokens=0, cached_tokens=0, output_tokens=0, cost_usd=None)
+    assert made.proxy.meter.usage == Usage(input_tokens=0, cached_tokens=0, output_tokens=0, cost_usd=None)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_the_key_goes_only_to_a_server_with_the_right_certificate(bench, name, t
     authority.issue_cert(name).configure_cert(tls)
     bundle = {"ca_bundle": authority.cert_pem.bytes().decode()} if trusted else {}
     made = bench(tls=tls, base_url="https://models.test:8000", **bundle)
-    with made.line.phase(public=True):
+    with made.proxied.phase(public=True):
         assert made.ask()[0] == status
     assert len(made.server.calls) == (status == 200)
 

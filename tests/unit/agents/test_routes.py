@@ -8,7 +8,7 @@ from seatrial.api.agents import ModelAccess
 from seatrial.api.evaljob import Budget
 from seatrial.protocol.errors import TrialError
 from seatrial.providers import routes
-from seatrial.runner.proxy.pricing import Charge, Tokens, bill
+from seatrial.runner.proxy.metering import ModelUsage, price_call
 
 KEY = {"variable": "KEY"}
 DOLLARS = Budget.model_validate({"job": {"usd": 5}})
@@ -61,10 +61,13 @@ def test_a_budget_in_dollars_needs_a_price():
 
 
 def test_listed_prices_cover_long_prompts_and_the_hour_long_cache():
-    long, cached = Tokens(input=300_000, output=1000), Tokens(input=1000, written=1000, written_for_an_hour=400)
-    assert bill([Charge("gpt-5.4", long)], [], {}).cost == pytest.approx(0.3 * 5 + 0.001 * 22.5)
+    long = ModelUsage(model="gpt-5.4", input_tokens=300_000, output_tokens=1000)
+    cached = {"input_tokens": 1000, "cache_write_tokens": 1000, "hour_cache_write_tokens": 400}
+    assert price_call([long], [], {}).reported.cost_usd == pytest.approx(0.3 * 5 + 0.001 * 22.5)
     sonnet = "claude-sonnet-4-6"
-    assert bill([Charge(sonnet, cached)], [], {}).cost == pytest.approx((600 * 3.75 + 400 * 6) / 1e6)
+    assert price_call([ModelUsage(model=sonnet, **cached)], [], {}).reported.cost_usd == pytest.approx(
+        (600 * 3.75 + 400 * 6) / 1e6
+    )
 
 
 def test_an_unknown_agent_gets_the_nearest_name():

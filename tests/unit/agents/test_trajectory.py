@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from seatrial.harbor import atif, trajectory
 from seatrial.runner.proxy import screening, transcript
 from seatrial.runner.proxy.dialects import DIALECTS
-from seatrial.runner.proxy.dialects.base import Heard
-from seatrial.runner.proxy.pricing import bill
+from seatrial.runner.proxy.dialects.base import RequestPart
+from seatrial.runner.proxy.metering import price_call
 from seatrial.runner.proxy.transcript import Transcript
 from tests.support.models import atif_faults
 
@@ -21,7 +21,7 @@ def written(directory, steps):
 
 def test_a_conversation_is_recorded_once_with_results_beside_their_calls(bench):
     made = bench("chat/completions")
-    with made.line.phase(public=True) as phase:
+    with made.proxied.phase(public=True) as phase:
         reply = json.loads(made.ask("RUN: ls")[1])["choices"][0]["message"]
         call_id = reply["tool_calls"][0]["id"]
         result = {"role": "tool", "tool_call_id": call_id, "content": "a.txt"}
@@ -35,7 +35,7 @@ def test_the_record_is_bounded_and_says_so(monkeypatch):
     monkeypatch.setattr(transcript, "MAX_CHARACTERS", 1000)
     record = Transcript()
     for number in range(100):
-        record.hear([Heard("user", f"{number}" * 100)])
+        record.record_request([RequestPart("user", f"{number}" * 100)])
     assert len(record.steps) == 4
     assert "past the most that is recorded" in record.steps[-1]["message"]
 
@@ -103,10 +103,10 @@ def test_calls_of_any_shape_give_a_valid_trajectory(request, events):
     record = Transcript()
     screening.refusal(request | {"model": "m"}, ["m"], public=False)
     for dialect in [kind(request | {"model": "m"}) for by_path in DIALECTS.values() for kind in by_path.values()]:
-        record.hear(dialect.heard())
+        record.record_request(dialect.request_parts())
         for event in events:
             dialect.take_event(event)
         dialect.take_whole(request)
-        record.say(dialect.said(), "m", bill(dialect.charges(), [], {}).tokens, None, cut_short=False)
+        record.record_reply(dialect.reply(), "m", price_call(dialect.counted_usage(), [], {}).reported, cut_short=False)
     steps = [{"step_id": number, **step} for number, step in enumerate(record.steps, 1)]
     assert atif.is_valid(json.dumps({"agent": AGENT, "steps": steps}).encode())

@@ -21,7 +21,8 @@ from seatrial.gateway import server
 from seatrial.gateway.routes import Routes
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.grant import Grant
-from seatrial.runner.network import PodNetwork, control, resolver
+from seatrial.runner.network import control, resolver
+from seatrial.runner.network.access import NetworkAccess
 from tests.support.cluster import wait_for
 from tests.support.site import serving
 
@@ -48,7 +49,7 @@ class World:
         for address in (ONE, TWO, INSIDE):
             self.sites[address] = stack.enter_context(serving(socket.create_server((address, self.plain))))
         stack.enter_context(serving(socket.create_server((ONE, self.secure)), certificate=certificate))
-        stack.callback(resolver.Resolver((ONE, self.dns), NAMES.get).close)
+        stack.callback(resolver.PodResolver((ONE, self.dns), NAMES.get).close)
         client = dns.asyncresolver.Resolver(configure=False)
         client.nameservers, client.port = [ONE], self.dns
         self.gateway = server.Gateway(KEY, Routes(client), GATEWAY)
@@ -78,7 +79,7 @@ class World:
             "networks": self.grant.networks,
             "grant": self.grant.sign(KEY),
         }
-        return PodNetwork({"network": order | changes})
+        return NetworkAccess({"network": order | changes})
 
     def http(self, **options):
         return http.client.HTTPConnection(GATEWAY, self.plain, timeout=30, **options)
@@ -260,7 +261,7 @@ def test_a_stopping_replica_waits_for_connections_in_use(world, pod):
 
 def test_a_look_up_that_an_outage_failed_makes_the_trial_an_error(world, pod, monkeypatch):
     with monkeypatch.context() as outage:
-        outage.setattr(control, "PATIENCE_SEC", 0)
+        outage.setattr(control, "TIMEOUT_SEC", 0)
         outage.setattr(pod._control, "_port", world.blocked)
         world.run(world.gateway.drain(idle_sec=0))
         assert ask(pod, "one.test").rcode() == dns.rcode.SERVFAIL
@@ -330,7 +331,7 @@ def test_a_rewritten_source_address_gets_no_lease(world):
 def test_silent_connections_give_way_to_the_runner(world):
     with ExitStack() as stack:
         address = (GATEWAY, world.control)
-        silent = [stack.enter_context(socket.create_connection(address)) for _ in range(server.MAX_STRANGERS + 5)]
+        silent = [stack.enter_context(socket.create_connection(address)) for _ in range(server.MAX_UNAUTHENTICATED + 5)]
         world.pod().tunnel("other.test", world.plain).close()
         silent[0].settimeout(5)
         assert silent[0].recv(1) == b""
@@ -340,8 +341,8 @@ def test_silent_connections_give_way_to_the_runner(world):
     ("port", "kind"), [("canary_port", "NetworkPolicyError"), ("control_port", "GatewayUnreachableError")]
 )
 def test_isolation_needs_one_port_blocked_and_the_other_open(world, monkeypatch, port, kind):
-    monkeypatch.setattr("seatrial.runner.network.pod.ENFORCEMENT_PATIENCE_SEC", 0)
-    monkeypatch.setattr(control, "PATIENCE_SEC", 0)
+    monkeypatch.setattr("seatrial.runner.network.access.ENFORCEMENT_TIMEOUT_SEC", 0)
+    monkeypatch.setattr(control, "TIMEOUT_SEC", 0)
     with pytest.raises(TrialError) as raised:
         world.pod(**{port: world.canary if port == "canary_port" else world.blocked}).open()
     assert raised.value.kind == kind
@@ -359,7 +360,7 @@ def test_a_task_that_takes_every_port_forfeits(monkeypatch):
     def connect():
         raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
 
-    monkeypatch.setattr(control, "PATIENCE_SEC", 0)
+    monkeypatch.setattr(control, "TIMEOUT_SEC", 0)
     with pytest.raises(TrialError) as raised:
-        control.persist(connect)
+        control.with_retries(connect)
     assert raised.value.kind.is_forfeit

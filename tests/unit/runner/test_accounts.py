@@ -1,6 +1,6 @@
 import pytest
 
-from seatrial.runner.accounts import NotStartedError, find_account
+from seatrial.runner.container.accounts import NotStartedError, find_account
 
 PASSWD = b"root:x:0:0::/root:/bin/sh\r\nbroken\nodd:x:\xff:1::/:\nada:x:1000:100::/home/ada:/bin/sh\n"
 GROUP = b"users:x:100:\ncrew:x:2000:bob,ada\nother:x:3000:adam\n"

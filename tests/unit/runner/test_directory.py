@@ -6,8 +6,9 @@ import pytest
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.result import TrialResult
 from seatrial.protocol.run_record import RunRecord, StepRecord
-from seatrial.runner import clock, handover
-from seatrial.runner.directory import TrialDirectory, write_whole
+from seatrial.runner import clock
+from seatrial.runner.storage.directory import TrialDirectory, write_whole
+from seatrial.runner.trial import handover
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def one_step(run, **fields):
     return RunRecord(run=run, steps=[StepRecord()], **fields)
 
 
-def pod(directory, first_wanted_run):
+def session(directory, first_wanted_run):
     return SimpleNamespace(directory=directory, order={"first_wanted_run": first_wanted_run, "step": 0}, step_number=0)
 
 
@@ -37,26 +38,28 @@ def test_a_later_run_keeps_the_earlier_files_and_supersedes_it(directory):
     assert (directory.read("result.json"), directory.read("retries/1/result.json")) == (None, "first")
     assert directory.earlier_runs() == [1]
     with pytest.raises(clock.Terminated):
-        directory.pass_on(one_step(1))
+        directory.write_progress(one_step(1))
 
 
 def test_a_stored_result_is_reported_again_unless_a_fresh_one_is_wanted(directory):
     directory.write(
         "result.json", {"seatrial": {"run": 1, "record": one_step(1), "outcome": {"rewards": {"earned": 1}}}}
     )
-    assert handover.stored_result(pod(directory, 1))["outcome"] == TrialResult(rewards={"earned": 1})
-    assert handover.stored_result(pod(directory, 2)) is None
+    assert handover.stored_result(session(directory, 1))["outcome"] == TrialResult(rewards={"earned": 1})
+    assert handover.stored_result(session(directory, 2)) is None
 
 
 @pytest.mark.parametrize("finished", [True, False])
 def test_only_a_finished_agent_pods_hand_over_is_reported_again(directory, finished):
-    directory.pass_on(one_step(1, handed_over=finished))
-    assert handover.stored_handover(pod(directory, 1)) == ({"stage": "handed-over", "step": 0} if finished else None)
+    directory.write_progress(one_step(1, handed_over=finished))
+    assert handover.stored_handover(session(directory, 1)) == (
+        {"stage": "handed-over", "step": 0} if finished else None
+    )
 
 
 def test_a_stored_verdict_is_not_earned_again(directory):
     directory.write_verdict(0, one_step(1))
-    assert handover.run_verifier_pod(pod(directory, 1)) == {"stage": "graded", "step": 0}
+    assert handover.run_verifier_pod(session(directory, 1)) == {"stage": "graded", "step": 0}
 
 
 def test_a_write_that_fails_half_way_leaves_nothing(tmp_path):

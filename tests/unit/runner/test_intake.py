@@ -8,8 +8,8 @@ from contextlib import nullcontext, suppress
 import pytest
 
 from seatrial.protocol.errors import TrialError
-from seatrial.runner.intake import Intake
-from seatrial.runner.redaction import Secrets
+from seatrial.runner.storage.intake import Intake
+from seatrial.runner.storage.redaction import Secrets
 from seatrial.trees.entries import DamagedError, Entry
 from seatrial.trees.reading import from_disk
 from seatrial.trees.tar import from_tar, to_tar

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from seatrial.runner.processes import Process, foreground, living
+from seatrial.runner.container.processes import Process, foreground, list_processes
 
 HUP, TERM = 1 << (signal.SIGHUP - 1), 1 << (signal.SIGTERM - 1)
 
@@ -32,4 +32,4 @@ def test_a_child_and_its_children_are_killed_unless_it_was_detached(parent, chil
 def test_a_process_cannot_hide_behind_its_name():
     rest = b" 1 7 7 0 -1" + b" 0" * 11 + b" 1 0 99" + b" 0" * 30 + b"\n"
     shim = SimpleNamespace(query=lambda _: b"7 (a) Z 1\n8 (b) S" + rest + b"9 (ended) Z" + rest)
-    assert living(shim) == [Process(7, "a) Z 1\n8 (b", 1, 7, 99, 0)]
+    assert list_processes(shim) == [Process(7, "a) Z 1\n8 (b", 1, 7, 99, 0)]

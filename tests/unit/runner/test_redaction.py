@@ -1,6 +1,6 @@
 import random
 
-from seatrial.runner.redaction import MARK, Redactor, Secrets
+from seatrial.runner.storage.redaction import MARK, Redactor, Secrets
 
 
 def test_a_stream_cut_anywhere_is_redacted_like_the_whole():

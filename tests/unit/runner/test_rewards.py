@@ -2,9 +2,9 @@ import pytest
 
 from seatrial.protocol.errors import Error, TrialError
 from seatrial.protocol.run_record import RunRecord, StepRecord
-from seatrial.runner.logs import LogVolume
-from seatrial.runner.redaction import Secrets
-from seatrial.runner.rewards import MAX_BYTES, parse_rewards, read_rewards
+from seatrial.runner.container.logs import LogVolume
+from seatrial.runner.storage.redaction import Secrets
+from seatrial.runner.trial.rewards import MAX_BYTES, parse_rewards, read_rewards
 
 SECRETS = Secrets(["sk-123456"])
 
@@ -54,7 +54,7 @@ def test_no_part_of_a_secret_is_left_where_a_message_is_cut():
 
 def test_json_wins_with_no_fallback_and_a_link_is_not_followed(tmp_path):
     logs = LogVolume(str(tmp_path), SECRETS, 1000)
-    logs.prepare("verifier")
+    logs.prepare()
     (tmp_path / "verifier/reward.txt").write_text("1")
     assert read_rewards(logs, SECRETS) == {"reward": 1}
     (tmp_path / "elsewhere").write_text('{"reward": 1}')

@@ -17,7 +17,7 @@ from harbor.models.trial.config import AgentConfig
 from harbor.models.trial.paths import TrialPaths
 
 from seatrial.agents import unknown_agent
-from seatrial.agents.base import AGENT_LOGS, Agent, AgentContext, is_public, timed_out
+from seatrial.agents.base import AGENT_LOGS, AgentAdapter, AgentContext, is_public, timed_out
 from seatrial.agents.harbor.environment import SandboxEnvironment
 from seatrial.protocol.errors import ErrorType, TrialError, shorten
 from seatrial.protocol.plan import Step
@@ -29,7 +29,7 @@ _MESSAGE_CHARACTERS = 1000
 log = logging.getLogger(__name__)
 
 
-class HarborAgent(Agent):
+class HarborAgent(AgentAdapter):
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         # Not /logs itself, where the sandbox could plant links for the agent's code in the runner to follow.
@@ -39,7 +39,7 @@ class HarborAgent(Agent):
         self._outcome = HarborContext()
         self._agent = self._create()
         self._agent.session_id = f"{self._paths.trial_dir.name}__agent"
-        self._refuse_what_it_cannot_use()
+        self._check_capabilities()
         self._environment = SandboxEnvironment(
             context.sandbox,
             environment_dir=context.task_directory / "environment",
@@ -50,16 +50,16 @@ class HarborAgent(Agent):
         )
 
     def _create(self) -> Any:
-        order, line = self.context.order, self.context.model
+        order, endpoint = self.context.order, self.context.model
         known = AgentFactory.registered_names()
         if ":" not in order["type"] and order["type"] not in known:
             raise unknown_agent(order["type"], known, "An agent of your own is named as module:Class")
         if order["args"]:
             raise TrialError(ErrorType.UNSUPPORTED_MODEL_PARAMETERS, "Harbor's agents take kwargs, not args")
         # Some agents call the model from here, through libraries that read this process's variables.
-        model_env = line.env if line else {}
+        model_env = endpoint.env if endpoint else {}
         os.environ.update(model_env)
-        offered = {
+        optional = {
             "version": order["version"],
             "mcp_servers": [MCPServerConfig(**server) for server in self.context.mcp_servers],
             "skills_dir": self.context.plan["skills_dir"],
@@ -68,18 +68,18 @@ class HarborAgent(Agent):
         try:
             config = AgentConfig(
                 name=order["type"],
-                model_name=f"{line.protocol}/{line.model}" if line else order["model"],
+                model_name=f"{endpoint.protocol}/{endpoint.model}" if endpoint else order["model"],
                 kwargs=order["kwargs"],
                 env=self.context.env | model_env,
             )
-            stated = {name: value for name, value in offered.items() if value}
+            stated = {name: value for name, value in optional.items() if value}
             return AgentFactory.create_agent_from_config(config, logs_dir=self._paths.agent_dir, **stated)
         except Exception as error:
             unknown = isinstance(error, ImportError) or isinstance(error.__cause__, ImportError | AttributeError)
             kind = ErrorType.UNKNOWN_AGENT if unknown else ErrorType.UNSUPPORTED_MODEL_PARAMETERS
             raise TrialError(kind, f"cannot make the agent {order['type']}: {_described(error)}") from error
 
-    def _refuse_what_it_cannot_use(self) -> None:
+    def _check_capabilities(self) -> None:
         can, servers = self._agent.capabilities, self.context.mcp_servers
         for what, present, usable in (
             ("a trajectory.json to continue from", self.prior_trajectory, can.load_atif_trajectory),
@@ -94,7 +94,7 @@ class HarborAgent(Agent):
         plan = self.context.plan
         seconds = plan["agent_setup_timeout_sec"]
         try:
-            finished = self._finish(self._agent.setup(self._environment), plan["steps"][0], seconds)
+            finished = self._run_in_time(self._agent.setup(self._environment), plan["steps"][0], seconds)
         except TrialError:
             raise
         except Exception as error:
@@ -105,24 +105,24 @@ class HarborAgent(Agent):
 
     def act(self, step: Step, instruction: str, timeout: float | None) -> None:
         try:
-            finished = self._finish(self._take_turn(step, instruction), step, timeout)
+            finished = self._run_in_time(self._run_step(step, instruction), step, timeout)
         except TrialError:
             raise
         except Exception as error:
             raise TrialError(self._kind_of(error), _described(error)) from error
         finally:
-            self._hand_in_own_logs()
+            self._upload_own_logs()
         if not finished:
             raise timed_out(timeout)
 
-    async def _take_turn(self, step: Step, instruction: str) -> None:
+    async def _run_step(self, step: Step, instruction: str) -> None:
         self._outcome = HarborContext()
         await self._agent.set_web_tools_disabled(not is_public(step), self._environment)
         begin = self._agent.load if self.prior_trajectory else self._agent.run
         self.prior_trajectory = None
         await begin(instruction=instruction, environment=self._environment, context=self._outcome)
 
-    def _finish(self, work: Coroutine[Any, Any, None], step: Step, timeout: float | None) -> bool:
+    def _run_in_time(self, work: Coroutine[Any, Any, None], step: Step, timeout: float | None) -> bool:
         """Whether the work ended in time. If not, it has been stopped."""
 
         async def in_time() -> bool:
@@ -152,7 +152,7 @@ class HarborAgent(Agent):
             return name
         return ErrorType.NON_ZERO_AGENT_EXIT_CODE if exited or answered else name
 
-    def _hand_in_own_logs(self) -> None:
+    def _upload_own_logs(self) -> None:
         """By way of /logs/agent, so that they are capped and redacted like the rest."""
         with suppress(TrialError):
             self.sandbox.upload(self._paths.agent_dir, AGENT_LOGS)

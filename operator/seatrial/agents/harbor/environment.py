@@ -6,7 +6,7 @@ from typing import Any
 
 from harbor.environments.base import BaseEnvironment, ExecResult
 
-from seatrial.runner.sandbox import Sandbox
+from seatrial.agents.interfaces import Sandbox
 
 _TIMED_OUT = 124
 

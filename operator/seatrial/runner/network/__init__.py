@@ -1,5 +1,1 @@
-"""Confirms the pod's isolation, and works the gateway on its behalf."""
-
-from seatrial.runner.network.pod import PodNetwork
-
-__all__ = ["PodNetwork"]
+"""Confirms the pod's isolation, and talks to the gateway on its behalf."""

@@ -14,12 +14,12 @@ Message = dict[str, Any]
 T = TypeVar("T")
 
 # Long enough for a gateway with one replica to be started again.
-PATIENCE_SEC = 60.0
+TIMEOUT_SEC = 60.0
 REPLY_TIMEOUT_SEC = 30.0
 _CONNECT_TIMEOUT_SEC = 2.0
 
 
-class Control:
+class GatewayControl:
     def __init__(self, service: str, port: int, grant: str | None) -> None:
         self._service = service
         self._port = port
@@ -63,9 +63,9 @@ def send(connection: socket.socket, message: Message) -> None:
     connection.sendall(json.dumps(message).encode() + b"\n")
 
 
-def persist(attempt: Callable[[], T]) -> T:
-    """Outlasts a rollout of the gateway, and a plug-in that blocks a new pod until its policy is in place."""
-    deadline, pauses = time.monotonic() + PATIENCE_SEC, Backoff(0.02, 1).pauses()
+def with_retries(attempt: Callable[[], T]) -> T:
+    """Retries through a rollout of the gateway, and a plug-in that blocks a new pod until its policy is in place."""
+    deadline, pauses = time.monotonic() + TIMEOUT_SEC, Backoff(0.02, 1).pauses()
     while True:
         try:
             return attempt()
@@ -81,6 +81,6 @@ def _cause(error: OSError) -> TrialError:
         return TrialError(ErrorType.SANDBOX_BROKEN, "the task has taken all of the pod's ports")
     return TrialError(
         ErrorType.GATEWAY_UNREACHABLE,
-        f"the gateway did not answer for {PATIENCE_SEC:.0f} s ({error}). "
+        f"the gateway did not answer for {TIMEOUT_SEC:.0f} s ({error}). "
         "Check the Deployment seatrial-gateway in the operator's namespace",
     )

@@ -1,4 +1,4 @@
-"""The runner's hold on one gateway replica, which carries the pod's connections for as long as it lasts."""
+"""The runner's lease on one gateway replica, which forwards the pod's connections for as long as it lasts."""
 
 import itertools
 import json
@@ -9,26 +9,26 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.network.control import REPLY_TIMEOUT_SEC, Control, Message, persist, send
+from seatrial.runner.network.control import REPLY_TIMEOUT_SEC, GatewayControl, Message, send, with_retries
 
 
-class Lease:
+class LeaseClient:
     """Thread-safe. If its replica goes, it takes a new lease in the same phase."""
 
-    def __init__(self, control: Control, record_refusal: Callable[[str], None]) -> None:
+    def __init__(self, control: GatewayControl, record_refusal: Callable[[str], None]) -> None:
         self._control = control
         self._record_refusal = record_refusal
         self._phase = 0
         self._closed = False
         self._outage: TrialError | None = None
         self._lock = threading.Lock()
-        self._session: _Session | None = None
-        persist(self._current)
+        self._session: _LeaseConnection | None = None
+        with_retries(self._current)
 
     def switch(self, phase: int) -> None:
         with self._lock:
             self._phase = phase
-        persist(lambda: self._current().call({"do": "switch", "phase": phase}))
+        with_retries(lambda: self._current().call({"do": "switch", "phase": phase}))
         if self._outage:
             # The task went without a network that it was promised, so its score would not be fair.
             raise self._outage
@@ -41,7 +41,7 @@ class Lease:
             return session.address if session.call({"do": "resolve", "host": host})["found"] else None
 
         try:
-            return persist(ask)
+            return with_retries(ask)
         except TrialError as error:
             self._outage = error
             raise
@@ -51,7 +51,7 @@ class Lease:
         if self._session:
             self._session.end()
 
-    def _current(self) -> "_Session":
+    def _current(self) -> "_LeaseConnection":
         with self._lock:
             if self._closed:
                 raise TrialError(ErrorType.CANCELLED, "the pod's network is closed")
@@ -62,11 +62,11 @@ class Lease:
                 # Not through the Service, which may hide the pod's address from the replica.
                 address = self._control.replica()
                 connection, _ = self._control.request({"do": "lease", "phase": self._phase}, address)
-                self._session = _Session(address, connection, self._record_refusal)
+                self._session = _LeaseConnection(address, connection, self._record_refusal)
             return self._session
 
 
-class _Session:
+class _LeaseConnection:
     """One control connection. Calls are numbered, so that a slow look-up holds up nothing else."""
 
     def __init__(self, address: str, connection: socket.socket, record_refusal: Callable[[str], None]) -> None:

@@ -13,10 +13,10 @@ _MAX_AT_ONCE = 16
 _HOST = re.compile(r"[a-z0-9][a-z0-9_.-]*(?<!\.arpa)")
 
 
-class Resolver:
+class PodResolver:
     def __init__(self, address: tuple[str, int], look_up: Callable[[str], str | None]) -> None:
         self._look_up = look_up
-        self._room = threading.Semaphore(_MAX_AT_ONCE)
+        self._slots = threading.Semaphore(_MAX_AT_ONCE)
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         # Lets a task run a name server of its own on the wildcard address.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -34,7 +34,7 @@ class Resolver:
                 query, client = self._socket.recvfrom(4096)
                 if client is None:
                     return
-                self._room.acquire()
+                self._slots.acquire()
                 try:
                     threading.Thread(target=self._serve, args=(query, client), daemon=True).start()
                 except RuntimeError:  # the task has taken all of the pod's processes
@@ -46,7 +46,7 @@ class Resolver:
                 with suppress(OSError):
                     self._socket.sendto(reply, client)
         finally:
-            self._room.release()
+            self._slots.release()
 
 
 def answer(wire: bytes, look_up: Callable[[str], str | None]) -> bytes | None:

@@ -6,24 +6,24 @@ import re
 from typing import NamedTuple
 
 from seatrial.protocol.errors import ErrorType
-from seatrial.runner.proxy.dialects.base import Json, mapping, parse_object, string
+from seatrial.runner.proxy.untrusted_json import Json, mapping, parse_object, string
 
 
-class Fault(enum.Enum):
+class Attribution(enum.Enum):
     """Whose fault a failure is, or how to find that out."""
 
     PROVIDER = enum.auto()
     AGENT = enum.auto()
     # The provider's if a plain request of our own fails too.
-    ASK = enum.auto()
-    # As ASK, and also the provider's if the same request then succeeds, since the failure was a passing one.
-    REPEAT = enum.auto()
+    PROBE = enum.auto()
+    # As PROBE, and also the provider's if the same request then succeeds, since the failure was a passing one.
+    PROBE_AND_REPEAT = enum.auto()
 
 
-class Failure(NamedTuple):
+class CallFailure(NamedTuple):
     kind: ErrorType
     message: str
-    fault: Fault
+    attribution: Attribution = Attribution.PROVIDER
 
 
 _MESSAGE_CHARACTERS = 400
@@ -32,24 +32,24 @@ _AGAINST_POLICY = r"content.(policy|filter)|usage polic|invalid_prompt|_policy_v
 _OUT_OF_CREDIT = r"insufficient_quota|credit balance|usage limit|billing"
 
 # The first row whose statuses and pattern both match.
-_CLASSES: list[tuple[range | tuple[int, ...], str, ErrorType, Fault]] = [
-    ((429,), r"insufficient_quota|usage limit", ErrorType.API_USAGE_LIMIT, Fault.PROVIDER),
-    ((429,), "", ErrorType.API_RATE_LIMIT, Fault.PROVIDER),
-    ((503, 529), "", ErrorType.API_OVERLOADED, Fault.PROVIDER),
-    ((408, 502, 504), "", ErrorType.API_CONNECTION, Fault.PROVIDER),
-    (range(500, 600), "", ErrorType.API_INTERNAL_SERVER, Fault.REPEAT),
-    ((401,), "", ErrorType.AGENT_AUTHENTICATION, Fault.ASK),
-    ((402,), "", ErrorType.API_USAGE_LIMIT, Fault.ASK),
-    ((400, 403), _OUT_OF_CREDIT, ErrorType.API_USAGE_LIMIT, Fault.ASK),
-    ((403,), "", ErrorType.PERMISSION_DENIED, Fault.ASK),
-    ((404,), "model", ErrorType.MODEL_NOT_FOUND, Fault.ASK),
-    ((404,), "", ErrorType.API_PROVIDER_RESOURCE_NOT_FOUND, Fault.ASK),
-    ((413,), "", ErrorType.CONTEXT_WINDOW_EXCEEDED, Fault.AGENT),
-    ((400, 422), _TOO_LONG, ErrorType.CONTEXT_WINDOW_EXCEEDED, Fault.AGENT),
-    ((400,), _AGAINST_POLICY, ErrorType.CONTENT_POLICY_VIOLATION, Fault.AGENT),
-    ((400,), r"model_not_found|(invalid|not a valid) model", ErrorType.MODEL_NOT_FOUND, Fault.ASK),
-    ((400,), r"api.key", ErrorType.AGENT_AUTHENTICATION, Fault.ASK),
-    (range(400, 500), "", ErrorType.BAD_REQUEST, Fault.ASK),
+_CLASSES: list[tuple[range | tuple[int, ...], str, ErrorType, Attribution]] = [
+    ((429,), r"insufficient_quota|usage limit", ErrorType.API_USAGE_LIMIT, Attribution.PROVIDER),
+    ((429,), "", ErrorType.API_RATE_LIMIT, Attribution.PROVIDER),
+    ((503, 529), "", ErrorType.API_OVERLOADED, Attribution.PROVIDER),
+    ((408, 502, 504), "", ErrorType.API_CONNECTION, Attribution.PROVIDER),
+    (range(500, 600), "", ErrorType.API_INTERNAL_SERVER, Attribution.PROBE_AND_REPEAT),
+    ((401,), "", ErrorType.AGENT_AUTHENTICATION, Attribution.PROBE),
+    ((402,), "", ErrorType.API_USAGE_LIMIT, Attribution.PROBE),
+    ((400, 403), _OUT_OF_CREDIT, ErrorType.API_USAGE_LIMIT, Attribution.PROBE),
+    ((403,), "", ErrorType.PERMISSION_DENIED, Attribution.PROBE),
+    ((404,), "model", ErrorType.MODEL_NOT_FOUND, Attribution.PROBE),
+    ((404,), "", ErrorType.API_PROVIDER_RESOURCE_NOT_FOUND, Attribution.PROBE),
+    ((413,), "", ErrorType.CONTEXT_WINDOW_EXCEEDED, Attribution.AGENT),
+    ((400, 422), _TOO_LONG, ErrorType.CONTEXT_WINDOW_EXCEEDED, Attribution.AGENT),
+    ((400,), _AGAINST_POLICY, ErrorType.CONTENT_POLICY_VIOLATION, Attribution.AGENT),
+    ((400,), r"model_not_found|(invalid|not a valid) model", ErrorType.MODEL_NOT_FOUND, Attribution.PROBE),
+    ((400,), r"api.key", ErrorType.AGENT_AUTHENTICATION, Attribution.PROBE),
+    (range(400, 500), "", ErrorType.BAD_REQUEST, Attribution.PROBE),
 ]
 
 # An error inside a stream has no status, only a type or a code.
@@ -75,32 +75,34 @@ _STOPS = {
 _PROVIDERS_STOPS = ("server_timeout", "abort", "error")
 
 
-def of_status(status: int, body: str) -> Failure:
+def of_status(status: int, body: str) -> CallFailure:
     return _classified(status, body, f"the model's server answered {status}")
 
 
-def of_error_event(event: Json) -> Failure:
+def of_error_event(event: Json) -> CallFailure:
     error = mapping(event.get("error")) or event
     label = f"{error.get('type')} {error.get('code')}".lower()
     status = next((status for pattern, status in _STREAM_STATUSES.items() if re.search(pattern, label)), 500)
     return _classified(status, json.dumps(event), "the model's server ended its reply with an error")
 
 
-def of_stop_reason(reason: str) -> Failure | None:
+def of_stop_reason(reason: str) -> CallFailure | None:
     """A reply that arrived whole can still be why the agent gives up."""
     if reason in _PROVIDERS_STOPS:
-        return Failure(
-            ErrorType.API_CONNECTION_CLOSED, f"the model's server cut its reply short: {reason}", Fault.PROVIDER
-        )
+        return CallFailure(ErrorType.API_CONNECTION_CLOSED, f"the model's server cut its reply short: {reason}")
     kind = _STOPS.get(reason)
-    return Failure(kind, f"the model stopped with the reason {reason}", Fault.AGENT) if kind else None
+    return CallFailure(kind, f"the model stopped with the reason {reason}", Attribution.AGENT) if kind else None
 
 
-def _classified(status: int, body: str, what: str) -> Failure:
+def never_answered(attribution: Attribution) -> CallFailure:
+    return CallFailure(ErrorType.API_RESPONSE_STALLED, "the model's server never answered", attribution)
+
+
+def _classified(status: int, body: str, what: str) -> CallFailure:
     document = parse_object(body) or {}
     detail = string(mapping(document.get("error")).get("message") or document.get("message")) or body
     message = f"{what}: {' '.join(detail[:_MESSAGE_CHARACTERS].split())}"
-    for statuses, pattern, kind, fault in _CLASSES:
+    for statuses, pattern, kind, attribution in _CLASSES:
         if status in statuses and re.search(pattern, body, re.IGNORECASE):
-            return Failure(kind, message, fault)
-    return Failure(ErrorType.UNKNOWN_API, message, Fault.ASK)
+            return CallFailure(kind, message, attribution)
+    return CallFailure(ErrorType.UNKNOWN_API, message, Attribution.PROBE)

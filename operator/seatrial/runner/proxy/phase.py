@@ -1,4 +1,4 @@
-"""What happened on a line while it was open, and whether that was the agent's fault."""
+"""What happened on a route during one phase, and whether that was the agent's fault."""
 
 import asyncio
 import time
@@ -6,9 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.proxy.dialects import Dialect
-from seatrial.runner.proxy.dialects.base import Json
-from seatrial.runner.proxy.failures import Failure, Fault
+from seatrial.runner.proxy.dialects.base import Dialect
+from seatrial.runner.proxy.failures import Attribution, CallFailure, never_answered
 from seatrial.runner.proxy.transcript import Transcript
 
 # A timeout is the provider's doing if its failures took this share of the agent's time.
@@ -16,7 +15,7 @@ OUTAGE_SHARE = 0.1
 
 
 @dataclass(eq=False)
-class Call:
+class ModelCall:
     path: str
     dialect: Dialect
     headers: dict[str, str]
@@ -28,11 +27,8 @@ class Call:
     def model(self) -> str:
         return str(self.dialect.request["model"])
 
-    def with_request(self, request: Json) -> "Call":
-        return Call(self.path, type(self.dialect)(request), self.headers, self.query)
 
-
-class Phase:
+class RoutePhase:
     def __init__(self, public: bool, first: bool) -> None:
         self.public = public
         self._first = first
@@ -41,31 +37,25 @@ class Phase:
         self.in_flight: set[asyncio.Task[object]] = set()
         self._began = self._ended = time.monotonic()
         self._answered_in: type[Dialect] | None = None
-        self._refusal: str | None = None
-        self._last: tuple[Call, Failure] | None = None
-        self._outage: Failure | None = None
+        self.refusal: str | None = None
+        self._last: tuple[ModelCall, CallFailure] | None = None
+        self._outage: CallFailure | None = None
         self._outage_began: float | None = None
         self._outage_seconds = 0.0
 
-    def note_refusal(self, reason: str) -> None:
-        self._refusal = reason
-
-    def note(self, call: Call, failure: Failure | None) -> None:
+    def record_call(self, call: ModelCall, failure: CallFailure | None) -> None:
         self._last = (call, failure) if failure else None
         if call.dialect.complete and not call.dialect.error:
             self._answered_in = type(call.dialect)
             self._end_outage(call.began)
-        elif failure and failure.fault is Fault.PROVIDER:
+        elif failure and failure.attribution is Attribution.PROVIDER:
             self._outage = failure
             self._outage_began = self._outage_began or call.began
 
-    def note_unanswered(self, call: Call) -> None:
+    def record_unanswered(self, call: ModelCall) -> None:
         """The phase ended first. That is the usual way to time out, unless the server never answered at all."""
         if self._answered_in is None and self._last is None and call.received_bytes == 0:
-            self._last = (
-                call,
-                Failure(ErrorType.API_RESPONSE_STALLED, "the model's server never answered", Fault.REPEAT),
-            )
+            self._last = call, never_answered(Attribution.PROBE_AND_REPEAT)
 
     def end(self) -> None:
         self._ended = time.monotonic()
@@ -77,7 +67,7 @@ class Phase:
             self._outage_began = None
 
     async def blame(
-        self, own: TrialError | None, known_client: bool, send: Callable[[Call], Awaitable[Failure | None]]
+        self, own: TrialError | None, known_client: bool, send: Callable[[ModelCall], Awaitable[CallFailure | None]]
     ) -> TrialError | None:
         """The error to record, given how the agent itself ended. `send` makes a call of our own."""
         if own and not own.kind.is_agent_failure and (self._answered_in or not known_client):
@@ -91,31 +81,38 @@ class Phase:
             call, failure = self._last
             if unprompted and failure.kind == ErrorType.CONTEXT_WINDOW_EXCEEDED:
                 return TrialError(ErrorType.BAD_REQUEST, f"the agent's first request is too long: {failure.message}")
-            if await self._is_the_providers(call, failure, unprompted, send):
-                return TrialError(failure.kind, failure.message)
-            if own and not timed_out and failure.fault is Fault.AGENT:
+            explains_exit = own and not timed_out and failure.attribution is Attribution.AGENT
+            if explains_exit or await self._is_provider_failure(call, failure, unprompted, send):
                 return TrialError(failure.kind, failure.message)
         if timed_out and self._outage and self._outage_seconds > OUTAGE_SHARE * (self._ended - self._began):
             lost = f"the agent timed out after losing {self._outage_seconds:.0f} seconds to failed calls"
             return TrialError(self._outage.kind, f"{lost}; {self._outage.message}")
-        if unprompted and self._refusal:
-            return TrialError(ErrorType.BAD_REQUEST, f"the agent's requests were refused: {self._refusal}")
+        if unprompted and self.refusal:
+            return TrialError(ErrorType.BAD_REQUEST, f"the agent's requests were refused: {self.refusal}")
         if unprompted and own and own.kind == ErrorType.NON_ZERO_AGENT_EXIT_CODE:
             return TrialError(ErrorType.AGENT_SETUP, f"before any answer from its model, {own.message}")
         return own
 
-    async def _is_the_providers(
-        self, call: Call, failure: Failure, unprompted: bool, send: Callable[[Call], Awaitable[Failure | None]]
+    async def _is_provider_failure(
+        self,
+        call: ModelCall,
+        failure: CallFailure,
+        unprompted: bool,
+        send: Callable[[ModelCall], Awaitable[CallFailure | None]],
     ) -> bool:
-        if failure.fault in (Fault.PROVIDER, Fault.AGENT):
-            return failure.fault is Fault.PROVIDER
+        if failure.attribution in (Attribution.PROVIDER, Attribution.AGENT):
+            return failure.attribution is Attribution.PROVIDER
         if unprompted:
             return True
         dialect = self._answered_in or type(call.dialect)
-        control = await send(Call(dialect.path, dialect(dialect.greeting(call.model)), {}))
-        if control and control.fault is not Fault.AGENT:
-            return control.kind == failure.kind or failure.fault is Fault.REPEAT or not self._answered_in
-        if failure.fault is Fault.ASK:
+        control = await send(ModelCall(dialect.path, dialect({"model": call.model} | dialect.probe), {}))
+        if control and control.attribution is not Attribution.AGENT:
+            return (
+                control.kind == failure.kind
+                or failure.attribution is Attribution.PROBE_AND_REPEAT
+                or not self._answered_in
+            )
+        if failure.attribution is Attribution.PROBE:
             return False
-        again = await send(call.with_request(call.dialect.request))
+        again = await send(ModelCall(call.path, type(call.dialect)(call.dialect.request), call.headers, call.query))
         return again is None or again.kind != failure.kind

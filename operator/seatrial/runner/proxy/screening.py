@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from seatrial.runner.proxy.dialects.base import Json, mapping, mappings, string
+from seatrial.runner.proxy.untrusted_json import Json, mapping, mappings, string
 
 # Tools that the client runs itself. Any other kind runs at the provider, which has a network.
 _CLIENT_TOOL = re.compile(
     r"custom|function|namespace|local_shell|apply_patch|computer\w*|tool_search\w*|(bash|text_editor|memory|wait)_\d+"
 )
-_REACHING_FIELDS = {
+_NETWORK_FIELDS = {
     "mcp_servers",
     "container",
     "web_search_options",
@@ -38,7 +38,7 @@ def refusal(request: Json, models: Collection[str], public: bool) -> str | None:
             return f"the model {str(model)[:80]} is not one of this job's: {', '.join(models)}"
     if request.get("background"):
         return "background responses are not forwarded, since their tokens cannot be counted"
-    if not public and (reach := next(_reaches(request), None)):
+    if not public and (reach := next(_network_uses(request), None)):
         return f"{reach[:120]} would reach beyond this task's network policy"
     return None
 
@@ -52,8 +52,8 @@ def _models_named(request: Json) -> Iterator[Any]:
     yield from (tool["model"] for tool in _tools(request) if "model" in tool)
 
 
-def _reaches(request: Json) -> Iterator[str]:
-    yield from (f"the field {key}" for key in _REACHING_FIELDS if request.get(key) not in (None, False, []))
+def _network_uses(request: Json) -> Iterator[str]:
+    yield from (f"the field {key}" for key in _NETWORK_FIELDS if request.get(key) not in (None, False, []))
     yield from (f"the provider's tool {kind}" for tool in _tools(request) for kind in _hosted_kinds(tool))
     for field, value in _fields(request):
         if field in _ADDRESS_FIELDS and _ADDRESS.match(string(value)):

@@ -11,8 +11,8 @@ from aiohttp import web
 
 from seatrial.protocol.order import ModelRoute, TrialLimits
 from seatrial.protocol.result import Usage
-from seatrial.runner.proxy.ledger import Ledger
-from seatrial.runner.proxy.line import ModelLine, error_response
+from seatrial.runner.proxy.metering import UsageMeter
+from seatrial.runner.proxy.route import ProxyRoute, error_response
 from seatrial.runner.proxy.upstream import Tunnel, Upstream
 
 MAX_REQUEST_BYTES = 32 << 20
@@ -31,21 +31,15 @@ class ModelProxy:
         on_usage: Callable[[], object] | None = None,
     ) -> None:
         self._tunnel = tunnel
-        self._ledger = Ledger(limits, spent)
+        self.meter = UsageMeter(limits, spent)
         self._on_usage = on_usage
-        self._lines: list[ModelLine] = []
+        self._routes: list[ProxyRoute] = []
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
         self._server = self._wait(self._listen())
 
-    def line(self, route: ModelRoute, key: str | None) -> ModelLine:
-        return self._wait(self._add_line(route, key))
-
-    def usage(self) -> Usage:
-        return self._ledger.usage
-
-    def stop_spending(self, reason: str) -> None:
-        self._ledger.job_limit = reason
+    def add_route(self, route: ModelRoute, key: str | None) -> ProxyRoute:
+        return self._wait(self._new_route(route, key))
 
     def close(self) -> None:
         if self._loop.is_running():
@@ -65,24 +59,23 @@ class ModelProxy:
         await web.TCPSite(server, "127.0.0.1", 0).start()
         return server
 
-    async def _add_line(self, route: ModelRoute, key: str | None) -> ModelLine:
+    async def _new_route(self, route: ModelRoute, key: str | None) -> ProxyRoute:
         origin = f"http://127.0.0.1:{self._server.addresses[0][1]}"
-        line = ModelLine(route, Upstream(route, key, self._tunnel), origin, self._ledger, self._on_usage)
-        self._lines.append(line)
-        return line
+        self._routes.append(ProxyRoute(route, Upstream(route, key, self._tunnel), origin, self.meter, self._on_usage))
+        return self._routes[-1]
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        offered = [key.encode(errors="replace") for key in (bearer, request.headers.get("x-api-key", ""))]
-        for line in self._lines:
-            if any(hmac.compare_digest(key, line.placeholder.encode()) for key in offered):
-                return await line.serve(request)
+        presented = [key.encode(errors="replace") for key in (bearer, request.headers.get("x-api-key", ""))]
+        for route in self._routes:
+            if any(hmac.compare_digest(key, route.placeholder.encode()) for key in presented):
+                return await route.serve(request)
         return error_response(401, "authentication_error", "send the key from this phase's environment")
 
     async def _shut_down(self) -> None:
         await self._server.cleanup()
-        for line in self._lines:
-            await line.upstream.session.close()
+        for route in self._routes:
+            await route.upstream.session.close()
 
 
 def _first_few() -> Callable[[logging.LogRecord], bool]:

@@ -10,8 +10,9 @@ from itertools import groupby
 from typing import Any
 
 from seatrial.harbor import trajectory
-from seatrial.runner.proxy.dialects.base import Heard, Json, Said, ToolCall, parse_object
-from seatrial.runner.proxy.pricing import Tokens
+from seatrial.protocol.result import Usage
+from seatrial.runner.proxy.dialects.base import Reply, ReplyToolCall, RequestPart
+from seatrial.runner.proxy.untrusted_json import Json, parse_object
 
 MAX_CHARACTERS = 32 << 20
 # What an entry costs to hold, whatever its text.
@@ -21,11 +22,11 @@ _ENTRY_CHARACTERS = 200
 class Transcript:
     def __init__(self) -> None:
         self.steps: list[Json] = []
-        self._room = MAX_CHARACTERS
+        self._characters_left = MAX_CHARACTERS
         self._seen: Counter[int] = Counter()
         self._awaiting_result: dict[str, Json] = {}
 
-    def hear(self, parts: Iterable[Heard]) -> None:
+    def record_request(self, parts: Iterable[RequestPart]) -> None:
         """Each request repeats the conversation, so only what is new in it is kept."""
         occurrences: Counter[int] = Counter()
         new = []
@@ -43,32 +44,31 @@ class Transcript:
         for source, group in groupby(new, key=lambda part: part.source):
             self.steps.append(trajectory.step(source, "\n".join(part.text for part in group)))
 
-    def say(self, said: Said, model: str, tokens: Tokens | None, cost: float | None, cut_short: bool) -> None:
-        if not self._fits(len(str(said))):
+    def record_reply(self, reply: Reply, model: str, usage: Usage | None, cut_short: bool) -> None:
+        if not self._fits(len(str(reply))):
             return
-        step = trajectory.step("agent", said.text, model_name=model, llm_call_count=1)
-        if said.reasoning:
-            step["reasoning_content"] = said.reasoning
-        if said.calls:
-            step["tool_calls"] = [_tool_call(call) for call in said.calls]
-            self._awaiting_result |= {call.id: step for call in said.calls}
-        if tokens:
-            counts = {"prompt_tokens": tokens.input, "completion_tokens": tokens.output, "cached_tokens": tokens.cached}
-            step["metrics"] = counts | ({} if cost is None else {"cost_usd": cost})
+        step = trajectory.step("agent", reply.text, model_name=model, llm_call_count=1)
+        if reply.reasoning:
+            step["reasoning_content"] = reply.reasoning
+        if reply.calls:
+            step["tool_calls"] = [_tool_call(call) for call in reply.calls]
+            self._awaiting_result |= {call.id: step for call in reply.calls}
+        if usage:
+            step["metrics"] = trajectory.metrics(usage)
         if cut_short:
             step["extra"] = {"cut_short": True}
         self.steps.append(step)
 
     def _fits(self, characters: int) -> bool:
-        if self._room < 0:
+        if self._characters_left < 0:
             return False
-        self._room -= characters + _ENTRY_CHARACTERS
-        if self._room < 0:
+        self._characters_left -= characters + _ENTRY_CHARACTERS
+        if self._characters_left < 0:
             self.steps.append(trajectory.step("system", "The conversation went on, past the most that is recorded."))
-        return self._room >= 0
+        return self._characters_left >= 0
 
 
-def _tool_call(call: ToolCall) -> Json:
+def _tool_call(call: ReplyToolCall) -> Json:
     arguments: Any = parse_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
     if not isinstance(arguments, dict):
         arguments = {"input": call.arguments} if call.arguments else {}

@@ -17,9 +17,10 @@ from yarl import URL
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute
 from seatrial.runner.proxy import failures
-from seatrial.runner.proxy.dialects.base import parse_object
-from seatrial.runner.proxy.failures import Failure, Fault
-from seatrial.runner.proxy.phase import Call
+from seatrial.runner.proxy.failures import CallFailure
+from seatrial.runner.proxy.phase import ModelCall
+from seatrial.runner.proxy.untrusted_json import parse_object
+from seatrial.runner.storage.redaction import MARK, Secrets
 
 Tunnel = Callable[[str, int], socket.socket]
 
@@ -29,7 +30,6 @@ _STREAM_SILENCE_SECONDS = 600
 _WHOLE_REPLY_SECONDS = 3600
 # A shorter key is a placeholder such as EMPTY, and hiding it would damage replies.
 _SHORTEST_SECRET = 8
-_HIDDEN = b"[REDACTED]"
 # Providers quote a wrong key with its middle starred out.
 _MASKED_KEY = re.compile(rb"[\w-]{0,24}\*{4,}[\w-]*")
 _REPLY_HEADERS = (
@@ -43,7 +43,7 @@ _REPLY_HEADERS = (
 )
 
 
-class Client:
+class Downstream:
     """The sandbox's end of a call. It may hang up at any time: the reply is still read, to count its tokens."""
 
     def __init__(self, request: web.Request | None) -> None:
@@ -64,7 +64,7 @@ class Client:
             with contextlib.suppress(ConnectionError):
                 await self.response.write(data)
 
-    def break_off(self) -> None:
+    def disconnect(self) -> None:
         if self._request and self._request.transport:
             self._request.transport.close()
 
@@ -90,6 +90,7 @@ class Upstream:
     def __init__(self, route: ModelRoute, key: str | None, tunnel: Tunnel) -> None:
         self._root = api_root(route)
         self._key = _usable_key(key)
+        self._secrets = Secrets([self._key] if len(self._key) >= _SHORTEST_SECRET else [])
         self._headers = {"content-type": "application/json"} | self._credentials(route["protocol"])
         self._defaults = {"anthropic-version": "2023-06-01"} if route["protocol"] == "anthropic" else {}
         connector = _TunnelConnector(tunnel, _tls_context(route) if self._root.scheme == "https" else None)
@@ -104,7 +105,7 @@ class Upstream:
         # Compatible servers differ on which header they read.
         return {"x-api-key": self._key} | ({} if self._root.host == "api.anthropic.com" else bearer)
 
-    async def exchange(self, call: Call, client: Client) -> Failure | None:
+    async def exchange(self, call: ModelCall, downstream: Downstream) -> CallFailure | None:
         silence = _STREAM_SILENCE_SECONDS if call.dialect.request.get("stream") else _WHOLE_REPLY_SECONDS
         connected = False
         try:
@@ -117,57 +118,61 @@ class Upstream:
             ) as reply:
                 connected = True
                 if reply.status == 200 and reply.content_type == "text/event-stream":
-                    return await self._relay_stream(call, reply, client)
-                return await self._relay_whole(call, reply, client)
+                    return await self._relay_stream(call, reply, downstream)
+                return await self._relay_whole(call, reply, downstream)
         except aiohttp.SocketTimeoutError:
             message = f"the model's server was silent for {silence} seconds"
-            return Failure(ErrorType.API_RESPONSE_STALLED, message, Fault.PROVIDER)
+            return CallFailure(ErrorType.API_RESPONSE_STALLED, message)
         except TrialError as error:
-            return Failure(error.kind, error.message, Fault.PROVIDER)
+            return CallFailure(error.kind, error.message)
         except (aiohttp.ClientError, OSError) as error:
             if call.dialect.complete:
                 return None
             # The repr of some of aiohttp's errors holds the request's headers.
-            cause = self._hide(str(error).encode()).decode()[:300] or type(error).__name__
+            cause = self._secrets.hide(str(error).encode()).decode()[:300] or type(error).__name__
             if connected:
-                return Failure(ErrorType.API_CONNECTION_CLOSED, f"the model's reply broke off: {cause}", Fault.PROVIDER)
-            return Failure(ErrorType.API_CONNECTION, f"no answer from {self._root.origin()}: {cause}", Fault.PROVIDER)
+                return CallFailure(ErrorType.API_CONNECTION_CLOSED, f"the model's reply broke off: {cause}")
+            return CallFailure(ErrorType.API_CONNECTION, f"no answer from {self._root.origin()}: {cause}")
 
-    async def _relay_whole(self, call: Call, reply: aiohttp.ClientResponse, client: Client) -> Failure | None:
+    async def _relay_whole(
+        self, call: ModelCall, reply: aiohttp.ClientResponse, downstream: Downstream
+    ) -> CallFailure | None:
         received = bytearray()
         while chunk := await _next_chunk(call, reply):
             received += chunk
-        body = self._hide(bytes(received))
+        body = self._secrets.hide(bytes(received))
         if reply.status in (401, 403):
-            body = _MASKED_KEY.sub(_HIDDEN, body)
-        client.reply(reply.status, self._passed_headers(reply), body)
+            body = _MASKED_KEY.sub(MARK, body)
+        downstream.reply(reply.status, self._passed_headers(reply), body)
         if reply.status != 200:
             return failures.of_status(reply.status, body.decode(errors="replace"))
         if (document := parse_object(body)) is None:
             message = f"{self._root.origin()} answered with {reply.content_type}, not a model's reply: check baseUrl"
-            return Failure(ErrorType.UNKNOWN_API, message, Fault.PROVIDER)
+            return CallFailure(ErrorType.UNKNOWN_API, message)
         if document.get("error"):
             call.dialect.error = document
         call.dialect.take_whole(document)
         call.dialect.complete = True
-        return _ending(call)
+        return _failure_of_reply(call)
 
-    async def _relay_stream(self, call: Call, reply: aiohttp.ClientResponse, client: Client) -> Failure | None:
-        await client.open_stream(self._passed_headers(reply))
+    async def _relay_stream(
+        self, call: ModelCall, reply: aiohttp.ClientResponse, downstream: Downstream
+    ) -> CallFailure | None:
+        await downstream.open_stream(self._passed_headers(reply))
         pending = bytearray()
         # Only whole lines go on, so that the key cannot slip through in two halves.
         while chunk := await _next_chunk(call, reply):
             whole, newline, rest = chunk.rpartition(b"\n")
             if newline:
-                await client.write(self._read_events(call, bytes(pending) + whole + newline))
+                await downstream.write(self._read_events(call, bytes(pending) + whole + newline))
                 pending.clear()
             pending += rest
-        await client.write(self._read_events(call, bytes(pending)))
-        return _ending(call)
+        await downstream.write(self._read_events(call, bytes(pending)))
+        return _failure_of_reply(call)
 
-    def _read_events(self, call: Call, lines: bytes) -> bytes:
+    def _read_events(self, call: ModelCall, lines: bytes) -> bytes:
         passed = []
-        for line in self._hide(lines).splitlines(keepends=True):
+        for line in self._secrets.hide(lines).splitlines(keepends=True):
             data = line[5:].strip() if line.startswith(b"data:") else b""
             if data == b"[DONE]":
                 call.dialect.take_end_mark()
@@ -178,12 +183,7 @@ class Upstream:
 
     def _passed_headers(self, reply: aiohttp.ClientResponse) -> dict[str, str]:
         present = (name for name in _REPLY_HEADERS if name in reply.headers)
-        return {name: self._hide(reply.headers[name].encode(errors="replace")).decode() for name in present}
-
-    def _hide(self, data: bytes) -> bytes:
-        if len(self._key) < _SHORTEST_SECRET:
-            return data
-        return data.replace(self._key.encode(), _HIDDEN).replace(json.dumps(self._key)[1:-1].encode(), _HIDDEN)
+        return {name: self._secrets.hide(reply.headers[name].encode(errors="replace")).decode() for name in present}
 
 
 def api_root(route: ModelRoute) -> URL:
@@ -214,7 +214,7 @@ def _tls_context(route: ModelRoute) -> ssl.SSLContext:
         ) from error
 
 
-async def _next_chunk(call: Call, reply: aiohttp.ClientResponse) -> bytes:
+async def _next_chunk(call: ModelCall, reply: aiohttp.ClientResponse) -> bytes:
     chunk = await reply.content.readany()
     call.received_bytes += len(chunk)
     if call.received_bytes > MAX_REPLY_BYTES:
@@ -222,9 +222,9 @@ async def _next_chunk(call: Call, reply: aiohttp.ClientResponse) -> bytes:
     return chunk
 
 
-def _ending(call: Call) -> Failure | None:
+def _failure_of_reply(call: ModelCall) -> CallFailure | None:
     if call.dialect.error:
         return failures.of_error_event(call.dialect.error)
     if not call.dialect.complete:
-        return Failure(ErrorType.API_CONNECTION_CLOSED, "the model's stream ended before its reply did", Fault.PROVIDER)
+        return CallFailure(ErrorType.API_CONNECTION_CLOSED, "the model's stream ended before its reply did")
     return failures.of_stop_reason(call.dialect.stop_reason)

@@ -5,8 +5,6 @@ from seatrial.runner.proxy.dialects.chat import ChatCompletions
 from seatrial.runner.proxy.dialects.messages import Messages
 from seatrial.runner.proxy.dialects.responses import Responses
 
-__all__ = ["COUNT_TOKENS", "DIALECTS", "Dialect"]
-
 # Free, and missing from many compatible servers, so its answers are neither counted nor blamed.
 COUNT_TOKENS = "messages/count_tokens"
 

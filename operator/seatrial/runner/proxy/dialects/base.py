@@ -1,18 +1,16 @@
-"""What the proxy reads out of a call. Neither side's JSON is trusted to have the documented shape."""
+"""What the proxy reads out of a call."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
-from seatrial.runner.proxy.pricing import Charge, Tokens
-
-Json = dict[str, Any]
+from seatrial.runner.proxy.metering import ModelUsage
+from seatrial.runner.proxy.untrusted_json import Json, count, mapping, mappings, string
 
 # The most that any listed model costs in OpenAI's other service tiers, as a multiple of its standard price.
 _TIER_CEILINGS = {"flex": 1, "priority": 2.5, "ultrafast": 6}
 
 
-class Heard(NamedTuple):
+class RequestPart(NamedTuple):
     """A part of a request that the model did not write."""
 
     source: str  # system, user or tool
@@ -20,22 +18,23 @@ class Heard(NamedTuple):
     call_id: str = ""
 
 
-class ToolCall(NamedTuple):
+class ReplyToolCall(NamedTuple):
     id: str
     name: str
     arguments: Any  # an object, or the text of one
 
 
-class Said(NamedTuple):
+class Reply(NamedTuple):
     text: str
     reasoning: str
-    calls: list[ToolCall]
+    calls: list[ReplyToolCall]
 
 
 class Dialect:
     """One call: its request, and its reply as that arrives."""
 
     path: ClassVar[str]
+    probe: ClassVar[Json]  # with a model, the smallest request that any working server answers
 
     def __init__(self, request: Json) -> None:
         self.request = request
@@ -45,12 +44,7 @@ class Dialect:
         self.service_tier = ""
         self.usage: Json = {}
 
-    @staticmethod
-    def greeting(model: str) -> Json:
-        """The smallest request that any working server answers."""
-        raise NotImplementedError
-
-    def heard(self) -> Iterator[Heard]:
+    def request_parts(self) -> Iterator[RequestPart]:
         raise NotImplementedError
 
     def take_event(self, event: Json) -> bool:
@@ -63,54 +57,27 @@ class Dialect:
     def take_whole(self, reply: Json) -> None:
         raise NotImplementedError
 
-    def said(self) -> Said:
+    def reply(self) -> Reply:
         raise NotImplementedError
 
-    def charges(self) -> list[Charge]:
+    def counted_usage(self) -> list[ModelUsage]:
         """What the server counted. Ask only if it gave any `usage`."""
         raise NotImplementedError
 
-    def _openai_charges(self, read: str, wrote: str) -> list[Charge]:
+    def _openai_usage(self, read: str, wrote: str) -> ModelUsage:
         details, prompt = mapping(self.usage.get(f"{read}_details")), count(self.usage.get(read))
-        tokens = Tokens(
-            input=prompt,
-            cached=count(details.get("cached_tokens")),
-            written=count(details.get("cache_write_tokens")),
-            # Some compatible servers count reasoning only in the total.
-            output=max(count(self.usage.get(wrote)), count(self.usage.get("total_tokens")) - prompt),
-        )
         kept_long = count(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"))
         standard = self.service_tier in ("", "auto", "default") and not kept_long
-        factor = 1 if standard else _TIER_CEILINGS.get(self.service_tier, _TIER_CEILINGS["priority"])
-        return [Charge(self.request["model"], tokens, factor, factor_is_a_guess=not standard)]
-
-
-def parse_object(text: str | bytes) -> Json | None:
-    try:
-        value = json.loads(text, parse_constant=_refuse_constant)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
-
-
-def mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def mappings(value: Any) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def string(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def count(value: Any) -> int:
-    return value if isinstance(value, int) and value > 0 else 0
+        return ModelUsage(
+            model=self.request["model"],
+            input_tokens=prompt,
+            cached_tokens=count(details.get("cached_tokens")),
+            cache_write_tokens=count(details.get("cache_write_tokens")),
+            # Some compatible servers count reasoning only in the total.
+            output_tokens=max(count(self.usage.get(wrote)), count(self.usage.get("total_tokens")) - prompt),
+            list_price_factor=1 if standard else _TIER_CEILINGS.get(self.service_tier, _TIER_CEILINGS["priority"]),
+            factor_is_a_guess=not standard,
+        )
 
 
 def texts(content: Any) -> list[str]:
@@ -124,7 +91,7 @@ def text_of(content: Any) -> str:
     return "\n".join(texts(content))
 
 
-def heard_in(message: Json) -> Iterator[Heard]:
+def message_parts(message: Json) -> Iterator[RequestPart]:
     source = {"system": "system", "developer": "system", "user": "user"}.get(string(message.get("role")))
     if source:
-        yield from (Heard(source, text) for text in texts(message.get("content")))
+        yield from (RequestPart(source, text) for text in texts(message.get("content")))

@@ -5,22 +5,19 @@ from collections.abc import Iterator
 
 from seatrial.runner.proxy.dialects.base import (
     Dialect,
-    Heard,
-    Json,
-    Said,
-    ToolCall,
-    count,
-    heard_in,
-    mapping,
-    mappings,
-    string,
+    Reply,
+    ReplyToolCall,
+    RequestPart,
+    message_parts,
     text_of,
 )
-from seatrial.runner.proxy.pricing import Charge
+from seatrial.runner.proxy.metering import ModelUsage
+from seatrial.runner.proxy.untrusted_json import Json, count, mapping, mappings, string
 
 
 class ChatCompletions(Dialect):
     path = "chat/completions"
+    probe = {"messages": [{"role": "user", "content": "Say OK."}]}
 
     def __init__(self, request: Json) -> None:
         # A stream carries token counts only when asked to.
@@ -33,15 +30,11 @@ class ChatCompletions(Dialect):
         self._reasoning: list[str] = []
         self._calls: defaultdict[int, list[Json]] = defaultdict(list)
 
-    @staticmethod
-    def greeting(model: str) -> Json:
-        return {"model": model, "messages": [{"role": "user", "content": "Say OK."}]}
-
-    def heard(self) -> Iterator[Heard]:
+    def request_parts(self) -> Iterator[RequestPart]:
         for message in mappings(self.request.get("messages")):
             if message.get("role") == "tool":
-                yield Heard("tool", text_of(message.get("content")), string(message.get("tool_call_id")))
-            yield from heard_in(message)
+                yield RequestPart("tool", text_of(message.get("content")), string(message.get("tool_call_id")))
+            yield from message_parts(message)
 
     def take_event(self, event: Json) -> bool:
         if event.get("error"):
@@ -69,13 +62,13 @@ class ChatCompletions(Dialect):
             for position, piece in enumerate(mappings(message.get("tool_calls"))):
                 self._calls[count(piece.get("index", position))].append(piece)
 
-    def said(self) -> Said:
+    def reply(self) -> Reply:
         calls = []
         for pieces in self._calls.values():
             functions = [mapping(piece.get("function")) for piece in pieces]
             arguments = "".join(string(function.get("arguments")) for function in functions)
-            calls.append(ToolCall(string(pieces[0].get("id")), string(functions[0].get("name")), arguments))
-        return Said("".join(self._text), "".join(self._reasoning), calls)
+            calls.append(ReplyToolCall(string(pieces[0].get("id")), string(functions[0].get("name")), arguments))
+        return Reply("".join(self._text), "".join(self._reasoning), calls)
 
-    def charges(self) -> list[Charge]:
-        return self._openai_charges("prompt_tokens", "completion_tokens")
+    def counted_usage(self) -> list[ModelUsage]:
+        return [self._openai_usage("prompt_tokens", "completion_tokens")]

@@ -5,19 +5,15 @@ from collections.abc import Iterator
 
 from seatrial.runner.proxy.dialects.base import (
     Dialect,
-    Heard,
-    Json,
-    Said,
-    ToolCall,
-    count,
-    heard_in,
-    mapping,
-    mappings,
-    string,
+    Reply,
+    ReplyToolCall,
+    RequestPart,
+    message_parts,
     text_of,
     texts,
 )
-from seatrial.runner.proxy.pricing import Charge, Tokens
+from seatrial.runner.proxy.metering import ModelUsage
+from seatrial.runner.proxy.untrusted_json import Json, count, mapping, mappings, string
 
 _FAST_FACTOR = 2
 _US_ONLY_FACTOR = 1.1
@@ -25,25 +21,22 @@ _US_ONLY_FACTOR = 1.1
 
 class Messages(Dialect):
     path = "messages"
+    probe = {"max_tokens": 16, "messages": [{"role": "user", "content": "Say OK."}]}
 
     def __init__(self, request: Json) -> None:
         super().__init__(request)
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[int, list[str]] = defaultdict(list)
 
-    @staticmethod
-    def greeting(model: str) -> Json:
-        return {"model": model, "max_tokens": 16, "messages": [{"role": "user", "content": "Say OK."}]}
-
-    def heard(self) -> Iterator[Heard]:
-        yield from (Heard("system", text) for text in texts(self.request.get("system")))
+    def request_parts(self) -> Iterator[RequestPart]:
+        yield from (RequestPart("system", text) for text in texts(self.request.get("system")))
         for message in mappings(self.request.get("messages")):
             blocks = mappings(message.get("content"))
             for block in blocks:
                 if block.get("type") == "tool_result":
-                    yield Heard("tool", text_of(block.get("content")), string(block.get("tool_use_id")))
+                    yield RequestPart("tool", text_of(block.get("content")), string(block.get("tool_use_id")))
             rest = [block for block in blocks if block.get("type") != "tool_result"]
-            yield from heard_in(message | {"content": rest} if blocks else message)
+            yield from message_parts(message | {"content": rest} if blocks else message)
 
     def take_event(self, event: Json) -> bool:
         index, delta = count(event.get("index")), mapping(event.get("delta"))
@@ -69,7 +62,7 @@ class Messages(Dialect):
         self.usage = mapping(reply.get("usage"))
         self.stop_reason = string(reply.get("stop_reason"))
 
-    def said(self) -> Said:
+    def reply(self) -> Reply:
         words: dict[str, list[str]] = {"text": [], "thinking": []}
         calls = []
         for index, block in self._blocks.items():
@@ -78,27 +71,27 @@ class Messages(Dialect):
                 words[kind].append(string(block.get(kind)) + streamed)
             elif kind.endswith("tool_use"):
                 arguments = streamed or block.get("input")
-                calls.append(ToolCall(string(block.get("id")), string(block.get("name")), arguments))
-        return Said("\n".join(words["text"]), "\n".join(words["thinking"]), calls)
+                calls.append(ReplyToolCall(string(block.get("id")), string(block.get("name")), arguments))
+        return Reply("\n".join(words["text"]), "\n".join(words["thinking"]), calls)
 
-    def charges(self) -> list[Charge]:
+    def counted_usage(self) -> list[ModelUsage]:
         """The top-level counts leave out compaction, and turns that another model took. `iterations` has them all."""
         speed = _FAST_FACTOR if self.usage.get("speed") == "fast" else 1
         place = _US_ONLY_FACTOR if self.usage.get("inference_geo") == "us" else 1
-        return [
-            Charge(string(usage.get("model")) or self.request["model"], _tokens(usage), speed * place)
-            for usage in mappings(self.usage.get("iterations")) or [self.usage]
-        ]
+        parts = mappings(self.usage.get("iterations")) or [self.usage]
+        return [_model_usage(part, self.request["model"], speed * place) for part in parts]
 
 
-def _tokens(usage: Json) -> Tokens:
+def _model_usage(usage: Json, requested_model: str, list_price_factor: float) -> ModelUsage:
     cached = count(usage.get("cache_read_input_tokens"))
     written = count(usage.get("cache_creation_input_tokens"))
     for_an_hour = count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-    return Tokens(
-        input=count(usage.get("input_tokens")) + cached + written,
-        cached=cached,
-        written=written,
-        written_for_an_hour=min(written, for_an_hour),
-        output=count(usage.get("output_tokens")),
+    return ModelUsage(
+        model=string(usage.get("model")) or requested_model,
+        input_tokens=count(usage.get("input_tokens")) + cached + written,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        hour_cache_write_tokens=min(written, for_an_hour),
+        output_tokens=count(usage.get("output_tokens")),
+        list_price_factor=list_price_factor,
     )

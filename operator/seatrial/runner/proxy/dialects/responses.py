@@ -4,38 +4,32 @@ from collections.abc import Iterator
 
 from seatrial.runner.proxy.dialects.base import (
     Dialect,
-    Heard,
-    Json,
-    Said,
-    ToolCall,
-    heard_in,
-    mapping,
-    mappings,
-    string,
+    Reply,
+    ReplyToolCall,
+    RequestPart,
+    message_parts,
     text_of,
 )
-from seatrial.runner.proxy.pricing import Charge
+from seatrial.runner.proxy.metering import ModelUsage
+from seatrial.runner.proxy.untrusted_json import Json, mapping, mappings, string
 
 
 class Responses(Dialect):
     path = "responses"
+    probe = {"input": "Say OK.", "max_output_tokens": 16, "store": False}
 
     def __init__(self, request: Json) -> None:
         super().__init__(request)
         self._items: list[Json] = []
 
-    @staticmethod
-    def greeting(model: str) -> Json:
-        return {"model": model, "input": "Say OK.", "max_output_tokens": 16, "store": False}
-
-    def heard(self) -> Iterator[Heard]:
+    def request_parts(self) -> Iterator[RequestPart]:
         for source, field in (("system", "instructions"), ("user", "input")):
             if text := string(self.request.get(field)):
-                yield Heard(source, text)
+                yield RequestPart(source, text)
         for item in mappings(self.request.get("input")):
             if string(item.get("type")).endswith("_output"):
-                yield Heard("tool", text_of(item.get("output")), string(item.get("call_id")))
-            yield from heard_in(item)
+                yield RequestPart("tool", text_of(item.get("output")), string(item.get("call_id")))
+            yield from message_parts(item)
 
     def take_event(self, event: Json) -> bool:
         match event.get("type"):
@@ -56,7 +50,7 @@ class Responses(Dialect):
         if reply.get("error") or reply.get("status") == "failed":
             self.error = {"error": reply.get("error")}
 
-    def said(self) -> Said:
+    def reply(self) -> Reply:
         text, reasoning, calls = [], [], []
         for item in self._items:
             kind = string(item.get("type"))
@@ -67,8 +61,8 @@ class Responses(Dialect):
             elif kind.endswith("_call"):
                 arguments = item.get("arguments") or item.get("input") or item.get("action") or item.get("operation")
                 call_id = string(item.get("call_id") or item.get("id"))
-                calls.append(ToolCall(call_id, string(item.get("name")) or kind, arguments))
-        return Said("\n".join(text), "\n".join(reasoning), calls)
+                calls.append(ReplyToolCall(call_id, string(item.get("name")) or kind, arguments))
+        return Reply("\n".join(text), "\n".join(reasoning), calls)
 
-    def charges(self) -> list[Charge]:
-        return self._openai_charges("input_tokens", "output_tokens")
+    def counted_usage(self) -> list[ModelUsage]:
+        return [self._openai_usage("input_tokens", "output_tokens")]

@@ -10,24 +10,24 @@ from seatrial.protocol import names, templates
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Environment, Healthcheck, ImageConfig, Service
 from seatrial.protocol.startup import is_awaited, service_argv
-from seatrial.runner.accounts import NotStartedError
-from seatrial.runner.command import Command
-from seatrial.runner.sandbox import Sandbox, Surroundings
-from seatrial.runner.shim import Shim
+from seatrial.runner.container.accounts import NotStartedError
+from seatrial.runner.container.command import ContainerCommand
+from seatrial.runner.container.shim import Shim
+from seatrial.runner.container.task_container import SharedResources, TaskContainer
 
 # Under Docker a service has a moment before the agent starts, and tasks with no health check rely on that.
-_SETTLING_SEC = 3.0
-_SETTLING_WITHOUT_PORTS_SEC = 1.5
+_START_GRACE_SEC = 3.0
+_START_GRACE_WITHOUT_PORTS_SEC = 1.5
 _IDLING = (b"\0sleep\0infinity\0", b"\0tail\0-f\0/dev/null\0")
 _POLL_SEC = 0.05
 
 
-class _Member:
-    def __init__(self, service: Service, image: ImageConfig, sandbox: Sandbox, *, awaited: bool) -> None:
-        self.service, self.sandbox = service, sandbox
+class _ManagedService:
+    def __init__(self, service: Service, image: ImageConfig, container: TaskContainer, *, awaited: bool) -> None:
+        self.service, self.container = service, container
         self.started_at: float | None = None
         self.healthy = self.completed = False
-        self.command: Command | None = None
+        self.command: ContainerCommand | None = None
         self._argv = service_argv(service, image)
         self._directory = service["workdir"] or image["workdir"] or "/"
         self._ports = service["ports"] or image["ports"]
@@ -40,12 +40,12 @@ class _Member:
     def start(self) -> None:
         self.started_at = time.monotonic()
         if self.service["workdir"]:
-            self.sandbox.make_directory(self._directory)
+            self.container.make_directory(self._directory)
         if not self._argv:
             return
         restart = "no" if self._awaited else self.service.get("restart", "no")
         try:
-            self.command = self.sandbox.command(self._argv, cwd=self._directory, restart=restart)
+            self.command = self.container.command(self._argv, cwd=self._directory, restart=restart)
             self.command.start()
         except NotStartedError as error:
             raise self._failed(ErrorType.ENVIRONMENT_START, f"could not start: {error}") from None
@@ -68,7 +68,7 @@ class _Member:
         if self.check:
             self.healthy = self.healthy or self._probe(self.check, age)
             return self.healthy
-        self.healthy = self.healthy or not self.command or self.completed or self._has_settled(age)
+        self.healthy = self.healthy or not self.command or self.completed or self._is_presumed_ready(age)
         return self.healthy
 
     def output(self) -> str:
@@ -85,24 +85,24 @@ class _Member:
         """It probes more often than Docker, so a start is quick, but gives up no sooner."""
         if age < self._next_probe:
             return False
-        done = self.sandbox.run(check["command"], cwd=self._directory, timeout=check["timeout_sec"])
+        done = self.container.run(check["command"], cwd=self._directory, timeout=check["timeout_sec"])
         self._next_probe = age + min(check["interval_sec"], 0.5)
         self._failures += done.failed
-        patience = check["start_period_sec"] + check["retries"] * check["interval_sec"]
-        if done.failed and age >= patience and self._failures >= check["retries"]:
+        allowed_sec = check["start_period_sec"] + check["retries"] * check["interval_sec"]
+        if done.failed and age >= allowed_sec and self._failures >= check["retries"]:
             raise self._failed(ErrorType.HEALTHCHECK, f"is unhealthy: its check {done.describe()}")
         return not done.failed
 
-    def _has_settled(self, age: float) -> bool:
+    def _is_presumed_ready(self, age: float) -> bool:
         if self.service["name"] == names.MAIN_SERVICE:
-            commands = b"\0" + self.sandbox.shim.query("cat /proc/[0-9]*/cmdline 2>/dev/null")
-            return age > _SETTLING_SEC or any(idle in commands for idle in _IDLING)
+            commands = b"\0" + self.container.shim.query("cat /proc/[0-9]*/cmdline 2>/dev/null")
+            return age > _START_GRACE_SEC or any(idle in commands for idle in _IDLING)
         if self._ports:
-            return age > _SETTLING_SEC or not _listening_ports().isdisjoint(self._ports)
-        return age > _SETTLING_WITHOUT_PORTS_SEC
+            return age > _START_GRACE_SEC or not _listening_ports().isdisjoint(self._ports)
+        return age > _START_GRACE_WITHOUT_PORTS_SEC
 
     def _failed(self, kind: ErrorType, problem: str) -> TrialError:
-        time.sleep(_POLL_SEC)  # for the drain to take its last words
+        time.sleep(_POLL_SEC)  # for the background reader to get the end of its output
         output = f"\nIts output ends:\n{self.output()}" if self.output() else ""
         return TrialError(kind, f"the service {self.service['name']} {problem}{output}")
 
@@ -112,75 +112,77 @@ class Services:
         self,
         environment: Environment,
         images: Mapping[str, ImageConfig],
-        offered: Mapping[str, str],
+        variables: Mapping[str, str],
         shims: list[Shim],
-        around: Surroundings,
+        shared: SharedResources,
     ) -> None:
-        self._environment = environment
-        self._members: dict[str, _Member] = {}
+        self.environment = environment
+        self._services: dict[str, _ManagedService] = {}
         for service, shim in zip(environment["services"], shims, strict=True):
             image, is_main = images[service["image"]], service["name"] == names.MAIN_SERVICE
-            env = templates.fill(service["env"] | (environment["env"] if is_main else {}), offered)
+            env = templates.fill(service["env"] | (environment["env"] if is_main else {}), variables)
             workdir = (is_main and environment["workdir"]) or service["workdir"] or image["workdir"] or "/"
             shim.wait_for_start()
-            sandbox = Sandbox(shim, around, service["user"] or image["user"] or "root", workdir, env)
-            self._members[service["name"]] = _Member(service, image, sandbox, awaited=is_awaited(service, environment))
-        self.sandboxes = {name: member.sandbox for name, member in self._members.items()}
-        self.main = self.sandboxes[names.MAIN_SERVICE]
+            container = TaskContainer(shim, shared, service["user"] or image["user"] or "root", workdir, env)
+            self._services[service["name"]] = _ManagedService(
+                service, image, container, awaited=is_awaited(service, environment)
+            )
+        self.containers = {name: managed.container for name, managed in self._services.items()}
+        self.main = self.containers[names.MAIN_SERVICE]
 
     def start(self, task: Path) -> None:
         """This is where the task's code first runs."""
-        self._refuse_hopeless_waits()
-        if len(self._members) > 1:
-            _name_services(self._environment)
-        if self._environment["workdir"]:
+        self._refuse_unmeetable_dependencies()
+        if len(self._services) > 1:
+            _name_services(self.environment)
+        if self.environment["workdir"]:
             self.main.make_directory(self.main.workdir)
         while True:
-            for member in self._members.values():
-                waits = member.service["depends_on"].items()
-                if member.started_at is None and all(self._members[name].meets(until) for name, until in waits):
-                    member.start()
+            for managed in self._services.values():
+                waits = managed.service["depends_on"].items()
+                if managed.started_at is None and all(self._services[name].meets(until) for name, until in waits):
+                    managed.start()
             self.refuse_port_clash()
             # Every service is looked at in each round, so that a failure shows at once.
-            if not [member for member in self._members.values() if not member.is_ready()]:
+            if not [managed for managed in self._services.values() if not managed.is_ready()]:
                 break
             time.sleep(_POLL_SEC)
-        if self._environment["upload"]:
-            self.main.upload(task / self._environment["upload"], self.main.workdir)
+        if self.environment["upload"]:
+            self.main.upload(task / self.environment["upload"], self.main.workdir)
 
-    def _refuse_hopeless_waits(self) -> None:
-        for waiting, member in self._members.items():
-            for name, until in member.service["depends_on"].items():
-                if until == "service_healthy" and self._members[name].check is None:
+    def _refuse_unmeetable_dependencies(self) -> None:
+        for waiting, managed in self._services.items():
+            for name, until in managed.service["depends_on"].items():
+                if until == "service_healthy" and self._services[name].check is None:
                     message = (
                         f"docker-compose.yaml: {waiting} waits for {name} to be healthy: give {name} a healthcheck"
                     )
                     raise TrialError(ErrorType.INVALID_TASK, message)
 
     def refuse_port_clash(self) -> None:
-        """A clash on a port that neither service declares shows only once the loser has ended."""
-        serving = {name: member for name, member in self._members.items() if member.command}
-        for name, member in serving.items():
-            if len(serving) > 1 and name != names.MAIN_SERVICE and member.lost_its_port():
+        """A clash on a port that neither service declares shows only once the service that lost it has ended."""
+        serving = {name: managed for name, managed in self._services.items() if managed.command}
+        for name, managed in serving.items():
+            if len(serving) > 1 and name != names.MAIN_SERVICE and managed.lost_its_port():
                 raise TrialError(
                     ErrorType.UNSUPPORTED_TASK,
                     f"docker-compose.yaml: the service {name} could not listen on its port. Services share one "
-                    f"address, so each needs a port of its own. Its output ends:\n{member.output()}",
+                    f"address, so each needs a port of its own. Its output ends:\n{managed.output()}",
                 )
 
     def outputs(self) -> dict[str, str]:
         """The end of what each service's own process has printed."""
-        return {name: text for name, member in self._members.items() if (text := member.output())}
+        return {name: text for name, managed in self._services.items() if (text := managed.output())}
 
 
-def await_health(sandbox: Sandbox, check: Healthcheck | None) -> None:
+def await_health(container: TaskContainer, check: Healthcheck | None) -> None:
     """A task's or a step's health check. Failures within its start period are free."""
     if check is None:
         return
     free_until, failures = time.monotonic() + check["start_period_sec"], 0
     while True:
         starting = time.monotonic() < free_until
-        done = sandbox.run(check["command"], user=sandbox.own_user, timeout=check["timeout_sec"])
+        done = container.run(check["command"], user=container.own_user, timeout=check["timeout_sec"])
         if not done.failed:
             return
         failures += not starting

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.launch import Launch, refusal, shell_code
-from seatrial.runner.processes import living
-from seatrial.runner.shim import PATIENCE_SEC, Shim
+from seatrial.runner.container.launch import CommandSpec, refusal, shell_code
+from seatrial.runner.container.processes import end_foreground, list_processes
+from seatrial.runner.container.shim import TIMEOUT_SEC, Shim
 from seatrial.trees.entries import CHUNK_BYTES
 
 MAX_OUTPUT_BYTES = 4 << 20
@@ -21,7 +21,7 @@ _TICK_SEC = 0.25
 _TAIL_BYTES = 64 * 1024
 
 
-class Drain:
+class BackgroundReader:
     """Reads the pipes of processes that run on in the background, which a full or closed pipe would stop.
 
     Its thread starts before the task does, since the task can use up the pod's allowance of processes.
@@ -30,7 +30,7 @@ class Drain:
     def __init__(self) -> None:
         self._poll = select.epoll()
         self._tails: dict[int, bytearray] = {}
-        threading.Thread(target=self._serve, name="drain", daemon=True).start()
+        threading.Thread(target=self._serve, name="background-reader", daemon=True).start()
 
     def adopt(self, fd: int, tail: bytearray) -> None:
         self._tails[fd] = tail
@@ -51,18 +51,18 @@ class Drain:
             os.close(fd)
 
 
-class Command:
-    """Leaving the context closes our ends, apart from output that is still open, which goes to the drain."""
+class ContainerCommand:
+    """Leaving the context closes our ends. Output that is still open goes to the background reader."""
 
-    def __init__(self, shim: Shim, drain: Drain, launch: Launch) -> None:
+    def __init__(self, shim: Shim, reader: BackgroundReader, spec: CommandSpec) -> None:
         self.pid = 0
         self.code: int | None = None
         # False if the task killed the shim's process that was waiting for the command. The code is then given as 0.
         self.code_is_known = True
         self.stdout, self.stderr = bytearray(), bytearray()
-        self._shim, self._drain, self._launch = shim, drain, launch
+        self._shim, self._reader, self._spec = shim, reader, spec
         self._poll = select.poll()
-        self._poll.register(shim.pulse, select.POLLIN)
+        self._poll.register(shim.liveness_fifo, select.POLLIN)
         self._handlers: dict[int, Callable[[int], None]] = {}
         self._outputs: dict[int, bytearray] = {}
         self._files: list[Path] = []
@@ -70,7 +70,7 @@ class Command:
         self._chunks: Iterator[bytes] = iter(())
         self._unsent = memoryview(b"")
 
-    def __enter__(self) -> "Command":
+    def __enter__(self) -> "ContainerCommand":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -83,8 +83,8 @@ class Command:
         source, sending = self._input(stdin)
         output = f"7>{shlex.quote(log)} 8>&7" if log else f"7>{self._output(self.stdout)} 8>{self._output(self.stderr)}"
         redirections = f"5>{self._fifo(os.O_RDONLY, self._take_status)[1]} 6<{source} {output}"
-        self._files.append(self._shim.call(shell_code(self._launch, f"{self._shim.inside}/busybox", redirections)))
-        deadline = time.monotonic() + PATIENCE_SEC
+        self._files.append(self._shim.call(shell_code(self._spec, f"{self._shim.inside}/busybox", redirections)))
+        deadline = time.monotonic() + TIMEOUT_SEC
         while not self.pid:
             if time.monotonic() > deadline:
                 raise self._shim.unanswered()
@@ -116,31 +116,36 @@ class Command:
         del self.stdout[:size]
         return taken
 
+    def kill_if_running(self) -> None:
+        if self.code is None:
+            with suppress(TrialError):
+                end_foreground(self._shim, self.pid)
+
     def detach(self) -> None:
-        """From now on the drain keeps the end of the output in `stdout` and `stderr`."""
+        """From now on the background reader keeps the end of the output in `stdout` and `stderr`."""
         while self._outputs:
             fd, buffer = self._outputs.popitem()
             self._poll.unregister(fd)
             del self._handlers[fd]
-            self._drain.adopt(fd, buffer)
+            self._reader.adopt(fd, buffer)
 
     def _serve(self, timeout: float) -> bool:
         ready = self._poll.poll(max(timeout, 0) * 1000)
         for fd, _ in ready:
-            if fd == self._shim.pulse:
+            if fd == self._shim.liveness_fifo:
                 self._shim.check()
             else:
                 with suppress(BlockingIOError):
                     self._handlers[fd](fd)
         if not self.code_is_known and self.code is None and not self._is_alive():
             self.code = 0
-        return any(fd != self._shim.pulse for fd, _ in ready)
+        return any(fd != self._shim.liveness_fifo for fd, _ in ready)
 
     def _is_alive(self) -> bool:
         try:
-            return any(process.pid == self.pid for process in living(self._shim))
+            return any(process.pid == self.pid for process in list_processes(self._shim))
         except TrialError as error:
-            # The task may have killed this question as it did the waiter.
+            # The task may have killed this query as it did the waiter.
             if error.kind == ErrorType.SANDBOX_BROKEN:
                 return True
             raise
@@ -188,7 +193,7 @@ class Command:
         self._status = (self._status + chunk)[-256:]
         if refused := re.match(rb"refused (12[67]) (\w+)\n", self._status):
             self._remove_files()
-            raise refusal(self._launch, int(refused[1]), refused[2].decode())
+            raise refusal(self._spec, int(refused[1]), refused[2].decode())
         if not self.pid and (started := re.match(rb"pid (\d{1,9})\n", self._status)):
             self.pid = int(started[1])
         if not chunk and not self.pid:

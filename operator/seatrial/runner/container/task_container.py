@@ -4,20 +4,20 @@ import os
 import posixpath
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from seatrial.agents.interfaces import CommandResult
 from seatrial.protocol.errors import ErrorType, TrialError, storing
-from seatrial.runner import processes
-from seatrial.runner.accounts import Account, NotStartedError, find_account
-from seatrial.runner.command import Command, Drain
-from seatrial.runner.intake import Intake
-from seatrial.runner.launch import Launch
-from seatrial.runner.logs import FollowedLog, LogVolume
-from seatrial.runner.redaction import Secrets
-from seatrial.runner.shim import PATIENCE_SEC, Shim, process_limit
+from seatrial.runner.container import processes
+from seatrial.runner.container.accounts import Account, NotStartedError, find_account
+from seatrial.runner.container.command import BackgroundReader, ContainerCommand
+from seatrial.runner.container.launch import CommandSpec
+from seatrial.runner.container.logs import FollowedLog, LogVolume
+from seatrial.runner.container.shim import TIMEOUT_SEC, Shim, process_limit
+from seatrial.runner.storage.intake import Intake
 from seatrial.trees.entries import Entry
 from seatrial.trees.reading import from_disk
 from seatrial.trees.tar import from_tar, to_tar
@@ -37,47 +37,28 @@ _EMPTY = (
 _MAKE_ROOM = 'rm -rf "$1" && mkdir -p "${1%/*}/" && chmod 777 "${1%/*}/"'
 
 
-class Completed(NamedTuple):
-    code: int
-    stdout: bytes  # with `log`, the end of what was written there
-    stderr: bytes
-    timed_out: bool = False
-    started: bool = True  # if not, `stderr` says why
-
-    @property
-    def failed(self) -> bool:
-        return self.timed_out or self.code != 0
-
-    def describe(self) -> str:
-        """How it ended and what it printed, to follow the command's name in a message."""
-        ending = "timed out" if self.timed_out else f"ended with code {self.code}"
-        output = (self.stdout + self.stderr).decode(errors="replace").strip()
-        return f"{ending}: {output}" if output else ending
-
-
-class Surroundings(NamedTuple):
-    """What a pod's sandboxes share."""
+class SharedResources(NamedTuple):
+    """What a pod's task containers share."""
 
     logs: LogVolume
-    drain: Drain
-    secrets: Secrets
-    limits: tuple[int, int]  # the most bytes and entries in one download
+    reader: BackgroundReader
+    new_intake: Callable[[], Intake]  # for one download
 
 
-class Sandbox:
+class TaskContainer:
     """Thread-safe. `user` is the current phase's, and `env` and `workdir` apply to every command."""
 
-    def __init__(self, shim: Shim, around: Surroundings, user: str, workdir: str, env: dict[str, str]) -> None:
+    def __init__(self, shim: Shim, shared: SharedResources, user: str, workdir: str, env: dict[str, str]) -> None:
         self.shim = shim
         self.own_user = user
         self.user: str | None = None
         self.workdir = workdir
         self.env = env
-        self._around = around
+        self._shared = shared
         self._accounts: dict[str, Account] = {}
         self._running: set[int] = set()
         names = [os.fsdecode(each.partition(b"=")[0]) for each in shim.query("cat /proc/$$/environ").split(b"\0")[:-1]]
-        self._unwanted = [name for name in names if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))]
+        self._unset = [name for name in names if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))]
         # If the image sets no HOME, the runtime adds root's as the last variable.
         self._image_sets_home = "HOME" in names[:-1]
 
@@ -91,18 +72,18 @@ class Sandbox:
         stdin: bytes | None = None,
         log: str | None = None,
         timeout: float | None = None,
-    ) -> Completed:
+    ) -> CommandResult:
         """`log` is a file in /logs/agent or /logs/verifier that gets both streams, and is followed live.
 
         Otherwise the end of each stream is in the result. At the timeout, the foreground process tree is killed.
         """
-        followed = self._around.logs.follow(log) if log else None
+        followed = self._shared.logs.follow(log) if log else None
         try:
             with self.command(argv, user=user, cwd=cwd, env=env) as command:
                 command.start(stdin, followed.path if followed else None)
                 done = self._finish(command, timeout, followed)
         except NotStartedError as error:
-            done = Completed(error.code, b"", os.fsencode(f"{error}\n"), started=False)
+            done = CommandResult(error.code, b"", os.fsencode(f"{error}\n"), started=False)
             if followed:
                 with suppress(OSError):
                     os.write(followed.fd, done.stderr)
@@ -118,17 +99,25 @@ class Sandbox:
         cwd: str | None = None,
         env: dict[str, str] | None = None,
         restart: str = "no",
-    ) -> Command:
+    ) -> ContainerCommand:
         """A command that is ready to start. Raises NotStartedError."""
         account = self.account(user or self.user or self.own_user)
         variables = ({} if self._image_sets_home else {"HOME": account.home}) | self.env | (env or {})
-        launch = Launch(argv, account, self.absolute(cwd or "."), variables, self._unwanted, restart)
-        return Command(self.shim, self._around.drain, launch)
+        spec = CommandSpec(argv, account, self.absolute(cwd or "."), variables, self._unset, restart)
+        return ContainerCommand(self.shim, self._shared.reader, spec)
 
     def stop_commands(self) -> None:
         """Ends the foreground of every command that `run` is waiting for."""
         for pid in list(self._running):
             processes.end_foreground(self.shim, pid)
+
+    def switch_user(self, user: str | None, kind: ErrorType, setting: str) -> None:
+        """Sets the current phase's user. An unknown one is an error of this kind, which names the setting."""
+        self.user = user
+        try:
+            self.account(user or self.own_user)
+        except NotStartedError as error:
+            raise TrialError(kind, f"{setting}: {error}") from None
 
     def account(self, user: str) -> Account:
         """A user who was once found stays known, so an agent cannot remove the verifier's."""
@@ -144,7 +133,7 @@ class Sandbox:
 
     def script(self, path: str) -> list[str]:
         """The arguments that run an executable script as bash would, also in an image that has only sh."""
-        if self.has_program("bash"):
+        if self.shim.query("PATH=${1:-$PATH}; seatrial_find bash && echo found", self.env.get("PATH", "")):
             return ["bash", "-c", '"$0"', path]
         first_line = self.shim.read(path, most=256)[0].partition(b"\n")[0]
         for_a_shell = not first_line.startswith((b"#!", b"\x7fELF")) or any(
@@ -152,17 +141,12 @@ class Sandbox:
         )
         return ["sh", path] if for_a_shell else [path]
 
-    def has_program(self, name: str) -> bool:
-        return bool(
-            self.shim.query('PATH=${2:-$PATH}; seatrial_find "$1" && echo found', name, self.env.get("PATH", ""))
-        )
-
     def absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.workdir, path))
 
-    def write_file(self, target: str, content: bytes, mode: int = 0o644) -> None:
+    def write_file(self, target: str, content: bytes) -> None:
         directory, name = posixpath.split(self.absolute(target))
-        self._unpack([Entry(name, "file", len(content), time.time(), mode, content=[content])], directory)
+        self._unpack([Entry(name, "file", len(content), time.time(), 0o644, content=[content])], directory)
 
     def upload(self, source: Path, target: str, *, executable: str | None = None) -> None:
         """A directory is merged into the target. `executable` names a file in it that gets the run bit."""
@@ -177,20 +161,19 @@ class Sandbox:
 
     def replace(self, source: Path, target: str) -> None:
         """As `upload`, but nothing that was at the target remains, and its directory is open to every user."""
-        self._housekeep(_EMPTY if source.is_dir() else _MAKE_ROOM, self.absolute(target), "clear")
+        self._run_file_script(_EMPTY if source.is_dir() else _MAKE_ROOM, self.absolute(target), "clear")
         self.upload(source, target)
 
     def empty(self, directory: str) -> None:
-        self._housekeep(_EMPTY, directory, "empty")
+        self._run_file_script(_EMPTY, directory, "empty")
 
     def make_directory(self, directory: str) -> None:
-        self._housekeep('exec mkdir -p "$1"', directory, "make")
+        self._run_file_script('exec mkdir -p "$1"', directory, "make")
 
     def download(self, source: str, target: Path) -> None:
         """Raises FileNotFoundError if the source is neither a file nor a directory."""
         with self.entries(source) as entries:
-            intake = Intake(self._around.secrets, *self._around.limits, "artifact")
-            if not intake.receive(entries, source, target):
+            if not self._shared.new_intake().receive(entries, source, target):
                 raise FileNotFoundError(f"{source} is not in the task container")
 
     @contextmanager
@@ -200,9 +183,7 @@ class Sandbox:
             try:
                 yield from_tar(command.read)
             finally:
-                if command.code is None:
-                    with suppress(TrialError):
-                        processes.end_foreground(self.shim, command.pid)
+                command.kill_if_running()
 
     def share(self, source: Path, name: str) -> str:
         """Copies a file or directory to where the container can read and run it, but not change it."""
@@ -217,26 +198,26 @@ class Sandbox:
                 path.chmod(0o755 if (source / path.relative_to(target)).stat().st_mode & 0o100 else 0o644)
         return f"{self.shim.inside}/shared/{name}"
 
-    def _finish(self, command: Command, timeout: float | None, followed: FollowedLog | None = None) -> Completed:
+    def _finish(
+        self, command: ContainerCommand, timeout: float | None, followed: FollowedLog | None = None
+    ) -> CommandResult:
         self._running.add(command.pid)
         try:
             in_time = command.wait(timeout, followed.catch_up if followed else None)
         finally:
             self._running.discard(command.pid)
-            if command.code is None:
-                with suppress(TrialError):
-                    processes.end_foreground(self.shim, command.pid)
-        if not command.wait(PATIENCE_SEC) or command.code is None:
+            command.kill_if_running()
+        if not command.wait(TIMEOUT_SEC) or command.code is None:
             raise TrialError(ErrorType.SANDBOX_BROKEN, "a command in the task container could not be stopped")
         if not command.code_is_known:
             print("A command's exit code is unknown, as the task killed the process that waited for it.", flush=True)
-        return Completed(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
+        return CommandResult(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
 
     def _unpack(self, entries: Iterable[Entry], directory: str) -> None:
         with storing():
-            self._housekeep(_UNPACK, directory, "write to", to_tar(entries))
+            self._run_file_script(_UNPACK, directory, "write to", to_tar(entries))
 
-    def _housekeep(self, script: str, path: str, verb: str, stdin: Iterator[bytes] | None = None) -> None:
+    def _run_file_script(self, script: str, path: str, verb: str, stdin: Iterator[bytes] | None = None) -> None:
         with self._tool(script, path, stdin) as command:
             done = self._finish(command, TRANSFER_SEC)
         if done.code or not command.code_is_known:
@@ -246,9 +227,9 @@ class Sandbox:
             raise TrialError(ErrorType.SANDBOX_BROKEN, f"could not {verb} {path} in the task container: {cause}")
 
     @contextmanager
-    def _tool(self, script: str, path: str, stdin: Iterator[bytes] | None) -> Iterator[Command]:
+    def _tool(self, script: str, path: str, stdin: Iterator[bytes] | None) -> Iterator[ContainerCommand]:
         argv = [f"{self.shim.inside}/busybox", "sh", "-c", script, "sh", path]
-        with Command(self.shim, self._around.drain, Launch(argv, _ROOT, "/", {}, [])) as command:
+        with ContainerCommand(self.shim, self._shared.reader, CommandSpec(argv, _ROOT, "/", {}, [])) as command:
             try:
                 command.start(stdin)
             except NotStartedError as error:

@@ -1,4 +1,4 @@
-"""One caller's way to its model: the agent's, or the judge's."""
+"""One caller's route through the proxy to its model: the agent's, or the judge's."""
 
 import asyncio
 import contextlib
@@ -10,20 +10,21 @@ from aiohttp import web
 
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute
+from seatrial.protocol.result import Usage
 from seatrial.providers.routes import bare_model, route_prices
 from seatrial.runner.proxy import screening
 from seatrial.runner.proxy.dialects import COUNT_TOKENS, DIALECTS
-from seatrial.runner.proxy.dialects.base import Said, parse_object, string
-from seatrial.runner.proxy.failures import Failure, Fault
-from seatrial.runner.proxy.ledger import Ledger
-from seatrial.runner.proxy.phase import Call, Phase
-from seatrial.runner.proxy.pricing import Bill, Charge, Tokens, bill
-from seatrial.runner.proxy.upstream import Client, Upstream
+from seatrial.runner.proxy.dialects.base import Reply
+from seatrial.runner.proxy.failures import Attribution, CallFailure, never_answered
+from seatrial.runner.proxy.metering import ModelUsage, UsageMeter, price_call
+from seatrial.runner.proxy.phase import ModelCall, RoutePhase
+from seatrial.runner.proxy.untrusted_json import parse_object, string
+from seatrial.runner.proxy.upstream import Downstream, Upstream
 
 # Further calls wait their turn. This bounds the runner's memory, and how far a budget can be overshot.
 MAX_CONCURRENT_CALLS = 8
 _GRACE_SECONDS = 2
-_OWN_CALL_SECONDS = 30
+_PROBE_SECONDS = 30
 _BYTES_PER_TOKEN = 4
 _REQUEST_HEADERS = (
     "anthropic-version",
@@ -47,55 +48,52 @@ def error_response(status: int, kind: str, message: str) -> web.Response:
     return web.json_response(body, status=status, headers={"x-should-retry": "true" if status >= 500 else "false"})
 
 
-class ModelLine:
+class ProxyRoute:
     """Made on the proxy's thread. `phase` and `blame` are for the runner's."""
 
     def __init__(
-        self, route: ModelRoute, upstream: Upstream, origin: str, ledger: Ledger, on_usage: Callable[[], object] | None
+        self,
+        route: ModelRoute,
+        upstream: Upstream,
+        origin: str,
+        meter: UsageMeter,
+        on_usage: Callable[[], object] | None,
     ) -> None:
-        self.protocol = route["protocol"]
+        self.protocol: str = route["protocol"]
         self.model = bare_model(route["model"])
         self.placeholder = f"seatrial-{secrets.token_hex(20)}"
         self.base_url = origin if self.protocol == "anthropic" else f"{origin}/v1"
+        # What the providers' own client libraries read. The placeholder works only while a phase is open.
+        env = {"BASE_URL": self.base_url, "API_BASE": self.base_url, "API_KEY": self.placeholder, "MODEL": self.model}
+        self.env = {f"{self.protocol.upper()}_{name}": value for name, value in env.items()}
         self.upstream = upstream
         self._prices = route_prices(route)
-        self._ledger = ledger
+        self._meter = meter
         self._on_usage = on_usage
         self._loop = asyncio.get_running_loop()
-        self._turns = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
-        self._phase: Phase | None = None
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
+        self._phase: RoutePhase | None = None
         self._unused = True
         if self._prices[self.model] is None:
-            ledger.add(Bill(cost=None))
-
-    @property
-    def env(self) -> dict[str, str]:
-        """What the providers' own client libraries read. The placeholder works only while a phase is open."""
-        prefix = self.protocol.upper()
-        return {
-            f"{prefix}_BASE_URL": self.base_url,
-            f"{prefix}_API_BASE": self.base_url,
-            f"{prefix}_API_KEY": self.placeholder,
-            f"{prefix}_MODEL": self.model,
-        }
+            meter.usage += Usage(cost_usd=None)
 
     @contextlib.contextmanager
-    def phase(self, public: bool) -> Iterator[Phase]:
-        self._phase = phase = Phase(public, first=self._unused)
+    def phase(self, public: bool) -> Iterator[RoutePhase]:
+        self._phase = phase = RoutePhase(public, first=self._unused)
         self._unused = False
         try:
             yield phase
         finally:
             asyncio.run_coroutine_threadsafe(self._close(phase), self._loop).result()
 
-    def blame(self, phase: Phase, own: TrialError | None, known_client: bool) -> TrialError | None:
-        return asyncio.run_coroutine_threadsafe(phase.blame(own, known_client, self._own_call), self._loop).result()
+    def blame(self, phase: RoutePhase, own: TrialError | None, known_client: bool) -> TrialError | None:
+        return asyncio.run_coroutine_threadsafe(phase.blame(own, known_client, self._send_probe), self._loop).result()
 
-    async def _close(self, phase: Phase) -> None:
+    async def _close(self, phase: RoutePhase) -> None:
         self._phase = None
         phase.end()
         if phase.in_flight:
-            # A client may leave at a reply's last word, just before the token counts arrive.
+            # A client may leave at the end of a reply's text, just before the token counts arrive.
             _, unfinished = await asyncio.wait(phase.in_flight, timeout=_GRACE_SECONDS)
             for task in unfinished:
                 task.cancel()
@@ -108,13 +106,13 @@ class ModelLine:
         if request.method != "POST" or path not in DIALECTS[self.protocol]:
             served = ", ".join(f"/v1/{each}" for each in DIALECTS[self.protocol])
             return error_response(403, "permission_error", f"only these calls are forwarded: POST {served}")
-        task = asyncio.create_task(self._take_turn(phase, path, request))
+        task = asyncio.create_task(self._screen_and_forward(phase, path, request))
         phase.in_flight.add(task)
         task.add_done_callback(phase.in_flight.discard)
         return await task
 
-    async def _take_turn(self, phase: Phase, path: str, request: web.Request) -> web.StreamResponse:
-        async with self._turns:
+    async def _screen_and_forward(self, phase: RoutePhase, path: str, request: web.Request) -> web.StreamResponse:
+        async with self._slots:
             body = parse_object(await request.read())
             if self._phase is not phase:
                 return _closed()
@@ -123,65 +121,66 @@ class ModelLine:
             if (model := string(body.get("model"))) not in self._prices:
                 body["model"] = bare_model(model)
             if reason := screening.refusal(body, self._prices, phase.public):
-                phase.note_refusal(reason)
+                phase.refusal = reason
                 return error_response(403, "permission_error", reason)
-            if reason := self._ledger.exhausted():
+            if reason := self._meter.exhausted():
                 phase.over_budget = TrialError(ErrorType.BUDGET_EXCEEDED, reason)
                 return error_response(402, "billing_error", reason)
             # A header that cannot be sent would pass for a failure to connect.
-            offered = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
-            headers = {name: value for name, value in offered.items() if value and _is_plain(value)}
+            sent = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
+            headers = {name: value for name, value in sent.items() if value and _is_plain(value)}
             query = "beta=true" if request.query.get("beta") == "true" else ""
-            return await self._forward(phase, Call(path, DIALECTS[self.protocol][path](body), headers, query), request)
+            return await self._forward(
+                phase, ModelCall(path, DIALECTS[self.protocol][path](body), headers, query), request
+            )
 
-    async def _forward(self, phase: Phase, call: Call, request: web.Request) -> web.StreamResponse:
-        client = Client(request)
+    async def _forward(self, phase: RoutePhase, call: ModelCall, request: web.Request) -> web.StreamResponse:
+        downstream = Downstream(request)
         if call.path == COUNT_TOKENS:
-            failure = await self.upstream.exchange(call, client)
+            failure = await self.upstream.exchange(call, downstream)
         else:
-            phase.transcript.hear(call.dialect.heard())
+            phase.transcript.record_request(call.dialect.request_parts())
             try:
-                failure = await self.upstream.exchange(call, client)
+                failure = await self.upstream.exchange(call, downstream)
             except asyncio.CancelledError:
-                phase.note_unanswered(call)
+                phase.record_unanswered(call)
                 raise
             finally:
-                self._account(call, phase)
-            phase.note(call, failure)
-        if client.response is None:
+                self._record_reply(call, phase)
+            phase.record_call(call, failure)
+        if downstream.response is None:
             return error_response(502, "api_error", failure.message if failure else "no reply")
-        if client.response.prepared and not (call.dialect.complete or call.dialect.error):
-            client.break_off()
-        return client.response
+        if downstream.response.prepared and not (call.dialect.complete or call.dialect.error):
+            downstream.disconnect()
+        return downstream.response
 
-    async def _own_call(self, call: Call) -> Failure | None:
+    async def _send_probe(self, call: ModelCall) -> CallFailure | None:
         try:
-            return await asyncio.wait_for(self.upstream.exchange(call, Client(None)), _OWN_CALL_SECONDS)
+            return await asyncio.wait_for(self.upstream.exchange(call, Downstream(None)), _PROBE_SECONDS)
         except TimeoutError:
-            stalled = Failure(ErrorType.API_RESPONSE_STALLED, "the model's server never answered", Fault.PROVIDER)
-            return None if call.received_bytes else stalled
+            return None if call.received_bytes else never_answered(Attribution.PROVIDER)
         finally:
-            self._account(call, None)
+            self._record_reply(call, None)
 
-    def _account(self, call: Call, phase: Phase | None) -> None:
-        dialect, said = call.dialect, call.dialect.said()
-        if not dialect.usage and not any(said):
+    def _record_reply(self, call: ModelCall, phase: RoutePhase | None) -> None:
+        dialect, reply = call.dialect, call.dialect.reply()
+        if not dialect.usage and not any(reply):
             return
-        counted = dialect.charges() if dialect.usage else []
+        counted = dialect.counted_usage() if dialect.usage else []
         # A stream's final counts come last, so one that was cut short has few or none.
-        estimated = [] if counted and dialect.complete else [_estimate(call, said, prompt_counted=bool(counted))]
-        spent = bill(counted, estimated, self._prices)
-        self._ledger.add(spent._replace(cost=None) if dialect.complete and not counted else spent)
+        estimated = [] if counted and dialect.complete else [_estimate(call, reply, prompt_counted=bool(counted))]
+        cost = price_call(counted, estimated, self._prices)
+        self._meter.add(cost._replace(reported=Usage(cost_usd=None)) if dialect.complete and not counted else cost)
         if phase:
-            tokens = spent.tokens if counted else None
-            phase.transcript.say(said, call.model, tokens, spent.cost, cut_short=not dialect.complete)
+            usage = cost.reported if counted else None
+            phase.transcript.record_reply(reply, call.model, usage, cut_short=not dialect.complete)
         if self._on_usage:
             self._loop.run_in_executor(None, self._on_usage)
 
 
-def _estimate(call: Call, said: Said, prompt_counted: bool) -> Charge:
+def _estimate(call: ModelCall, reply: Reply, prompt_counted: bool) -> ModelUsage:
     sent = 0 if prompt_counted else len(json.dumps(call.dialect.request))
-    return Charge(call.model, Tokens(input=sent // _BYTES_PER_TOKEN, output=len(str(said)) // _BYTES_PER_TOKEN))
+    return ModelUsage(sent // _BYTES_PER_TOKEN, output_tokens=len(str(reply)) // _BYTES_PER_TOKEN, model=call.model)
 
 
 def _closed() -> web.Response:

@@ -3,7 +3,7 @@
 import re
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.shim import Shim, process_limit
+from seatrial.runner.container.shim import Shim, process_limit
 
 # The container's own cgroup, under v2 and v1. It is read-only there.
 _COUNTERS = (
@@ -12,12 +12,12 @@ _COUNTERS = (
 )
 
 
-class Vitals:
+class CgroupEvents:
     def __init__(self, shim: Shim) -> None:
         self._shim = shim
         self._counts = self._read()
 
-    def breach(self) -> TrialError | None:
+    def exceeded_limit(self) -> TrialError | None:
         """A limit that was reached since the last look."""
         before, self._counts = self._counts, self._read()
         grown = {name for name, count in self._counts.items() if count > before.get(name, 0)}

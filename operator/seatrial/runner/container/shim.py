@@ -1,9 +1,9 @@
 """The runner's end of shim.sh, which is process 1 of a task container.
 
 A call is a numbered file of shell code in the control volume, which the task cannot write to, and a byte on the
-FIFO `bell`. Answers come on FIFOs of the call's own. The shim's errors come on its pulse, which closes when the
-container ends. Root in the container can write to any of these, so nothing that they carry is trusted for more
-than the task's own fate, and all of it is bounded.
+wakeup FIFO. Answers come on FIFOs of the call's own. The shim's errors come on the liveness FIFO, which closes
+when the container ends. Root in the container can write to any of these, so what they carry is bounded, and can
+affect only the task's own result.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError
 
 # A container that is short of CPU still answers well within this.
-PATIENCE_SEC = 120.0
+TIMEOUT_SEC = 120.0
 _MAX_ANSWER_BYTES = 16 << 20
 _END = b"\0end"
 
@@ -34,36 +34,36 @@ class Shim:
         self._calls = control / "calls"
         self._calls.mkdir(0o700)
         (control / "shim").write_bytes(Path(__file__).with_suffix(".sh").read_bytes())
-        os.mkfifo(control / "bell", 0o600)
+        os.mkfifo(control / "wakeup", 0o600)
         # The pod's start-up hook makes it too, so that it is there whichever side comes first.
         with suppress(FileExistsError):
             os.mkfifo(control / mounts.SHIM_LIVENESS_FIFO, 0o600)
-        self._bell = os.open(control / "bell", os.O_RDWR | os.O_NONBLOCK)
-        self.pulse = os.open(control / mounts.SHIM_LIVENESS_FIFO, os.O_RDONLY | os.O_NONBLOCK)
-        self._complaints = b""
+        self._wakeup_fifo = os.open(control / "wakeup", os.O_RDWR | os.O_NONBLOCK)
+        self.liveness_fifo = os.open(control / mounts.SHIM_LIVENESS_FIFO, os.O_RDONLY | os.O_NONBLOCK)
+        self._error_output = b""
         self._closed = False
         self._lock = threading.Lock()
         self._call_numbers = itertools.count(1)
         self._file_numbers = itertools.count(1)
 
     def wait_for_start(self) -> None:
-        select.select([self.pulse], [], [])
+        select.select([self.liveness_fifo], [], [])
         self.check()
 
     def check(self) -> None:
-        """Raises if the container has ended. Call it whenever `pulse` is ready."""
+        """Raises if the container has ended. Call it whenever `liveness_fifo` is ready."""
         with suppress(BlockingIOError):
-            text = b"" if self._closed else os.read(self.pulse, 65536)
+            text = b"" if self._closed else os.read(self.liveness_fifo, 65536)
             if not text:
                 if not self._closed:
                     self._closed = True
                     # If the pod is being deleted, our own SIGTERM comes at about the same time, and has to come first.
                     time.sleep(1)
                 raise self.explain(TrialError(ErrorType.SANDBOX_EXITED, "the task container's main process ended"))
-            self._complaints = (self._complaints + text.replace(b"\n", b""))[-1000:]
+            self._error_output = (self._error_output + text.replace(b"\n", b""))[-1000:]
 
     def explain(self, error: TrialError) -> TrialError:
-        return process_limit("a process could not be started") if b"can't fork" in self._complaints else error
+        return process_limit("a process could not be started") if b"can't fork" in self._error_output else error
 
     def unanswered(self) -> TrialError:
         self.check()
@@ -91,7 +91,7 @@ class Shim:
         with self._lock:
             path = draft.rename(self._calls / str(next(self._call_numbers)))
             with suppress(BlockingIOError):
-                os.write(self._bell, b"\n")
+                os.write(self._wakeup_fifo, b"\n")
         return path
 
     def query(self, code: str, *arguments: str) -> bytes:
@@ -122,26 +122,26 @@ class Shim:
         self.call("kill -TERM $$")
         self._closed = True
         poll = select.poll()
-        poll.register(self.pulse, select.POLLHUP)
+        poll.register(self.liveness_fifo, select.POLLHUP)
         poll.poll(10_000)
 
     def _collect(self, fd: int) -> bytes:
         answer = bytearray()
-        deadline = time.monotonic() + PATIENCE_SEC
+        deadline = time.monotonic() + TIMEOUT_SEC
         poll = select.poll()
-        for each in (fd, self.pulse):
+        for each in (fd, self.liveness_fifo):
             poll.register(each, select.POLLIN)
         while not answer.endswith(_END):
             if time.monotonic() > deadline or len(answer) > _MAX_ANSWER_BYTES:
                 raise self.unanswered()
             ready = dict(poll.poll(1000))
-            if self.pulse in ready:
+            if self.liveness_fifo in ready:
                 self.check()
             if fd in ready:
                 with suppress(BlockingIOError):
                     if not (chunk := os.read(fd, 65536)):
-                        # If the whole container is ending, its pulse closes a moment later.
-                        select.select([self.pulse], [], [], 1)
+                        # If the whole container is ending, the liveness FIFO closes a moment later.
+                        select.select([self.liveness_fifo], [], [], 1)
                         raise self.unanswered()
                     answer += chunk
         return bytes(answer[: -len(_END)])

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from seatrial.protocol.errors import ErrorType, TrialError, storing
-from seatrial.runner.redaction import Secrets
+from seatrial.runner.storage.redaction import Secrets
 from seatrial.trees.entries import DamagedError, Entry, Kind, stays_within
 from seatrial.trees.writing import create, remove
 

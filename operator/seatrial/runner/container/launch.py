@@ -3,16 +3,16 @@
 import shlex
 from typing import NamedTuple
 
-from seatrial.runner.accounts import Account, NotStartedError
+from seatrial.runner.container.accounts import Account, NotStartedError
 
 # An image need not have these. Each is tried in turn, and then busybox's.
-_STAND_INS = {
+_FALLBACKS = {
     "bash": ["sh"],
     **{name: [] for name in ("sh", "cat", "chmod", "chown", "cp", "ln", "mkdir", "rm", "test")},
 }
 
 
-class Launch(NamedTuple):
+class CommandSpec(NamedTuple):
     argv: list[str]
     account: Account
     cwd: str
@@ -21,42 +21,42 @@ class Launch(NamedTuple):
     restart: str = "no"
 
 
-def shell_code(launch: Launch, busybox: str, redirections: str) -> str:
-    if any("\0" in text for text in (*launch.argv, *launch.env.values(), launch.cwd)):
-        raise NotStartedError(f"{launch.argv[0]}: an argument or variable holds a NUL character", 126)
+def shell_code(spec: CommandSpec, busybox: str, redirections: str) -> str:
+    if any("\0" in text for text in (*spec.argv, *spec.env.values(), spec.cwd)):
+        raise NotStartedError(f"{spec.argv[0]}: an argument or variable holds a NUL character", 126)
     # No value goes into an argument list that /proc shows: `export` is built in, and `env` runs without an exec.
-    plain = {name: value for name, value in launch.env.items() if name.isascii() and name.isidentifier()}
-    odd = [f"{name}={value}" for name, value in launch.env.items() if name not in plain]
+    plain = {name: value for name, value in spec.env.items() if name.isascii() and name.isidentifier()}
+    odd = [f"{name}={value}" for name, value in spec.env.items() if name not in plain]
     prefix = ["env", "--", *odd] if odd else []
-    directory = shlex.quote(launch.cwd)
+    directory = shlex.quote(spec.cwd)
     lines = [
         f"exec {redirections}",
         "seatrial_command() {",
         f"cd {directory} 2>/dev/null || seatrial_refuse 126 directory",
-        shlex.join(["unset", "OLDPWD", *launch.unset]),
+        shlex.join(["unset", "OLDPWD", *spec.unset]),
         *(f"export {name}={shlex.quote(value)}" for name, value in plain.items()),
-        f"set -- {shlex.join(launch.argv[1:])}",
-        _finding(launch.argv[0], busybox),
+        f"set -- {shlex.join(spec.argv[1:])}",
+        _find_program(spec.argv[0], busybox),
         'echo "pid $seatrial_pid" >&5',
-        f"exec {shlex.join([*prefix, 'setsid'])} {_as_user(launch.account)} 5>&-",
+        f"exec {shlex.join([*prefix, 'setsid'])} {_as_user(spec.account)} 5>&-",
         "}",
-        f"seatrial_supervise {shlex.quote(launch.restart)}",
+        f"seatrial_supervise {shlex.quote(spec.restart)}",
     ]
     return "\n".join(lines)
 
 
-def refusal(launch: Launch, code: int, subject: str) -> NotStartedError:
+def refusal(spec: CommandSpec, code: int, subject: str) -> NotStartedError:
     if subject == "directory":
-        return NotStartedError(f"the working directory {launch.cwd} does not exist", code)
-    return NotStartedError(f"{launch.argv[0]}: {'no such program' if code == 127 else 'not executable'}", code)
+        return NotStartedError(f"the working directory {spec.cwd} does not exist", code)
+    return NotStartedError(f"{spec.argv[0]}: {'no such program' if code == 127 else 'not executable'}", code)
 
 
-def _finding(program: str, busybox: str) -> str:
-    if program not in _STAND_INS:
+def _find_program(program: str, busybox: str) -> str:
+    if program not in _FALLBACKS:
         return f"seatrial_find {shlex.quote(program)} || seatrial_refuse $? program"
-    names = [program, *_STAND_INS[program]]
-    lent = f'{{ seatrial_program={shlex.quote(busybox)}; set -- {names[-1]} "$@"; }}'
-    return " || ".join([*(f"seatrial_find {name}" for name in names), lent])
+    names = [program, *_FALLBACKS[program]]
+    from_busybox = f'{{ seatrial_program={shlex.quote(busybox)}; set -- {names[-1]} "$@"; }}'
+    return " || ".join([*(f"seatrial_find {name}" for name in names), from_busybox])
 
 
 def _as_user(account: Account) -> str:

@@ -92,7 +92,7 @@ class TrialDirectory:
         found = self.read(name)
         return wire.convert(RunRecord, found) if found else None
 
-    def pass_on(self, record: RunRecord) -> None:
+    def write_progress(self, record: RunRecord) -> None:
         """Leaves the record for a verifier pod. A crash of the node must not leave it with half the artifacts."""
         clock.refuse_if_terminated()
         self.confirm(record.run)

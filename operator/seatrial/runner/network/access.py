@@ -1,6 +1,4 @@
-"""The pod's network, from the inside: proof of isolation, the phase that holds, and the way to a model."""
-
-from __future__ import annotations
+"""The pod's network, from the inside: proof of isolation, the phase that holds, and tunnels to models."""
 
 import select
 import socket
@@ -9,40 +7,40 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from seatrial.protocol.errors import ErrorType, TrialError
-from seatrial.runner.network.control import Control, persist, stream_socket
+from seatrial.protocol.order import Order
+from seatrial.protocol.plan import Network
+from seatrial.runner.network.control import GatewayControl, stream_socket, with_retries
 
 if TYPE_CHECKING:
-    from seatrial.protocol.order import Order
-    from seatrial.protocol.plan import Network
-    from seatrial.runner.network.lease import Lease
-    from seatrial.runner.network.resolver import Resolver
+    from seatrial.runner.network.lease import LeaseClient
+    from seatrial.runner.network.resolver import PodResolver
 
 # Some network plug-ins start a pod first, and apply its policy a few seconds later.
-ENFORCEMENT_PATIENCE_SEC = 15.0
+ENFORCEMENT_TIMEOUT_SEC = 15.0
 _CANARIES = 3
 _CANARY_MARGIN_SEC = 0.02
 _MAX_REFUSED_HOSTS = 50
 
 
-class PodNetwork:
+class NetworkAccess:
     def __init__(self, order: Order) -> None:
         self._order = order["network"]
-        self._control = Control(self._order["gateway"], self._order["control_port"], self._order["grant"])
+        self._control = GatewayControl(self._order["gateway"], self._order["control_port"], self._order["grant"])
         self._refused: dict[str, None] = {}
-        self._lease: Lease | None = None
-        self._resolver: Resolver | None = None
+        self._lease: LeaseClient | None = None
+        self._resolver: PodResolver | None = None
 
     def open(self) -> None:
         """Call this before any task code runs. The baseline holds when it returns."""
         self._confirm_isolation()
         if self._order["networks"]:
-            from seatrial.runner.network.lease import Lease
+            from seatrial.runner.network.lease import LeaseClient
 
-            self._lease = Lease(self._control, self._record)
+            self._lease = LeaseClient(self._control, self._record)
         if self._order["resolver"]:
-            from seatrial.runner.network.resolver import Resolver
+            from seatrial.runner.network.resolver import PodResolver
 
-            self._resolver = Resolver((self._order["resolver"], 53), self._look_up)
+            self._resolver = PodResolver((self._order["resolver"], 53), self._look_up)
 
     def switch(self, network: Network) -> None:
         """When this returns, `network` holds, and the connections that it does not allow have ended."""
@@ -50,8 +48,8 @@ class PodNetwork:
             self._lease.switch(self._order["networks"].index(network))
 
     def tunnel(self, host: str, port: int) -> socket.socket:
-        """A connection to a model's endpoint. OSError is the endpoint's fault, and TrialError the gateway's word."""
-        connection, reply = persist(lambda: self._control.request({"do": "tunnel", "host": host, "port": port}))
+        """A connection to a model's endpoint. OSError is the endpoint's fault, and TrialError the gateway's."""
+        connection, reply = with_retries(lambda: self._control.request({"do": "tunnel", "host": host, "port": port}))
         if "failed" in reply:
             connection.close()
             raise ConnectionError(reply["failed"])
@@ -79,8 +77,8 @@ class PodNetwork:
 
     def _confirm_isolation(self) -> None:
         deadline = None
-        while persist(self._canary_answers):
-            deadline = deadline or time.monotonic() + ENFORCEMENT_PATIENCE_SEC
+        while with_retries(self._canary_answers):
+            deadline = deadline or time.monotonic() + ENFORCEMENT_TIMEOUT_SEC
             if time.monotonic() > deadline:
                 raise TrialError(
                     ErrorType.NETWORK_POLICY,

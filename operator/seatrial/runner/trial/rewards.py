@@ -4,8 +4,8 @@ import json
 
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.result import Rewards
-from seatrial.runner.logs import LogVolume
-from seatrial.runner.redaction import Secrets
+from seatrial.runner.container.logs import LogVolume
+from seatrial.runner.storage.redaction import Secrets
 
 FILES = ("reward.json", "reward.txt")
 MAX_BYTES = 64 * 1024

@@ -4,7 +4,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from seatrial.runner.shim import Shim
+from seatrial.runner.container.shim import Shim
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "busybox"})
 _MAX_ROUNDS = 100
@@ -32,7 +32,7 @@ class Process(NamedTuple):
         return self.name in _SHELLS or self.name.endswith(".sh")
 
 
-def living(shim: Shim) -> list[Process]:
+def list_processes(shim: Shim) -> list[Process]:
     found = []
     for pid, name, state, numbers in _STAT.findall(shim.query("cat /proc/[0-9]*/stat 2>/dev/null")):
         parent, _, session, *rest = map(int, numbers.split())
@@ -45,7 +45,7 @@ def living(shim: Shim) -> list[Process]:
 
 def task_processes(shim: Shim) -> set[tuple[int, int]]:
     """Without the shim's own, which share its session. The start time tells apart two users of one pid."""
-    return {(process.pid, process.started) for process in living(shim) if process.session > 1}
+    return {(process.pid, process.started) for process in list_processes(shim) if process.session > 1}
 
 
 def foreground(processes: list[Process], root: int) -> set[int]:
@@ -66,7 +66,7 @@ def end_foreground(shim: Shim, root: int) -> None:
     """Stops the tree before killing it: otherwise a child forked meanwhile would pass for a detached one."""
     stopped: set[int] = set()
     for _ in range(_MAX_ROUNDS):
-        running = foreground(living(shim), root) - stopped
+        running = foreground(list_processes(shim), root) - stopped
         if not running:
             break
         shim.signal("STOP", sorted(running))

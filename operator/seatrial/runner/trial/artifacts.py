@@ -11,37 +11,36 @@ from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.plan import Artifact, Hook, Step
 from seatrial.runner import clock
-from seatrial.runner.directory import write_whole
-from seatrial.runner.intake import Intake
-from seatrial.runner.pod import SANDBOX_FAULTS, Pod
-from seatrial.runner.sandbox import TRANSFER_SEC, Sandbox
+from seatrial.runner.container.task_container import TRANSFER_SEC, TaskContainer
+from seatrial.runner.storage.directory import write_whole
+from seatrial.runner.trial.recording import SANDBOX_FAULTS, ignoring
+from seatrial.runner.trial.session import TrialSession
 from seatrial.trees.entries import DamagedError, Entry
 
 MANIFEST = "manifest.json"
 _IN_LOGS = f"{mounts.LOGS}/artifacts"
 
 
-class Collection:
-    """A missing source or a failing hook is no error. Passing a cap, or wrecking main, is."""
+class ArtifactCollector:
+    """A missing source or a failing hook is no error. Passing a cap, or breaking main, is."""
 
-    def __init__(self, pod: Pod, step: Step) -> None:
-        limits = pod.order["limits"]
-        self._pod, self._step = pod, step
-        self._root = pod.directory.step(step["name"]) / "artifacts"
-        self._intake = Intake(pod.secrets, limits["artifact_bytes"], limits["artifact_entries"], "artifact")
+    def __init__(self, session: TrialSession, step: Step) -> None:
+        self._session, self._step = session, step
+        self._root = session.directory.step(step["name"]) / "artifacts"
+        self._intake = session.artifact_intake()
         self._claimed = [PurePosixPath(MANIFEST)]
         self._manifest: list[dict[str, Any]] = []
 
-    def gather(self, *, stop_main: bool) -> None:
+    def collect(self, *, stop_main: bool) -> None:
         try:
-            self._gather_from(main=True)
-            if stop_main and len(self._pod.services.sandboxes) > 1:
-                self._pod.services.main.shim.stop()
-            self._gather_from(main=False)
+            self._collect_from(main=True)
+            if stop_main and len(self._session.services.containers) > 1:
+                self._session.services.main.shim.stop()
+            self._collect_from(main=False)
         finally:
             self._write_manifest()
 
-    def salvage(self) -> None:
+    def collect_from_volume(self) -> None:
         """What can be had without the container."""
         try:
             for artifact in self._step["artifacts"]:
@@ -50,24 +49,24 @@ class Collection:
         finally:
             self._write_manifest()
 
-    def _gather_from(self, *, main: bool) -> None:
-        forgiven = () if main else SANDBOX_FAULTS
+    def _collect_from(self, *, main: bool) -> None:
+        ignored = () if main else SANDBOX_FAULTS
         for hook in self._step["hooks"]:
             if (hook["service"] == names.MAIN_SERVICE) == main:
-                with self._pod.forgiving(f"The collect hook in {hook['service']}", forgiven):
+                with ignoring(self._session, f"The collect hook in {hook['service']}", ignored):
                     self._run_hook(hook)
         with clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, "collecting the artifacts"):
             for artifact in self._step["artifacts"]:
                 if (artifact["service"] == names.MAIN_SERVICE) == main:
-                    with self._pod.forgiving(f"Collecting {artifact['source']}", forgiven):
+                    with ignoring(self._session, f"Collecting {artifact['source']}", ignored):
                         self._take(artifact)
 
     def _run_hook(self, hook: Hook) -> None:
-        sandbox = self._pod.services.sandboxes[hook["service"]]
+        container = self._session.services.containers[hook["service"]]
         argv = ["bash" if hook["service"] == names.MAIN_SERVICE else "sh", "-c", hook["command"]]
-        done = sandbox.run(argv, user=hook["user"] or sandbox.own_user, timeout=hook["timeout_sec"])
+        done = container.run(argv, user=hook["user"] or container.own_user, timeout=hook["timeout_sec"])
         if done.failed:
-            self._pod.note(f"A collect hook in {hook['service']} {done.describe()}")
+            self._session.note(f"A collect hook in {hook['service']} {done.describe()}")
 
     def _take(self, artifact: Artifact) -> None:
         destination = PurePosixPath(artifact["destination"])
@@ -88,31 +87,31 @@ class Collection:
             opened = partial(self._entries, artifact)
             kind = self._intake.take(opened, artifact["source"], self._root / destination, artifact["exclude"])
         except DamagedError as error:
-            self._pod.note(f"{artifact['source']} changed while it was collected, so it is incomplete: {error}")
+            self._session.note(f"{artifact['source']} changed while it was collected, so it is incomplete: {error}")
             return
         if kind:
             listed |= {"type": kind, "status": "ok"}
 
     def _entries(self, artifact: Artifact) -> AbstractContextManager[Iterator[Entry]]:
         if self._is_on_volume(artifact):
-            return self._pod.logs.entries("artifacts")
-        return self._pod.services.sandboxes[artifact["service"]].entries(artifact["source"])
+            return self._session.logs.entries("artifacts")
+        return self._session.services.containers[artifact["service"]].entries(artifact["source"])
 
     def _is_on_volume(self, artifact: Artifact) -> bool:
         """Nearly every trial has this one, and reading it directly saves starting tar."""
-        main = self._pod.plan["environment"]["services"][0]
+        main = self._session.plan["environment"]["services"][0]
         covered = any(m["target"].startswith(_IN_LOGS) and m["source"] != m["target"] for m in main["mounts"])
         plain = artifact["source"].rstrip("/") == _IN_LOGS and artifact["service"] == names.MAIN_SERVICE
-        return plain and not covered and self._pod.logs.is_directory("artifacts")
+        return plain and not covered and self._session.logs.is_directory("artifacts")
 
     def _write_manifest(self) -> None:
         write_whole(self._root / MANIFEST, json.dumps(self._manifest, indent=2).encode() + b"\n")
         if self._intake.dropped:
             left_out = ", ".join(self._intake.dropped)
-            self._pod.note(f"Left out, as special files or links that leave their artifact: {left_out}")
+            self._session.note(f"Left out, as special files or links that leave their artifact: {left_out}")
 
 
-def deliver(step: Step, stored: Path, sandbox: Sandbox) -> None:
+def deliver(step: Step, stored: Path, container: TaskContainer) -> None:
     """Each artifact replaces whatever the verifier's image has at its source path."""
     with storing():
         manifest = json.loads((stored / "artifacts" / MANIFEST).read_bytes())
@@ -125,7 +124,7 @@ def deliver(step: Step, stored: Path, sandbox: Sandbox) -> None:
         if artifact["source"] == _IN_LOGS and path.is_dir() and not any(path.iterdir()):
             continue
         try:
-            sandbox.replace(path, artifact["source"])
+            container.replace(path, artifact["source"])
         except TrialError as error:
             if error.kind != ErrorType.SANDBOX_BROKEN:
                 raise

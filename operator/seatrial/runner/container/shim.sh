@@ -1,5 +1,5 @@
 # Process 1 of every task container, run by a static busybox. It starts what the runner asks for.
-# shim.py is the other end. $0 is the control volume, which is read-only here, and standard error is its pulse.
+# shim.py is the other end. $0 is the control volume, which is read-only here, and standard error is the liveness FIFO.
 #
 # Variables have a prefix, since assigning to one of the image's would change it for every command.
 seatrial_calls=$0/calls
@@ -50,7 +50,7 @@ trap 'exit 143' TERM
 # This wakes `read`, and the shell then collects the container's orphans.
 trap : CHLD
 unset SHLVL
-exec 3<"$0/bell" </dev/null >/dev/null
+exec 3<"$0/wakeup" </dev/null >/dev/null
 echo >&2
 
 # `read` fails alike on a signal and when the runner has gone. Only then does writing to the runner fail too.

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError, storing
-from seatrial.runner.redaction import Redactor, Secrets
+from seatrial.runner.storage.redaction import Redactor, Secrets
 from seatrial.trees.entries import CHUNK_BYTES, DamagedError, Entry
 from seatrial.trees.reading import from_disk
 from seatrial.trees.writing import remove
 
-DIRECTORIES = ("agent", "verifier", "artifacts")
+_DIRECTORIES = ("agent", "verifier", "artifacts")
 _MAX_PRINTED_BYTES = 64 << 20
 _MAX_BYTES_A_TICK = 8 << 20
 _TAIL_BYTES = 1500
@@ -30,9 +30,9 @@ class LogVolume:
         # The step's directory in the store, where followed logs are copied as they grow.
         self.stored: Path | None = None
 
-    def prepare(self, *directories: str) -> None:
-        """Makes each a real directory that every user can write to, whatever was there."""
-        for directory in directories:
+    def prepare(self) -> None:
+        """Makes each of its directories a real one that every user can write to, whatever was there."""
+        for directory in _DIRECTORIES:
             with self._directory(directory):
                 pass
 
@@ -40,12 +40,12 @@ class LogVolume:
         return closing(from_disk(directory, self._root))
 
     def is_directory(self, directory: str) -> bool:
-        about = _about(directory, self._root)
-        return about is not None and stat.S_ISDIR(about.st_mode)
+        status = _lstat(directory, self._root)
+        return status is not None and stat.S_ISDIR(status.st_mode)
 
     def exists(self, directory: str, name: str) -> bool:
         with self._directory(directory) as parent:
-            return _about(name, parent) is not None
+            return _lstat(name, parent) is not None
 
     def read(self, directory: str, name: str, most: int) -> bytes | None:
         """The start of a regular file, or None if something else is there."""
@@ -146,7 +146,7 @@ def _cut_point(window: bytes, wanted: int, secrets: Secrets) -> int:
     return next((found.start() for found in matches if found.start() < wanted < found.end()), wanted)
 
 
-def _about(name: str, parent: int) -> os.stat_result | None:
+def _lstat(name: str, parent: int) -> os.stat_result | None:
     try:
         return os.stat(name, dir_fd=parent, follow_symlinks=False)
     except FileNotFoundError:

@@ -1,0 +1,1 @@
+"""Task containers, as the runner drives them through the shim: commands, processes, services and /logs."""

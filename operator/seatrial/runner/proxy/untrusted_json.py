@@ -1,0 +1,34 @@
+"""Reads JSON that may not have its documented shape. A value of the wrong type reads as empty."""
+
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def parse_object(text: str | bytes) -> Json | None:
+    try:
+        value = json.loads(text, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def count(value: Any) -> int:
+    return value if isinstance(value, int) and value > 0 else 0

@@ -1,0 +1,224 @@
+"""A trial from start to end: the environment, the agent's set-up, then each step's run, artifacts and grading."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial import agents
+from seatrial.agents.base import AgentContext, is_public
+from seatrial.harbor import trajectory
+from seatrial.protocol import mounts, templates
+from seatrial.protocol.errors import ErrorType, TrialError, storing
+from seatrial.protocol.plan import McpServer, Step
+from seatrial.protocol.report import TrialReport
+from seatrial.protocol.result import usage_since
+from seatrial.protocol.run_record import StepRecord, timed
+from seatrial.runner import clock
+from seatrial.runner.container import processes, services
+from seatrial.runner.container.accounts import NotStartedError
+from seatrial.runner.container.cgroup import CgroupEvents
+from seatrial.runner.storage.directory import AGENT_BEGAN, write_whole
+from seatrial.runner.trial import artifacts, handover, verification
+from seatrial.runner.trial.conclusion import conclude
+from seatrial.runner.trial.recording import network_phase, recording
+from seatrial.runner.trial.session import TrialSession
+from seatrial.runner.trial.variables import resolve
+from seatrial.trees.reading import from_disk
+
+_SETUP_SCRIPT = "setup.sh"
+
+
+class AgentPod:
+    def __init__(self, session: TrialSession) -> None:
+        self._session = session
+        self._untimed_steps_sec = session.limits["trial_sec"]
+        self._preexisting_processes: set[tuple[int, int]] = set()
+        self._tests_installed = False
+
+    def run(self) -> TrialReport:
+        session, steps = self._session, self._session.plan["steps"]
+        try:
+            self._set_up()
+        except TrialError:
+            if session.is_started:
+                with suppress(TrialError):
+                    session.store_logs("agent", steps[0])
+            raise
+        for step in steps:
+            session.record.steps.append(StepRecord(step["name"]))
+            is_last = step is steps[-1]
+            if self.run_step(step, is_last=is_last) and step["verifier"]:
+                if not step["verifier"]["environment"]:
+                    self._verify_here(step)
+                elif is_last:
+                    return handover.hand_over(session)
+                else:
+                    handover.await_verdict(session)
+            if not session.record.may_go_on(step):
+                break
+        return conclude(session)
+
+    def _set_up(self) -> None:
+        session, environment = self._session, self._session.plan["environment"]
+        with timed(session.record.timings, "environment_setup"):
+            session.start(environment)
+            services.await_health(session.services.main, environment["healthcheck"])
+        session.logs.stored = session.directory.step(session.plan["steps"][0]["name"])
+        self._switch_user(session.plan["steps"][0])
+        self._agent = agents.load(self._context())
+        limit = clock.time_limit(
+            session.plan["agent_setup_timeout_sec"], ErrorType.AGENT_SETUP_TIMEOUT, "the agent's set-up"
+        )
+        with timed(session.record.timings, "agent_setup"), limit:
+            self._agent.setup()
+        session.record.agent_version = self._agent.version
+        # Looked up now, while the agent has not yet had the chance to remove them.
+        phases = [step["verifier"] for step in session.plan["steps"] if step["verifier"]]
+        for user in {phase["user"] for phase in phases if phase["user"] and not phase["environment"]}:
+            with suppress(NotStartedError):
+                session.services.main.account(user)
+
+    def _context(self) -> AgentContext:
+        session, order = self._session, self._session.order["agent"]
+        servers: list[McpServer] = [
+            {
+                **server,
+                "headers": {k: templates.fill_embedded(v, session.variables) for k, v in server["headers"].items()},
+            }
+            for server in (session.plan["mcp_servers"] if order["type"] not in ("oracle", "nop") else ())
+        ]
+        solution_env = (
+            templates.fill(session.plan["solution_env"], session.variables) if order["type"] == "oracle" else {}
+        )
+        env = resolve(order["env"])
+        return AgentContext(
+            order, session.plan, session.task, session.services.main, env, solution_env, servers, session.model
+        )
+
+    def _switch_user(self, step: Step) -> None:
+        kind = ErrorType.SANDBOX_BROKEN if self._session.agent_code_ran else ErrorType.INVALID_TASK
+        setting = "the agent's user (agent.user, or the image's USER)"
+        self._session.services.main.switch_user(step["agent"]["user"], kind, setting)
+
+    def run_step(self, step: Step, *, is_last: bool) -> bool:
+        """Returns whether the step is to be graded."""
+        session, acted = self._session, False
+        try:
+            with recording(session):
+                instruction = self._prepare(step)
+                acted = True
+                self._agent_phase(step, instruction)
+        finally:
+            with recording(session):
+                self._store_agent_logs(step, acted=acted)
+        with recording(session):
+            collector = artifacts.ArtifactCollector(session, step)
+            if acted and not session.record.is_forfeit:
+                collector.collect(stop_main=is_last and bool(step["verifier"] and step["verifier"]["environment"]))
+            else:
+                collector.collect_from_volume()
+        session.step.agent_errors = len(session.step.errors)
+        return acted and session.record.is_gradable
+
+    def _prepare(self, step: Step) -> str:
+        session, main = self._session, self._session.services.main
+        stored = session.logs.stored = session.directory.step(step["name"])
+        with storing():
+            instruction = (session.task / step["instruction"]).read_bytes()
+            for name in ("agent", "verifier"):
+                (stored / name).mkdir(parents=True, exist_ok=True)
+        write_whole(stored / "instruction.md", instruction)
+        if step["name"]:
+            session.note(f"Step {step['name']}")
+        if session.step_number:
+            session.reporter.send({"stage": "running", "step": session.step_number})
+            main.empty(f"{mounts.LOGS}/agent")
+            self._switch_user(step)
+        if self._tests_installed:
+            self._remove_tests()
+        if step["workdir"]:
+            self._set_up_workdir(session.task / step["workdir"])
+        services.await_health(main, step["healthcheck"])
+        return instruction.decode(errors="replace")
+
+    def _set_up_workdir(self, files: Path) -> None:
+        main = self._session.services.main
+        main.upload(files, main.workdir)
+        if not (files / _SETUP_SCRIPT).is_file():
+            return
+        done = main.run(["bash", main.absolute(_SETUP_SCRIPT)], timeout=self._session.limits["trial_sec"])
+        if done.failed:
+            raise TrialError(ErrorType.RUNTIME, f"the step's {_SETUP_SCRIPT} {done.describe()}")
+
+    def _agent_phase(self, step: Step, instruction: str) -> None:
+        session, timeout = self._session, step["agent"]["timeout_sec"]
+        if not session.agent_code_ran:
+            session.directory.write(AGENT_BEGAN, True)
+            self._preexisting_processes = processes.task_processes(session.services.main.shim)
+        session.cgroup_events = session.cgroup_events or CgroupEvents(session.services.main.shim)
+        session.note(f"Running {session.order['agent']['name']}")
+        spent = session.usage()
+        with network_phase(session, step["agent"]["network"]):
+            session.agent_code_ran = True
+            with timed(session.step.timings, "agent_execution"), recording(session):
+                self._run_agent(step, instruction, max(self._untimed_steps_sec, 0) if timeout is None else timeout)
+            session.step.agent_usage = usage_since(session.usage(), spent) if session.model else None
+            if not session.record.is_forfeit and (exceeded_limit := session.cgroup_events.exceeded_limit()):
+                raise exceeded_limit
+        began, ended = session.step.timings["agent_execution"]
+        self._untimed_steps_sec -= ended - began
+        session.services.refuse_port_clash()
+
+    def _run_agent(self, step: Step, instruction: str, timeout: float) -> None:
+        """Opens the model's route for as long as the agent acts, and raises the error that ended the run."""
+        route, own_error = self._session.model, None
+        if route is None:
+            self._agent.run(step, instruction, timeout, [])
+            return
+        with route.phase(public=is_public(step)) as phase:
+            try:
+                self._agent.run(step, instruction, timeout, phase.transcript.steps)
+            except TrialError as error:
+                own_error = error
+        if cause := route.blame(phase, own_error, known_client=self._agent.known_client):
+            raise cause
+
+    def _store_agent_logs(self, step: Step, *, acted: bool) -> None:
+        """A verifier or an artifact may want the trajectory, so it goes back into /logs/agent."""
+        session, stored = self._session, self._session.directory.step(step["name"]) / "agent"
+        with recording(session):
+            session.store_logs("agent", step)
+        if not acted:
+            return
+        try:
+            self._agent.after_run(stored)
+        except Exception as error:
+            # It reads what the agent wrote, and that must not be able to undo the agent's score.
+            session.note(f"No trajectory could be made: {type(error).__name__}: {error}")
+        with storing():
+            _redact_file(session, stored / trajectory.FILE_NAME)
+        session.logs.put("agent", stored / trajectory.FILE_NAME)
+
+    def _verify_here(self, step: Step) -> None:
+        session = self._session
+        assert step["verifier"]
+        session.step.mode = "shared"
+        session.reporter.send({"stage": "verifying", "step": session.step_number}, after=0.5)
+        session.note("Verifying in the agent's container")
+        with timed(session.step.timings, "verifier"), recording(session):
+            if step["name"]:
+                self._remove_tests()
+            self._tests_installed = True
+            verification.verify(session, step, step["verifier"], self._preexisting_processes)
+
+    def _remove_tests(self) -> None:
+        for directory in (verification.TESTS, f"{mounts.LOGS}/verifier"):
+            self._session.services.main.empty(directory)
+        self._tests_installed = False
+
+
+def _redact_file(session: TrialSession, path: Path) -> None:
+    if session.secrets.pattern:
+        for entry in from_disk(str(path)):
+            if entry.kind == "file":
+                write_whole(path, session.secrets.hide_stream(entry.content))
+            return

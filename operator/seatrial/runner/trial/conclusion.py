@@ -1,0 +1,66 @@
+"""Ends a trial: stores its result in Harbor's files, and makes the last report."""
+
+import time
+
+from seatrial.harbor.trial_writer import RESULT, Document, TrialFiles
+from seatrial.protocol.order import Order
+from seatrial.protocol.plan import task_ref
+from seatrial.protocol.report import TrialReport
+from seatrial.protocol.result import TrialResult
+from seatrial.runner import clock
+from seatrial.runner.storage.directory import write_whole
+from seatrial.runner.trial.recording import recording
+from seatrial.runner.trial.session import TrialSession
+
+
+def conclude(session: TrialSession) -> TrialReport:
+    """The cluster's own faults leave no result, so that the next pod does not report them again."""
+    clock.refuse_if_terminated()
+    session.update_record()
+    outcome = session.record.conclude(session.plan)
+    if not (outcome.error and outcome.error.kind.is_infrastructure):
+        with recording(session):
+            _store_result(session, outcome)
+    return {"stage": "done", "step": session.step_number, "outcome": session.record.conclude(session.plan)}
+
+
+def _store_result(session: TrialSession, outcome: TrialResult) -> None:
+    directory, record = session.directory, session.record
+    if directory.started_run() is not None:
+        directory.confirm(record.run)
+    session.store_service_output()
+    if error := outcome.error:
+        write_whole(directory.root / "exception.txt", f"{error.type}: {error.message}\n".encode())
+    session.note(f"Rewards: {outcome.rewards}")
+    span, extras = (record.started_at, time.time()), _provenance(session.order, directory.earlier_runs())
+    directory.write(RESULT, trial_files(session.order).result(outcome, span, record, extras), durable=True)
+
+
+def trial_files(order: Order) -> TrialFiles:
+    trial = order["trial"]
+    return TrialFiles(
+        id=trial["uid"],
+        name=trial["name"],
+        uri=f"seatrial://{order['job']['namespace']}/{trial['job_directory']}/{trial['name']}",
+        job_id=order["job"]["uid"],
+        job_directory=trial["job_directory"],
+        task=task_ref(order["task"]),
+        origin=order["task"]["origin"],
+        agent=order["agent"]["name"],
+        model=order["agent"]["model"],
+        variant=trial["variant"],
+        attempt=trial["attempt"],
+        is_verified=order["settings"]["verifierMode"] != "none",
+    )
+
+
+def _provenance(order: Order, earlier_runs: list[int]) -> Document:
+    return {
+        "job": order["job"],
+        "agent_type": order["agent"]["type"],
+        "identity": {"agent": order["trial"]["agent_identity"], "verifier": order["trial"]["verifier_identity"]},
+        "settings": order["settings"],
+        "images": {name: image["reference"] for name, image in order["images"].items()},
+        "regrade_of": order["regrade"]["directory"] if order["regrade"] else None,
+        "retries": earlier_runs,
+    }

@@ -1,0 +1,112 @@
+"""Both sides of grading a step in a pod of its own. They meet in the trial's directory."""
+
+import time
+from dataclasses import replace
+
+from seatrial.backoff import Backoff
+from seatrial.harbor.trial_writer import RESULT
+from seatrial.protocol import wire
+from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
+from seatrial.protocol.report import TrialReport
+from seatrial.protocol.result import TrialResult
+from seatrial.protocol.run_record import StepRecord, decisive, timed
+from seatrial.runner.storage.directory import AGENT_BEGAN, INTERRUPTED
+from seatrial.runner.trial import artifacts, verification
+from seatrial.runner.trial.conclusion import conclude
+from seatrial.runner.trial.recording import recording
+from seatrial.runner.trial.session import TrialSession
+from seatrial.trees.writing import remove
+
+
+def stored_result(session: TrialSession) -> TrialReport | None:
+    """What an earlier pod earned and did not get to report."""
+    stored = session.directory.stored_record()
+    if stored is None or stored.run < session.order["first_wanted_run"]:
+        return None
+    session.record = stored
+    outcome = wire.convert(TrialResult, session.directory.read(RESULT)["seatrial"]["outcome"])
+    return {"stage": "done", "step": session.step_number, "outcome": outcome, "replayed": True}
+
+
+def stored_handover(session: TrialSession) -> TrialReport | None:
+    progress = session.directory.progress()
+    if progress is None or not progress.handed_over or progress.run < session.order["first_wanted_run"]:
+        return None
+    session.record = progress
+    return {"stage": "handed-over", "step": session.step_number}
+
+
+def leave_record(session: TrialSession) -> None:
+    """If this agent pod is being evicted for its own excess, the pod that stores the forfeit will want its record."""
+    if session.order["role"] == "agent" and session.record.steps and session.agent_code_ran:
+        session.update_record()
+        session.directory.confirm(session.record.run)
+        session.directory.write(INTERRUPTED, session.record)
+
+
+def store_forfeit(session: TrialSession, error: Error) -> TrialReport:
+    if not session.directory.read(AGENT_BEGAN):
+        cause = error.before_agent()
+        raise TrialError(cause.kind, cause.message)
+    session.record = session.directory.interrupted() or session.directory.progress() or session.record
+    if not session.record.steps:
+        session.record.steps.append(StepRecord(session.plan["steps"][0]["name"]))
+    session.step.errors, session.step.agent_errors = [error], 1
+    return conclude(session)
+
+
+def hand_over(session: TrialSession) -> TrialReport:
+    """For the last step: the agent pod ends, and leaves the trial to the verifier pod."""
+    session.update_record()
+    session.store_service_output()
+    session.directory.write_progress(replace(session.record, handed_over=True))
+    return {"stage": "handed-over", "step": session.step_number}
+
+
+def await_verdict(session: TrialSession) -> None:
+    """No timeout runs meanwhile. If no verdict can ever come, the operator deletes this pod."""
+    session.update_record()
+    session.directory.write_progress(session.record)
+    session.reporter.send({"stage": "waiting", "step": session.step_number})
+    pauses = Backoff(0.05, 1, factor=1.02).pauses()
+    while (verdict := session.directory.verdict(session.step_number)) is None:
+        time.sleep(next(pauses))
+    session.resume(verdict)
+
+
+def run_verifier_pod(session: TrialSession) -> TrialReport:
+    number = session.order["step"]
+    if replayed := stored_result(session):
+        return replayed
+    if verdict := session.directory.verdict(number):
+        session.record = verdict
+        return {"stage": "graded", "step": number}
+    progress = session.directory.progress()
+    if progress is None or len(progress.steps) != number + 1:
+        raise TrialError(ErrorType.STORE, "the store lacks what the agent pod left for this verification")
+    session.record = progress
+    with timed(session.step.timings, "verifier"), recording(session):
+        _grade(session, number)
+    cause = decisive(session.step.errors)
+    if progress.handed_over or (cause and cause.kind.is_infrastructure):
+        return conclude(session)
+    session.update_record()
+    session.store_service_output()
+    session.directory.write_verdict(number, session.record)
+    return {"stage": "graded", "step": number}
+
+
+def _grade(session: TrialSession, number: int) -> None:
+    step = session.plan["steps"][number]
+    phase, stored = step["verifier"], session.directory.step(step["name"])
+    assert phase
+    assert phase["environment"]
+    session.step.mode = "separate"
+    with storing():
+        # A verifier pod that was lost may have left some.
+        remove(stored / "verifier")
+    session.note("Verifying in a pod of its own")
+    session.start(phase["environment"])
+    session.logs.stored = stored
+    artifacts.deliver(step, stored, session.services.main)
+    verification.verify(session, step, phase)

@@ -1,0 +1,130 @@
+"""One pod's part in a trial: its order and record, and the containers, network and model routes that it starts."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seatrial.protocol import mounts
+from seatrial.protocol.errors import ErrorType, shorten
+from seatrial.protocol.order import ModelRoute, Order
+from seatrial.protocol.plan import Environment, Step
+from seatrial.protocol.result import Usage
+from seatrial.protocol.run_record import RunRecord, StepRecord
+from seatrial.runner import clock
+from seatrial.runner.container.cgroup import CgroupEvents
+from seatrial.runner.container.command import BackgroundReader
+from seatrial.runner.container.logs import LogVolume
+from seatrial.runner.container.services import Services
+from seatrial.runner.container.shim import Shim
+from seatrial.runner.container.task_container import TRANSFER_SEC, SharedResources
+from seatrial.runner.network.access import NetworkAccess
+from seatrial.runner.reporter import Reporter
+from seatrial.runner.storage.directory import TrialDirectory, write_whole
+from seatrial.runner.storage.intake import Intake
+from seatrial.runner.trial.variables import resolve, secrets_of, value_of
+from seatrial.trees.entries import DamagedError
+
+if TYPE_CHECKING:
+    from seatrial.runner.proxy.route import ProxyRoute
+    from seatrial.runner.proxy.server import ModelProxy
+
+_LONGEST_MESSAGE = 2400
+
+
+class TrialSession:
+    logs: LogVolume
+    services: Services
+
+    def __init__(self, order: Order) -> None:
+        assert order["task"]["plan"]
+        self.order, self.plan, self.limits = order, order["task"]["plan"], order["limits"]
+        self.task = Path(mounts.TASK)
+        self.directory = TrialDirectory(Path(mounts.TRIAL))
+        self.record = RunRecord(run=order["run"])
+        self.secrets = secrets_of(order)
+        self.variables = resolve(order["variables"])
+        self.reporter = Reporter(order["callback"], self.limits["message_bytes"], self.usage, self._stop_spending)
+        self.network = NetworkAccess(order)
+        self.is_started = False
+        # Whether the agent, or what it made, has run here. Before that, a broken container is not its doing.
+        self.agent_code_ran = False
+        self.cgroup_events: CgroupEvents | None = None
+        self.model: ProxyRoute | None = None
+        self.judge: ProxyRoute | None = None
+        self._proxy: ModelProxy | None = None
+
+    @property
+    def step(self) -> StepRecord:
+        return self.record.steps[-1]
+
+    @property
+    def step_number(self) -> int:
+        return max(len(self.record.steps) - 1, 0)
+
+    def start(self, environment: Environment) -> None:
+        """No code of the task's runs until the network is known to be closed as it should be."""
+        count = len(environment["services"])
+        shims = [Shim(Path(mounts.CONTROL_ROOT, str(position)), mounts.SHIM) for position in range(count)]
+        self.logs = LogVolume(mounts.LOGS, self.secrets, self.limits["log_bytes"])
+        self.logs.prepare()
+        shared = SharedResources(self.logs, BackgroundReader(), self.artifact_intake)
+        self.network.open()
+        self.model, self.judge = self._add_route(self.order["agent"]["route"]), self._add_route(self.order["judge"])
+        seconds = environment["start_timeout_sec"]
+        with clock.time_limit(seconds, ErrorType.ENVIRONMENT_START_TIMEOUT, "starting the task"):
+            self.services = Services(environment, self.order["images"], self.variables, shims, shared)
+            self.is_started = True
+            self.reporter.send({"stage": "running", "step": self.step_number})
+            self.services.start(self.task)
+
+    def usage(self) -> Usage | None:
+        return self._proxy.meter.usage if self._proxy else self.record.usage
+
+    def update_record(self) -> None:
+        """Adds what the proxy and the network have seen. Call it before the record is stored."""
+        self.record.usage = self.usage()
+        refused = [*self.record.refused_hosts, *map(self.secrets.hide_text, self.network.refused_hosts())]
+        self.record.refused_hosts = list(dict.fromkeys(refused))
+
+    def resume(self, verdict: RunRecord) -> None:
+        """Takes the record back from a verifier pod, with what its judge spent."""
+        self.record = verdict
+        if self._proxy and verdict.usage:
+            self._proxy.meter.usage = verdict.usage
+
+    def note(self, text: str) -> None:
+        self.directory.note(self.displayable(text))
+
+    def displayable(self, text: str) -> str:
+        """Secrets go before the cut, which could leave half of one."""
+        return shorten(self.secrets.hide_text(text).replace("\0", ""), _LONGEST_MESSAGE)
+
+    def artifact_intake(self) -> Intake:
+        return Intake(self.secrets, self.limits["artifact_bytes"], self.limits["artifact_entries"], "artifact")
+
+    def store_logs(self, name: str, step: Step) -> None:
+        self.directory.confirm(self.record.run)
+        intake = Intake(self.secrets, self.limits["log_bytes"], self.limits["log_entries"], "log")
+        source, target = f"{mounts.LOGS}/{name}", self.directory.step(step["name"]) / name
+        if self.logs.is_directory(name):
+            limit = clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, f"storing {source}")
+            with suppress(DamagedError), limit:
+                intake.take(lambda: self.logs.entries(name), source, target)
+
+    def store_service_output(self) -> None:
+        for name, text in (self.services.outputs() if self.is_started else {}).items():
+            role = "" if self.order["role"] == "agent" else f"verifier-{self.order['step']}-"
+            write_whole(self.directory.root / "services" / f"{role}{name}.txt", self.secrets.hide_text(text).encode())
+
+    def _add_route(self, route: ModelRoute | None) -> "ProxyRoute | None":
+        if route is None:
+            return None
+        if self._proxy is None:
+            from seatrial.runner.proxy.server import ModelProxy
+
+            self._proxy = ModelProxy(self.network.tunnel, self.limits, self.record.usage, self.reporter.send_usage)
+        return self._proxy.add_route(route, value_of(route["key"]) if route["key"] else None)
+
+    def _stop_spending(self, reason: str) -> None:
+        if self._proxy:
+            self._proxy.meter.job_limit = reason

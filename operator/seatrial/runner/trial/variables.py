@@ -1,0 +1,22 @@
+"""The values in an order. Those from Secrets and ConfigMaps arrive in the runner's own variables."""
+
+import os
+from collections.abc import Mapping
+
+from seatrial.protocol.order import Order, Value
+from seatrial.runner.storage.redaction import Secrets
+
+
+def value_of(value: Value) -> str | None:
+    return os.environ.get(value["variable"]) if "variable" in value else value["value"]
+
+
+def resolve(values: Mapping[str, Value]) -> dict[str, str]:
+    """An optional reference to something that is missing leaves its variable unset."""
+    return {name: text for name, value in values.items() if (text := value_of(value)) is not None}
+
+
+def secrets_of(order: Order) -> Secrets:
+    keys = [route["key"] for route in (order["agent"]["route"], order["judge"]) if route and route["key"]]
+    values = [*keys, *order["variables"].values(), *order["verifier_env"].values(), *order["agent"]["env"].values()]
+    return Secrets(value_of(value) or "" for value in values if value.get("secret"))
