@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute, TokenPrices, Value
@@ -61,7 +61,7 @@ def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget
         "protocol": protocol,
         "base_url": base_url,
         "key": key,
-        "prices": _stated_prices(access),
+        "prices": cast(TokenPrices, dict(access.prices)) if access.prices else None,
     }
     if access.ca_bundle:
         route["ca_bundle"] = access.ca_bundle
@@ -85,12 +85,6 @@ def provider_name(model: str, kind: str) -> str | None:
     if model.startswith("claude-"):
         return "anthropic"
     return "openai" if re.match(r"gpt-|o\d|codex-", model) else _AGENT_PROTOCOLS.get(kind)
-
-
-def _stated_prices(access: ModelAccess) -> TokenPrices | None:
-    if (stated := access.prices) is None:
-        return None
-    return {"input": stated.input, "cached": stated.cached, "cache_write": stated.cache_write, "output": stated.output}
 
 
 def _unusable(message: str) -> TrialError:

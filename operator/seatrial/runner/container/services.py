@@ -45,7 +45,7 @@ class _ManagedService:
             return
         restart = "no" if self._awaited else self.service.get("restart", "no")
         try:
-            self.command = self.container.command(self._argv, cwd=self._directory, restart=restart)
+            self.command = self.container.command(self._argv, user=None, cwd=self._directory, env={}, restart=restart)
             self.command.start()
         except NotStartedError as error:
             raise self._failed(ErrorType.ENVIRONMENT_START, f"could not start: {error}") from None

@@ -79,7 +79,7 @@ class TaskContainer:
         """
         followed = self._shared.logs.follow(log) if log else None
         try:
-            with self.command(argv, user=user, cwd=cwd, env=env) as command:
+            with self.command(argv, user, cwd, env or {}) as command:
                 command.start(stdin, followed.path if followed else None)
                 done = self._finish(command, timeout, followed)
         except NotStartedError as error:
@@ -92,17 +92,11 @@ class TaskContainer:
         return done if tail is None else done._replace(stdout=tail)
 
     def command(
-        self,
-        argv: list[str],
-        *,
-        user: str | None = None,
-        cwd: str | None = None,
-        env: dict[str, str] | None = None,
-        restart: str = "no",
+        self, argv: list[str], user: str | None, cwd: str | None, env: dict[str, str], restart: str = "no"
     ) -> ContainerCommand:
         """A command that is ready to start. Raises NotStartedError."""
         account = self.account(user or self.user or self.own_user)
-        variables = ({} if self._image_sets_home else {"HOME": account.home}) | self.env | (env or {})
+        variables = ({} if self._image_sets_home else {"HOME": account.home}) | self.env | env
         spec = CommandSpec(argv, account, self.absolute(cwd or "."), variables, self._unset, restart)
         return ContainerCommand(self.shim, self._shared.reader, spec)
 

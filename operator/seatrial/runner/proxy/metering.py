@@ -1,6 +1,6 @@
 """What model calls cost, their sum over a trial, and when a budget is spent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -29,8 +29,10 @@ class CallCost(NamedTuple):
 
 
 class UsageMeter:
-    def __init__(self, limits: TrialLimits, spent: Usage | None) -> None:
-        self._limits = limits
+    """`spent` is what the trial's earlier pods used."""
+
+    def __init__(self, limits: TrialLimits, spent: Usage | None, on_usage: Callable[[], None]) -> None:
+        self._limits, self._on_usage = limits, on_usage
         self.usage = spent or _NO_USAGE
         self.job_limit: str | None = None
         self._budgeted = replace(self.usage, cost_usd=self.usage.cost_usd or 0.0)
@@ -38,6 +40,7 @@ class UsageMeter:
     def add(self, cost: CallCost) -> None:
         self.usage += cost.reported
         self._budgeted += cost.budgeted
+        self._on_usage()
 
     def exhausted(self) -> str | None:
         """Why no further call may start."""

@@ -28,6 +28,9 @@ class ModelCall:
         return str(self.dialect.request["model"])
 
 
+_Send = Callable[[ModelCall], Awaitable[CallFailure | None]]
+
+
 class RoutePhase:
     def __init__(self, public: bool, first: bool) -> None:
         self.public = public
@@ -66,9 +69,7 @@ class RoutePhase:
             self._outage_seconds += max(0.0, now - self._outage_began)
             self._outage_began = None
 
-    async def blame(
-        self, own: TrialError | None, known_client: bool, send: Callable[[ModelCall], Awaitable[CallFailure | None]]
-    ) -> TrialError | None:
+    async def blame(self, own: TrialError | None, known_client: bool, send: _Send) -> TrialError | None:
         """The error to record, given how the agent itself ended. `send` makes a call of our own."""
         if own and not own.kind.is_agent_failure and (self._answered_in or not known_client):
             return own
@@ -93,13 +94,7 @@ class RoutePhase:
             return TrialError(ErrorType.AGENT_SETUP, f"before any answer from its model, {own.message}")
         return own
 
-    async def _is_provider_failure(
-        self,
-        call: ModelCall,
-        failure: CallFailure,
-        unprompted: bool,
-        send: Callable[[ModelCall], Awaitable[CallFailure | None]],
-    ) -> bool:
+    async def _is_provider_failure(self, call: ModelCall, failure: CallFailure, unprompted: bool, send: _Send) -> bool:
         if failure.attribution in (Attribution.PROVIDER, Attribution.AGENT):
             return failure.attribution is Attribution.PROVIDER
         if unprompted:
@@ -107,11 +102,8 @@ class RoutePhase:
         dialect = self._answered_in or type(call.dialect)
         control = await send(ModelCall(dialect.path, dialect({"model": call.model} | dialect.probe), {}))
         if control and control.attribution is not Attribution.AGENT:
-            return (
-                control.kind == failure.kind
-                or failure.attribution is Attribution.PROBE_AND_REPEAT
-                or not self._answered_in
-            )
+            is_server_error = failure.attribution is Attribution.PROBE_AND_REPEAT
+            return control.kind == failure.kind or is_server_error or not self._answered_in
         if failure.attribution is Attribution.PROBE:
             return False
         again = await send(ModelCall(call.path, type(call.dialect)(call.dialect.request), call.headers, call.query))

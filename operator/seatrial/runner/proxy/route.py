@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from aiohttp import web
 
@@ -51,14 +51,7 @@ def error_response(status: int, kind: str, message: str) -> web.Response:
 class ProxyRoute:
     """Made on the proxy's thread. `phase` and `blame` are for the runner's."""
 
-    def __init__(
-        self,
-        route: ModelRoute,
-        upstream: Upstream,
-        origin: str,
-        meter: UsageMeter,
-        on_usage: Callable[[], object] | None,
-    ) -> None:
+    def __init__(self, route: ModelRoute, upstream: Upstream, origin: str, meter: UsageMeter) -> None:
         self.protocol: str = route["protocol"]
         self.model = bare_model(route["model"])
         self.placeholder = f"seatrial-{secrets.token_hex(20)}"
@@ -69,7 +62,6 @@ class ProxyRoute:
         self.upstream = upstream
         self._prices = route_prices(route)
         self._meter = meter
-        self._on_usage = on_usage
         self._loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
         self._phase: RoutePhase | None = None
@@ -130,9 +122,8 @@ class ProxyRoute:
             sent = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
             headers = {name: value for name, value in sent.items() if value and _is_plain(value)}
             query = "beta=true" if request.query.get("beta") == "true" else ""
-            return await self._forward(
-                phase, ModelCall(path, DIALECTS[self.protocol][path](body), headers, query), request
-            )
+            call = ModelCall(path, DIALECTS[self.protocol][path](body), headers, query)
+            return await self._forward(phase, call, request)
 
     async def _forward(self, phase: RoutePhase, call: ModelCall, request: web.Request) -> web.StreamResponse:
         downstream = Downstream(request)
@@ -174,8 +165,6 @@ class ProxyRoute:
         if phase:
             usage = cost.reported if counted else None
             phase.transcript.record_reply(reply, call.model, usage, cut_short=not dialect.complete)
-        if self._on_usage:
-            self._loop.run_in_executor(None, self._on_usage)
 
 
 def _estimate(call: ModelCall, reply: Reply, prompt_counted: bool) -> ModelUsage:

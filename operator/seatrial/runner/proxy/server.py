@@ -21,18 +21,17 @@ _T = TypeVar("_T")
 
 
 class ModelProxy:
-    """Binds at once, so make it before any task code runs. `spent` is what the trial's earlier pods used."""
+    """Binds at once, so make it before any task code runs."""
 
     def __init__(
         self,
         tunnel: Tunnel,
         limits: TrialLimits,
         spent: Usage | None = None,
-        on_usage: Callable[[], object] | None = None,
+        on_usage: Callable[[], None] = lambda: None,
     ) -> None:
         self._tunnel = tunnel
-        self.meter = UsageMeter(limits, spent)
-        self._on_usage = on_usage
+        self.meter = UsageMeter(limits, spent, on_usage)
         self._routes: list[ProxyRoute] = []
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
@@ -61,7 +60,7 @@ class ModelProxy:
 
     async def _new_route(self, route: ModelRoute, key: str | None) -> ProxyRoute:
         origin = f"http://127.0.0.1:{self._server.addresses[0][1]}"
-        self._routes.append(ProxyRoute(route, Upstream(route, key, self._tunnel), origin, self.meter, self._on_usage))
+        self._routes.append(ProxyRoute(route, Upstream(route, key, self._tunnel), origin, self.meter))
         return self._routes[-1]
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:

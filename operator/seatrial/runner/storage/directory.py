@@ -19,7 +19,7 @@ _STATE = ".state"
 _RUN = f"{_STATE}/run.json"
 AGENT_BEGAN = f"{_STATE}/agent-began.json"
 INTERRUPTED = f"{_STATE}/interrupted.json"
-_PROGRESS = f"{_STATE}/progress.json"
+PROGRESS = f"{_STATE}/progress.json"
 
 
 class TrialDirectory:
@@ -77,18 +77,12 @@ class TrialDirectory:
         with storing():
             return sorted(int(name) for name in os.listdir(retries)) if retries.is_dir() else []
 
-    def progress(self) -> RunRecord | None:
-        return self._record(_PROGRESS)
-
-    def interrupted(self) -> RunRecord | None:
-        return self._record(INTERRUPTED)
-
     def stored_record(self) -> RunRecord | None:
         """That of the run which gave the result."""
         result = self.read(RESULT)
         return wire.convert(RunRecord, result["seatrial"]["record"]) if result else None
 
-    def _record(self, name: str) -> RunRecord | None:
+    def record(self, name: str) -> RunRecord | None:
         found = self.read(name)
         return wire.convert(RunRecord, found) if found else None
 
@@ -98,13 +92,13 @@ class TrialDirectory:
         self.confirm(record.run)
         with storing():
             sync_tree(self.step(record.steps[-1].name) / "artifacts")
-        self.write(_PROGRESS, record, durable=True)
+        self.write(PROGRESS, record, durable=True)
 
     def verdict(self, step: int) -> RunRecord | None:
         name = f"verdict-{step}.json"
         # Listing makes a network file system look again, where opening would answer from its cache.
         with storing():
-            return self._record(f"{_STATE}/{name}") if name in os.listdir(self.root / _STATE) else None
+            return self.record(f"{_STATE}/{name}") if name in os.listdir(self.root / _STATE) else None
 
     def write_verdict(self, step: int, record: RunRecord) -> None:
         clock.refuse_if_terminated()

@@ -56,16 +56,16 @@ class Redactor:
         if self._secrets.pattern is None:
             return chunk
         text = self._held + chunk
-        settled = max(len(text) - self._secrets.longest + 1, text.rfind(b"\n") + 1 if self._single_lines else 0)
+        safe_end = max(len(text) - self._secrets.longest + 1, text.rfind(b"\n") + 1 if self._single_lines else 0)
         parts, done = [], 0
         if any(form in text for form in self._secrets.forms):
             for found in self._secrets.pattern.finditer(text):
-                if found.start() >= settled:
+                if found.start() >= safe_end:
                     break
                 parts += [text[done : found.start()], MARK]
                 done = found.end()
-        self._held = text[max(done, settled) :]
-        return b"".join([*parts, text[done:settled]])
+        self._held = text[max(done, safe_end) :]
+        return b"".join([*parts, text[done:safe_end]])
 
     def finish(self) -> bytes:
         held, self._held = self._held, b""

@@ -1,6 +1,7 @@
 """A trial from start to end: the environment, the agent's set-up, then each step's run, artifacts and grading."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from seatrial import agents
@@ -78,21 +79,15 @@ class AgentPod:
                 session.services.main.account(user)
 
     def _context(self) -> AgentContext:
-        session, order = self._session, self._session.order["agent"]
+        session, plan, order = self._session, self._session.plan, self._session.order["agent"]
+        fill = partial(templates.fill_embedded, variables=session.variables)
         servers: list[McpServer] = [
-            {
-                **server,
-                "headers": {k: templates.fill_embedded(v, session.variables) for k, v in server["headers"].items()},
-            }
-            for server in (session.plan["mcp_servers"] if order["type"] not in ("oracle", "nop") else ())
+            {**server, "headers": {name: fill(value) for name, value in server["headers"].items()}}
+            for server in (plan["mcp_servers"] if order["type"] not in ("oracle", "nop") else ())
         ]
-        solution_env = (
-            templates.fill(session.plan["solution_env"], session.variables) if order["type"] == "oracle" else {}
-        )
+        solution_env = templates.fill(plan["solution_env"], session.variables) if order["type"] == "oracle" else {}
         env = resolve(order["env"])
-        return AgentContext(
-            order, session.plan, session.task, session.services.main, env, solution_env, servers, session.model
-        )
+        return AgentContext(order, plan, session.task, session.services.main, env, solution_env, servers, session.model)
 
     def _switch_user(self, step: Step) -> None:
         kind = ErrorType.SANDBOX_BROKEN if self._session.agent_code_ran else ErrorType.INVALID_TASK

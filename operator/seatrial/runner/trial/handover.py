@@ -1,4 +1,4 @@
-"""Both sides of grading a step in a pod of its own. They meet in the trial's directory."""
+"""Both sides of grading a step in a pod of its own. They exchange records through the trial's directory."""
 
 import time
 from dataclasses import replace
@@ -10,7 +10,7 @@ from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import TrialResult
 from seatrial.protocol.run_record import StepRecord, decisive, timed
-from seatrial.runner.storage.directory import AGENT_BEGAN, INTERRUPTED
+from seatrial.runner.storage.directory import AGENT_BEGAN, INTERRUPTED, PROGRESS
 from seatrial.runner.trial import artifacts, verification
 from seatrial.runner.trial.conclusion import conclude
 from seatrial.runner.trial.recording import recording
@@ -29,7 +29,7 @@ def stored_result(session: TrialSession) -> TrialReport | None:
 
 
 def stored_handover(session: TrialSession) -> TrialReport | None:
-    progress = session.directory.progress()
+    progress = session.directory.record(PROGRESS)
     if progress is None or not progress.handed_over or progress.run < session.order["first_wanted_run"]:
         return None
     session.record = progress
@@ -48,7 +48,7 @@ def store_forfeit(session: TrialSession, error: Error) -> TrialReport:
     if not session.directory.read(AGENT_BEGAN):
         cause = error.before_agent()
         raise TrialError(cause.kind, cause.message)
-    session.record = session.directory.interrupted() or session.directory.progress() or session.record
+    session.record = session.directory.record(INTERRUPTED) or session.directory.record(PROGRESS) or session.record
     if not session.record.steps:
         session.record.steps.append(StepRecord(session.plan["steps"][0]["name"]))
     session.step.errors, session.step.agent_errors = [error], 1
@@ -81,7 +81,7 @@ def run_verifier_pod(session: TrialSession) -> TrialReport:
     if verdict := session.directory.verdict(number):
         session.record = verdict
         return {"stage": "graded", "step": number}
-    progress = session.directory.progress()
+    progress = session.directory.record(PROGRESS)
     if progress is None or len(progress.steps) != number + 1:
         raise TrialError(ErrorType.STORE, "the store lacks what the agent pod left for this verification")
     session.record = progress

@@ -41,7 +41,6 @@ class Dialect:
         self.complete = False
         self.error: Json | None = None
         self.stop_reason = ""
-        self.service_tier = ""
         self.usage: Json = {}
 
     def request_parts(self) -> Iterator[RequestPart]:
@@ -64,11 +63,17 @@ class Dialect:
         """What the server counted. Ask only if it gave any `usage`."""
         raise NotImplementedError
 
-    def _openai_usage(self, read: str, wrote: str) -> ModelUsage:
+
+class OpenAiDialect(Dialect):
+    usage_keys: ClassVar[tuple[str, str]]  # those of the input and output tokens
+    service_tier = ""
+
+    def counted_usage(self) -> list[ModelUsage]:
+        read, wrote = self.usage_keys
         details, prompt = mapping(self.usage.get(f"{read}_details")), count(self.usage.get(read))
         kept_long = count(mapping(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"))
         standard = self.service_tier in ("", "auto", "default") and not kept_long
-        return ModelUsage(
+        usage = ModelUsage(
             model=self.request["model"],
             input_tokens=prompt,
             cached_tokens=count(details.get("cached_tokens")),
@@ -78,6 +83,7 @@ class Dialect:
             list_price_factor=1 if standard else _TIER_CEILINGS.get(self.service_tier, _TIER_CEILINGS["priority"]),
             factor_is_a_guess=not standard,
         )
+        return [usage]
 
 
 def texts(content: Any) -> list[str]:

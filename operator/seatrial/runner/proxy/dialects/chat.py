@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from seatrial.runner.proxy.dialects.base import (
-    Dialect,
+    OpenAiDialect,
     Reply,
     ReplyToolCall,
     RequestPart,
     message_parts,
     text_of,
 )
-from seatrial.runner.proxy.metering import ModelUsage
 from seatrial.runner.proxy.untrusted_json import Json, count, mapping, mappings, string
 
 
-class ChatCompletions(Dialect):
+class ChatCompletions(OpenAiDialect):
     path = "chat/completions"
     probe = {"messages": [{"role": "user", "content": "Say OK."}]}
+    usage_keys = "prompt_tokens", "completion_tokens"
 
     def __init__(self, request: Json) -> None:
         # A stream carries token counts only when asked to.
@@ -69,6 +69,3 @@ class ChatCompletions(Dialect):
             arguments = "".join(string(function.get("arguments")) for function in functions)
             calls.append(ReplyToolCall(string(pieces[0].get("id")), string(functions[0].get("name")), arguments))
         return Reply("".join(self._text), "".join(self._reasoning), calls)
-
-    def counted_usage(self) -> list[ModelUsage]:
-        return [self._openai_usage("prompt_tokens", "completion_tokens")]

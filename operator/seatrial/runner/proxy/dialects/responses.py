@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from seatrial.runner.proxy.dialects.base import (
-    Dialect,
+    OpenAiDialect,
     Reply,
     ReplyToolCall,
     RequestPart,
     message_parts,
     text_of,
 )
-from seatrial.runner.proxy.metering import ModelUsage
 from seatrial.runner.proxy.untrusted_json import Json, mapping, mappings, string
 
 
-class Responses(Dialect):
+class Responses(OpenAiDialect):
     path = "responses"
     probe = {"input": "Say OK.", "max_output_tokens": 16, "store": False}
+    usage_keys = "input_tokens", "output_tokens"
 
     def __init__(self, request: Json) -> None:
         super().__init__(request)
@@ -63,6 +63,3 @@ class Responses(Dialect):
                 call_id = string(item.get("call_id") or item.get("id"))
                 calls.append(ReplyToolCall(call_id, string(item.get("name")) or kind, arguments))
         return Reply("\n".join(text), "\n".join(reasoning), calls)
-
-    def counted_usage(self) -> list[ModelUsage]:
-        return [self._openai_usage("input_tokens", "output_tokens")]
