@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from seatrial.client.cluster_source import ClusterSource
-from seatrial.client.kube import Kube
 from seatrial.client.sources import DirectorySource
+from seatrial.kube.blocking import BlockingApi
 from seatrial.results.text import dollars
 from tests.support.browser import chromium, viewer, watched_page
 from tests.support.cluster import cluster_env, wait_for
@@ -166,7 +166,7 @@ def test_real_agents_tool_calls_and_costs_are_shown(module_ns, page):
 
 
 def test_the_stored_files_give_the_same_rows_as_the_status(job, module_ns):
-    source = ClusterSource(Kube.connect(cluster_env()["KUBECONFIG"], namespace=module_ns.name))
+    source = ClusterSource(BlockingApi.connect(cluster_env()["KUBECONFIG"], namespace=module_ns.name))
     live = source.job("prompts")
     stored = DirectorySource(module_ns.store() / "jobs").job(live.id)
     assert (stored.rows, stored.counts) == (live.rows, live.counts)

@@ -12,9 +12,10 @@ from seatrial.cli import follow
 from seatrial.cli.job.draft import fresh_name
 from seatrial.cli.progress import progress
 from seatrial.client.cluster_source import trial_record
-from seatrial.client.errors import ClusterError
-from seatrial.client.kube import Kube, Object
 from seatrial.client.store import RemoteStore
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import CLAIMS, CONFIGMAPS, DEPLOYMENTS, EVALJOBS, STORAGE_CLASSES, TRIALS, Manifest
 from seatrial.protocol import names
 from seatrial.protocol.errors import ErrorType
 from seatrial.results.records import TrialRecord
@@ -44,15 +45,17 @@ class Finding:
     mend: str = ""
 
 
-def examine(connect: Callable[[], Kube], probe_image: str | None, seconds: float, quiet: bool) -> Iterator[Finding]:
+def examine(
+    connect: Callable[[], BlockingApi], probe_image: str | None, seconds: float, quiet: bool
+) -> Iterator[Finding]:
     """Later checks depend on earlier ones, so it stops once the cluster or the operator is found wanting."""
     try:
         kube = connect()
-        kube.list("evaljobs", fields="metadata.name=-")
+        kube.items(EVALJOBS, fieldSelector="metadata.name=-")
     except ClusterError as error:
         yield from _unusable(error)
         return
-    yield Finding("cluster", "ok", f"{kube.configuration.host}, namespace {kube.namespace}")
+    yield Finding("cluster", "ok", f"{kube.login.host}, namespace {kube.namespace}")
     operator, settings = _operator(kube)
     yield operator
     if operator.state == "failed":
@@ -79,13 +82,13 @@ def _unusable(error: ClusterError) -> Iterator[Finding]:
         yield Finding("cluster", "failed", str(error), "Check that `kubectl get pods` works with the same flags.")
 
 
-def _operator(kube: Kube) -> tuple[Finding, Object | None]:
+def _operator(kube: BlockingApi) -> tuple[Finding, Manifest | None]:
     try:
         found = _operator_settings(kube)
         if found is None:
             return Finding("operator", "failed", "The resources are installed, but no operator is.", _INSTALL), None
         home, settings = found["metadata"]["namespace"], json.loads(found["data"]["settings.json"])
-        deployment = kube.within(home).get("deployments", "seatrial-operator") or {}
+        deployment = kube.within(home).get(DEPLOYMENTS, "seatrial-operator") or {}
     except ClusterError as error:
         if error.status != 403:
             raise
@@ -102,19 +105,19 @@ def _operator(kube: Kube) -> tuple[Finding, Object | None]:
     return Finding("operator", "ok", f"It is ready in {home}, from {settings['image']}."), settings
 
 
-def _operator_settings(kube: Kube) -> Object | None:
-    usual = kube.within(_HOME).get("configmaps", _SETTINGS)
-    return usual or next(iter(kube.within("").list("configmaps", fields=f"metadata.name={_SETTINGS}")), None)
+def _operator_settings(kube: BlockingApi) -> Manifest | None:
+    usual = kube.within(_HOME).get(CONFIGMAPS, _SETTINGS)
+    return usual or next(iter(kube.within("").items(CONFIGMAPS, fieldSelector=f"metadata.name={_SETTINGS}")), None)
 
 
-def _lacking_storage(kube: Kube, settings: Object | None) -> Finding | None:
+def _lacking_storage(kube: BlockingApi, settings: Manifest | None) -> Finding | None:
     """What can be told without waiting for a claim that will never bind."""
     with suppress(ClusterError):
-        claim = kube.get("persistentvolumeclaims", names.STORE_NAME)
+        claim = kube.get(CLAIMS, names.STORE_NAME)
         if (claim and claim["status"].get("phase") == "Bound") or not (claim or settings):
             return None
         wanted = (claim["spec"] if claim else (settings or {}).get("store", {})).get("storageClassName")
-        classes = {each["metadata"]["name"]: each["metadata"] for each in kube.within("").list("storageclasses")}
+        classes = {each["metadata"]["name"]: each["metadata"] for each in kube.within("").items(STORAGE_CLASSES)}
         marks = (
             each.get("annotations", {}).get("storageclass.kubernetes.io/is-default-class") for each in classes.values()
         )
@@ -130,13 +133,13 @@ def _lacking_storage(kube: Kube, settings: Object | None) -> Finding | None:
     return None
 
 
-def _no_registry(settings: Object | None) -> Finding | None:
+def _no_registry(settings: Manifest | None) -> Finding | None:
     if settings is None or settings.get("builds", {}).get("registry"):
         return None
     return Finding("registry", "failed", "None is set, so only tasks that name a docker_image can run.", _REGISTRY)
 
 
-def _probe_task(name: str, environment: str, files: dict[str, str] | None = None) -> Object:
+def _probe_task(name: str, environment: str, files: dict[str, str] | None = None) -> Manifest:
     content = {
         "task.toml": f"[environment]\n{environment}\n",
         "instruction.md": "Do nothing.\n",
@@ -145,7 +148,9 @@ def _probe_task(name: str, environment: str, files: dict[str, str] | None = None
     return {"inline": {"name": name, "files": content | (files or {})}}
 
 
-def _probe(kube: Kube, image: str, build: bool, seconds: float, quiet: bool) -> tuple[Object, dict[str, TrialRecord]]:
+def _probe(
+    kube: BlockingApi, image: str, build: bool, seconds: float, quiet: bool
+) -> tuple[Manifest, dict[str, TrialRecord]]:
     """Before any task code, a runner confirms that what its policy must block is blocked. So a score is the proof."""
     name, named = fresh_name("doctor"), f"docker_image = {json.dumps(image)}\n"
     tasks = [
@@ -156,21 +161,21 @@ def _probe(kube: Kube, image: str, build: bool, seconds: float, quiet: bool) -> 
     ]
     spec = {"tasks": tasks if build else tasks[:2], "agents": [{"name": "nop"}]}
     manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": {"name": name}, "spec": spec}
-    job, deadline = kube.create("evaljobs", manifest), time.monotonic() + seconds
+    job, deadline = kube.create(EVALJOBS, manifest), time.monotonic() + seconds
     try:
         with progress(quiet or not sys.stderr.isatty()) as shown:
             while not follow.has_ended(job) and time.monotonic() < deadline:
                 shown.show("Probing", detail=job.get("status", {}).get("message", ""))
                 time.sleep(0.25)
-                job = kube.get("evaljobs", name) or job
-        trials = map(trial_record, kube.list("trials", f"{names.JOB_LABEL}={name}"))
+                job = kube.get(EVALJOBS, name) or job
+        trials = map(trial_record, kube.items(TRIALS, labelSelector=f"{names.JOB_LABEL}={name}"))
         return job, {trial.task: trial for trial in trials}
     finally:
-        kube.delete("evaljobs", name)
+        kube.delete(EVALJOBS, job)
 
 
-def _storage(kube: Kube, job: Object) -> Finding:
-    claim = kube.get("persistentvolumeclaims", names.STORE_NAME)
+def _storage(kube: BlockingApi, job: Manifest) -> Finding:
+    claim = kube.get(CLAIMS, names.STORE_NAME)
     if claim is None or claim["status"].get("phase") != "Bound":
         return Finding("storage", "failed", f"The claim {names.STORE_NAME} is not bound. {_standing(job)}", _STORAGE)
     try:
@@ -192,7 +197,7 @@ _VERDICTS = {
 }
 
 
-def _from_trial(check: str, job: Object, trial: TrialRecord | None) -> Finding:
+def _from_trial(check: str, job: Manifest, trial: TrialRecord | None) -> Finding:
     passed, mend = _VERDICTS[check]
     if trial and trial.phase == "Scored":
         return Finding(check, "ok", passed)
@@ -207,5 +212,5 @@ def _from_trial(check: str, job: Object, trial: TrialRecord | None) -> Finding:
     return Finding(check, "failed", one_line(f"{trial.error.type}: {trial.error.message}")[:600], mend)
 
 
-def _standing(job: Object) -> str:
+def _standing(job: Manifest) -> str:
     return str(job["status"].get("message", "")) if follow.is_observed(job) else "No operator took its job up."

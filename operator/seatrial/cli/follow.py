@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from seatrial.cli.options import cluster_source, command_line
 from seatrial.cli.output import Exit, Failure, remark, say_json
 from seatrial.cli.progress import Progress, progress
-from seatrial.client.errors import ClusterError
-from seatrial.client.kube import Kube, Object
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import EVALJOBS, Manifest
 from seatrial.store import layout
 
 if TYPE_CHECKING:
@@ -36,35 +37,35 @@ class Wishes:
     uploads: Mapping[str, "Upload"] | None = None
 
 
-def is_observed(job: Object) -> bool:
+def is_observed(job: Manifest) -> bool:
     return bool(job.get("status", {}).get("observedGeneration") == job["metadata"]["generation"])
 
 
-def has_ended(job: Object) -> bool:
+def has_ended(job: Manifest) -> bool:
     return is_observed(job) and job["status"]["phase"] in ("Completed", "Failed")
 
 
-def reason(job: Object, condition: str) -> str | None:
+def reason(job: Manifest, condition: str) -> str | None:
     """Why the condition holds, if it does."""
     conditions = job["status"].get("conditions", []) if is_observed(job) else []
     return next((each["reason"] for each in conditions if (each["type"], each["status"]) == (condition, "True")), None)
 
 
-def exit_status(job: Object) -> Exit:
+def exit_status(job: Manifest) -> Exit:
     stalled = reason(job, "Stalled")
     return Exit.SUCCESS if stalled is None else Exit.GATE_FAILED if stalled == "GateFailed" else Exit.FAILED
 
 
-def changes(kube: Kube, job: Object) -> Iterator[Object]:
+def changes(kube: BlockingApi, job: Manifest) -> Iterator[Manifest]:
     """The job as it is now, and after each change. It raises if the job is deleted."""
     name, uid = job["metadata"]["name"], job["metadata"]["uid"]
-    for event, current in kube.watch("evaljobs", name=name, known=[job]):
+    for event, current in kube.watch(EVALJOBS, [job], fieldSelector=f"metadata.name={name}"):
         if event == "DELETED" or current["metadata"]["uid"] != uid:
             raise Failure(f"The job {name} was deleted. `{command_line('pull', name)}` fetches what it had stored.")
         yield current
 
 
-def follow(kube: Kube, job: Object, wishes: Wishes) -> Exit:
+def follow(kube: BlockingApi, job: Manifest, wishes: Wishes) -> Exit:
     name = job["metadata"]["name"]
     waiting = _Waiting(kube, wishes)
     try:
@@ -89,12 +90,12 @@ def follow(kube: Kube, job: Object, wishes: Wishes) -> Exit:
     return exit_status(job)
 
 
-def _abandon(kube: Kube, name: str) -> bool:
+def _abandon(kube: BlockingApi, name: str) -> bool:
     """A new job that lacks its files is cancelled. Left alone, it would start beside the next one that sends them."""
     with suppress(ClusterError):
-        job = kube.get("evaljobs", name)
+        job = kube.get(EVALJOBS, name)
         if job and job["metadata"]["generation"] == 1 and reason(job, "Reconciling") == "AwaitingUpload":
-            kube.patch("evaljobs", name, {"spec": {"cancel": True}})
+            kube.patch(EVALJOBS, name, {"spec": {"cancel": True}})
             remark(f"The job {name} did not get its files, and is cancelled. No trial ran.")
             return True
     remark(f"If {name} turns out to lack your files, run this again with --job-name {name}.")
@@ -102,11 +103,11 @@ def _abandon(kube: Kube, name: str) -> bool:
 
 
 class _Waiting:
-    def __init__(self, kube: Kube, wishes: Wishes) -> None:
+    def __init__(self, kube: BlockingApi, wishes: Wishes) -> None:
         self._kube, self._wishes = kube, wishes
         self.may_owe_files = bool(wishes.uploads)
 
-    def until_end(self, job: Object, shown: Progress) -> Object:
+    def until_end(self, job: Manifest, shown: Progress) -> Manifest:
         if self._wishes.detach and not self.may_owe_files:
             return job
         uploads = self._wishes.uploads
@@ -129,7 +130,7 @@ class _Waiting:
         raise AssertionError("a watch does not end")
 
 
-def _show(job: Object, shown: Progress) -> None:
+def _show(job: Manifest, shown: Progress) -> None:
     if not is_observed(job):
         shown.show("Pending", detail="Waiting for the operator. If this lasts, try `seatrial doctor`.")
         return
@@ -143,7 +144,7 @@ def _show(job: Object, shown: Progress) -> None:
     shown.show(status["phase"], done, total, ", ".join(figures) + ("." if figures and detail else ""), detail)
 
 
-def _send_files(kube: Kube, job: Object, uploads: Mapping[str, "Upload"], shown: Progress) -> None:
+def _send_files(kube: BlockingApi, job: Manifest, uploads: Mapping[str, "Upload"], shown: Progress) -> None:
     from seatrial.client.store import RemoteStore
 
     store, spec = RemoteStore(kube), job["spec"]
@@ -176,7 +177,7 @@ def _counting(files: "Upload", shown: Progress) -> Iterator[bytes]:
             shown.show("Uploading", sent, files.size, f"{files.name}, {100 * sent // files.size}% of {size}")
 
 
-def _report(kube: Kube, ended: Object, wishes: Wishes) -> None:
+def _report(kube: BlockingApi, ended: Manifest, wishes: Wishes) -> None:
     from seatrial.cli import report
     from seatrial.client.cluster_source import job_record
 

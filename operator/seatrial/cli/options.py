@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from seatrial.cli.output import Failure
+from seatrial.kube.resources import EVALJOBS
 
 if TYPE_CHECKING:
     from seatrial.client.cluster_source import ClusterSource
-    from seatrial.client.kube import Kube, Object
+    from seatrial.kube.blocking import BlockingApi
+    from seatrial.kube.resources import Manifest
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _CHOICE = "cluster"
@@ -52,18 +54,18 @@ def cluster_choice(ctx: click.Context | None = None) -> dict[str, str]:
     return dict((ctx or click.get_current_context()).meta.get(_CHOICE, {}))
 
 
-def connect(ctx: click.Context | None = None) -> "Kube":
+def connect(ctx: click.Context | None = None) -> "BlockingApi":
     """Someone who has no other cluster means the local one."""
-    from seatrial.client.errors import NoClusterChosen
-    from seatrial.client.kube import Kube
+    from seatrial.kube.blocking import BlockingApi
+    from seatrial.kube.errors import NoClusterChosen
 
     choice = cluster_choice(ctx)
     try:
-        return Kube.connect(**choice)
+        return BlockingApi.connect(**choice)
     except NoClusterChosen:
         if choice.keys() - {"namespace"} or os.environ.get("KUBECONFIG") or not _use_local_cluster():
             raise
-    return Kube.connect(**choice)
+    return BlockingApi.connect(**choice)
 
 
 def _use_local_cluster() -> bool:
@@ -78,16 +80,16 @@ def _use_local_cluster() -> bool:
     return False
 
 
-def cluster_source(kube: "Kube | None" = None) -> "ClusterSource":
+def cluster_source(kube: "BlockingApi | None" = None) -> "ClusterSource":
     from seatrial.client.cluster_source import ClusterSource
 
     return ClusterSource(kube or connect())
 
 
-def live_job(kube: "Kube", name: str) -> "Object":
-    job = kube.get("evaljobs", name)
+def live_job(kube: "BlockingApi", name: str) -> "Manifest":
+    job = kube.get(EVALJOBS, name)
     if job is None:
-        kube.list("evaljobs", fields="metadata.name=-")  # raises if the cause is that seatrial is not installed
+        kube.items(EVALJOBS, fieldSelector="metadata.name=-")  # raises if the cause is that seatrial is not installed
         raise Failure(f"The namespace {kube.namespace} has no job {name!r}. See: {command_line('status')}")
     return job
 
@@ -99,10 +101,10 @@ def command_line(*words: str) -> str:
 
 
 def _job_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from seatrial.client.errors import ClusterError
+    from seatrial.kube.errors import ClusterError
 
     with suppress(ClusterError):
-        return [name for job in connect(ctx).list("evaljobs") if (name := job["metadata"]["name"]).startswith(typed)]
+        return [name for job in connect(ctx).items(EVALJOBS) if (name := job["metadata"]["name"]).startswith(typed)]
     return []
 
 

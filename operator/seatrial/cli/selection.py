@@ -7,8 +7,9 @@ from pathlib import Path
 from seatrial.cli.options import cluster_source, command_line
 from seatrial.cli.output import BadInput, Failure
 from seatrial.client.cluster_source import ClusterSource, trial_record
-from seatrial.client.kube import Kube, Object
 from seatrial.client.sources import DirectorySource, Source
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.resources import EVALJOBS, TRIALS, Manifest
 from seatrial.protocol import names
 from seatrial.results.records import JobRecord, TrialRecord
 
@@ -27,9 +28,9 @@ def find_job(written: str) -> tuple[Source, JobRecord]:
     return directory, directory.job(jobs[0].id)
 
 
-def job_and_trial(kube: Kube, source: ClusterSource, first: str, second: str | None) -> tuple[JobRecord, str]:
+def job_and_trial(kube: BlockingApi, source: ClusterSource, first: str, second: str | None) -> tuple[JobRecord, str]:
     """`JOB`, `JOB TRIAL`, or a Trial's name alone. Returns the job and a pattern for `matches`."""
-    if second is None and not kube.get("evaljobs", first) and (trial := kube.get("trials", first)):
+    if second is None and not kube.get(EVALJOBS, first) and (trial := kube.get(TRIALS, first)):
         first, second = trial["metadata"]["labels"][names.JOB_LABEL], first
     return source.job(first), second or "*"
 
@@ -39,7 +40,7 @@ def matches(trial: TrialRecord, pattern: str) -> bool:
     return pattern in (*known_as, trial.object_name) or any(fnmatchcase(name, pattern) for name in known_as)
 
 
-def is_of(trial: Object, job: JobRecord) -> bool:
+def is_of(trial: Manifest, job: JobRecord) -> bool:
     """An earlier job of the same name can leave Trials that are on their way out."""
     return bool(trial["spec"]["directory"].startswith(f"{job.path}/"))
 
@@ -50,8 +51,12 @@ def no_such_trial(job: JobRecord, pattern: str) -> Failure:
     return Failure(f"No trial of {job.name} matches {pattern!r}. See: {command_line('status', job.name, '--trials')}")
 
 
-def running_trial(kube: Kube, job: JobRecord, pattern: str) -> TrialRecord:
-    trials = [trial_record(each) for each in kube.list("trials", f"{names.JOB_LABEL}={job.name}") if is_of(each, job)]
+def running_trial(kube: BlockingApi, job: JobRecord, pattern: str) -> TrialRecord:
+    trials = [
+        trial_record(each)
+        for each in kube.items(TRIALS, labelSelector=f"{names.JOB_LABEL}={job.name}")
+        if is_of(each, job)
+    ]
     running = [trial for trial in trials if trial.phase in ("Running", "Verifying") and matches(trial, pattern)]
     if not running:
         which = "" if pattern == "*" else f" that matches {pattern!r}"

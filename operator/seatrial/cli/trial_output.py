@@ -16,8 +16,9 @@ from seatrial.cli import follow
 from seatrial.cli.options import live_job
 from seatrial.cli.selection import is_of, matches, no_such_trial
 from seatrial.client.cluster_source import ClusterSource, trial_record
-from seatrial.client.errors import ClusterError
-from seatrial.client.kube import Kube, Object
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import PODS, TRIALS, Manifest
 from seatrial.protocol import names
 from seatrial.results.records import JobRecord, TrialRecord
 from seatrial.results.text import one_line, terminal_output
@@ -31,7 +32,7 @@ _COLOURS = ("cyan", "magenta", "blue", "green", "yellow")
 
 
 class Printer:
-    def __init__(self, kube: Kube, source: ClusterSource, job: JobRecord, as_json: bool) -> None:
+    def __init__(self, kube: BlockingApi, source: ClusterSource, job: JobRecord, as_json: bool) -> None:
         self._kube, self._source, self._job, self._as_json = kube, source, job, as_json
         self._labelled = True
         self._lock = threading.Lock()
@@ -115,7 +116,7 @@ def _is_output(part: str, name: str) -> bool:
 class _Following:
     """Streams each pod's log as it starts. When a trial ends, what no stream showed is taken from the store."""
 
-    def __init__(self, printer: Printer, kube: Kube, job: JobRecord, pattern: str) -> None:
+    def __init__(self, printer: Printer, kube: BlockingApi, job: JobRecord, pattern: str) -> None:
         self._printer, self._kube, self._job, self._pattern = printer, kube, job, pattern
         self._selector = f"{names.JOB_LABEL}={job.name}"
         self._trials: dict[str, TrialRecord] = {}
@@ -127,22 +128,24 @@ class _Following:
     def until_ended(self, wanted: set[str] | None) -> bool:
         """False if no trial matched."""
         jobs = (("JOB", job) for job in follow.changes(self._kube, live_job(self._kube, self._job.name)))
-        trials = (("TRIAL", trial) for _, trial in self._kube.watch("trials", self._selector))
-        pods = (("POD", pod) for event, pod in self._kube.watch("pods", self._selector) if event != "DELETED")
+        trials = (("TRIAL", trial) for _, trial in self._kube.watch(TRIALS, labelSelector=self._selector))
+        pods = (
+            ("POD", pod) for event, pod in self._kube.watch(PODS, labelSelector=self._selector) if event != "DELETED"
+        )
         for kind, item in _merged(jobs, trials, pods):
             if kind == "TRIAL":
                 self._see_trial(item)
             elif kind == "POD":
                 self._see_pod(item)
             elif follow.has_ended(item):
-                for trial in self._kube.list("trials", self._selector):
+                for trial in self._kube.items(TRIALS, labelSelector=self._selector):
                     self._see_trial(trial)
                 break
             if wanted and wanted <= self._ended:
                 break
         return bool(self._trials)
 
-    def _see_trial(self, item: Object) -> None:
+    def _see_trial(self, item: Manifest) -> None:
         name, trial = item["metadata"]["name"], trial_record(item)
         if not is_of(item, self._job) or not matches(trial, self._pattern) or trial.name in self._ended:
             return
@@ -152,7 +155,7 @@ class _Following:
         else:
             self._start_streams(name)
 
-    def _see_pod(self, pod: Object) -> None:
+    def _see_pod(self, pod: Manifest) -> None:
         labels = pod["metadata"]["labels"]
         runners = (
             each for each in pod["status"].get("containerStatuses", []) if each["name"] == names.RUNNER_CONTAINER
@@ -197,11 +200,11 @@ def _in_background(function: Callable[..., Result], *arguments: object) -> Futur
     return future
 
 
-def _merged(*sources: Iterator[tuple[str, Object]]) -> Iterator[tuple[str, Object]]:
+def _merged(*sources: Iterator[tuple[str, Manifest]]) -> Iterator[tuple[str, Manifest]]:
     """The sources end only by raising."""
-    events: queue.SimpleQueue[tuple[str, Object] | Future[None]] = queue.SimpleQueue()
+    events: queue.SimpleQueue[tuple[str, Manifest] | Future[None]] = queue.SimpleQueue()
 
-    def drain(source: Iterator[tuple[str, Object]]) -> None:
+    def drain(source: Iterator[tuple[str, Manifest]]) -> None:
         for event in source:
             events.put(event)
 

@@ -8,11 +8,12 @@ import msgspec
 
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialPhase, TrialStatus
-from seatrial.client.errors import ClusterError
-from seatrial.client.kube import Kube, Object
 from seatrial.client.sources import newest_first, unreadable
 from seatrial.client.store import RemoteStore
 from seatrial.harbor import job_reader
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import CLAIMS, EVALJOBS, TRIALS, Manifest
 from seatrial.protocol import names
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.result import TaskRef
@@ -27,7 +28,7 @@ _NO_RESULT = Error(
 _UID_SUFFIX = re.compile(r"-[0-9a-f]{8}$")
 
 
-def job_record(job: Object) -> JobRecord:
+def job_record(job: Manifest) -> JobRecord:
     metadata = job["metadata"]
     status = EvalJobStatus.model_validate(job.get("status", {}))
     path = status.store.path if status.store else layout.job_directory(metadata["name"], metadata["uid"])
@@ -51,7 +52,7 @@ def job_record(job: Object) -> JobRecord:
     )
 
 
-def trial_record(trial: Object) -> TrialRecord:
+def trial_record(trial: Manifest) -> TrialRecord:
     spec, status = trial["spec"], TrialStatus.read(trial.get("status", {}))
     return TrialRecord(
         **status.result_fields(rewards=(status.rewards or {}) if status.phase == "Scored" else None),
@@ -74,14 +75,14 @@ def trial_record(trial: Object) -> TrialRecord:
 class ClusterSource:
     """It starts the store pod only for what the API cannot tell."""
 
-    def __init__(self, kube: Kube, store: RemoteStore | None = None) -> None:
+    def __init__(self, kube: BlockingApi, store: RemoteStore | None = None) -> None:
         self.title = f"namespace {kube.namespace}"
         self.files = store or RemoteStore(kube)
         self._kube = kube
         self._deleted: dict[Entry, JobRecord] = {}
 
     def live_jobs(self) -> list[JobRecord]:
-        return newest_first([job_record(job) for job in self._kube.list("evaljobs")])
+        return newest_first([job_record(job) for job in self._kube.items(EVALJOBS)])
 
     def jobs(self) -> list[JobRecord]:
         directories = self._directories()
@@ -93,7 +94,7 @@ class ClusterSource:
         """A name that no EvalJob has now means the last deleted job that had it."""
         stem = _UID_SUFFIX.sub("", name)
         for candidate in dict.fromkeys((stem, name)):
-            found = self._kube.get("evaljobs", candidate) if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", candidate) else None
+            found = self._kube.get(EVALJOBS, candidate) if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", candidate) else None
             if found and name in (candidate, (job := job_record(found)).id):
                 return job
         matching = [entry for entry in self._directories() if name in (entry.name, _UID_SUFFIX.sub("", entry.name))]
@@ -104,7 +105,7 @@ class ClusterSource:
     def trials(self, job: JobRecord) -> list[TrialRecord]:
         if job.deleted or "trials" in job.expired:
             return [] if "files" in job.expired else self._stored(job.path).trials
-        objects = self._kube.list("trials", f"{names.JOB_LABEL}={job.name}")
+        objects = self._kube.items(TRIALS, labelSelector=f"{names.JOB_LABEL}={job.name}")
         trials = {trial.name: trial for each in objects if _belongs(each, job) and (trial := trial_record(each))}
         if "files" in job.expired or not job.counts.total or (job.finished and len(trials) == job.counts.total):
             return sorted(trials.values(), key=lambda trial: (trial.attempt, trial.task, trial.name))
@@ -116,7 +117,7 @@ class ClusterSource:
         return [trials.get(entry.directory) or job_reader.unfinished(entry, unmade) for entry in index]
 
     def _directories(self) -> list[Entry]:
-        if self._kube.get("persistentvolumeclaims", names.STORE_NAME) is None:
+        if self._kube.get(CLAIMS, names.STORE_NAME) is None:
             return []
         try:
             return [entry for entry in self.files.list(layout.JOBS) if entry.kind == "directory"]
@@ -147,7 +148,7 @@ class ClusterSource:
         return job
 
 
-def _belongs(trial: Object, job: JobRecord) -> bool:
+def _belongs(trial: Manifest, job: JobRecord) -> bool:
     """An earlier job of the same name, or an edit, can leave Trials that are on their way out."""
     return trial["spec"]["directory"].startswith(f"{job.path}/") and "deletionTimestamp" not in trial["metadata"]
 

@@ -1,34 +1,36 @@
 """A namespace's store, through its store pod. The pod is asked for whenever it is needed and missing."""
 
-import http.client
 import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 from urllib.parse import urlencode
 
+import urllib3
+
 from seatrial.backoff import Backoff
-from seatrial.client.errors import ClusterError
-from seatrial.client.kube import Kube, Object
-from seatrial.client.tunnel import Tunnel
+from seatrial.kube import port_forward
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import CONFIGMAPS, PODS, Manifest
 from seatrial.protocol import names
 from seatrial.trees.entries import CHUNK_BYTES, Entry, stays_within
 from seatrial.trees.tar import from_tar
 from seatrial.trees.writing import extract
 
 _START_SECONDS = 180
-_BROKEN = (OSError, http.client.HTTPException)
+_STREAMED: dict[str, Any] = {"retries": False, "preload_content": False}
 
 
 class RemoteStore:
     """`store.files.FileReader`, with uploads and downloads. Threads may share it."""
 
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: BlockingApi) -> None:
         self._kube = kube
-        self._idle: list[http.client.HTTPConnection] = []
+        self._pool = port_forward.pool(kube, names.STORE_NAME, names.STORE_PORT)
 
     def list(self, path: str, recursive: bool = False) -> list[Entry]:
         return [Entry(*entry) for entry in self._json("list", path, **({"recursive": 1} if recursive else {}))]
@@ -82,72 +84,57 @@ class RemoteStore:
     @contextmanager
     def _answer(
         self, operation: str, path: str, body: tuple[int, Iterable[bytes]] | None = None, /, **query: Any
-    ) -> Iterator[http.client.HTTPResponse]:
+    ) -> Iterator[IO[bytes]]:
         target = f"/{operation}?{urlencode({'path': path, **query}, errors='surrogateescape')}"
         # A body can be sent only once, so a request that costs nothing finds a live connection for it.
-        connection, response = self._get("/stat" if body else target)
+        response = self._get("/stat" if body else target)
         try:
             if body:
+                response.drain_conn()
+                response = self._pool.urlopen("POST", target, body[1], {"Content-Length": str(body[0])}, **_STREAMED)
+            with response:
+                if response.status != 200:
+                    raise _refusal(response, path)
+                yield cast(IO[bytes], response)
                 response.read()
-                connection.request("POST", target, body[1], {"Content-Length": str(body[0])})
-                response = connection.getresponse()
-            refusal = None if response.status == 200 else _refusal(response, path)
-            if not refusal:
-                yield response
-                response.read()
-        except BaseException as error:
-            connection.close()
-            if isinstance(error, ConnectionError | http.client.HTTPException):
-                raise ClusterError(f"The connection to the store pod broke: {error!r}. Try again.") from None
-            raise
-        self._idle.append(connection)
-        if refusal:
-            raise refusal
+        except urllib3.exceptions.HTTPError as error:
+            if getattr(cause := error.args[-1], "filename", None):
+                raise cause from None  # a file of the upload could not be read
+            raise ClusterError(f"The connection to the store pod broke: {cause!r}. Try again.") from None
 
-    def _get(self, target: str) -> tuple[http.client.HTTPConnection, http.client.HTTPResponse]:
+    def _get(self, target: str) -> urllib3.BaseHTTPResponse:
         deadline, pauses = time.monotonic() + _START_SECONDS, Backoff(0.05, 1, factor=1.2).pauses()
         while True:
             try:
-                connection, reused = self._idle.pop(), True
-            except IndexError:
-                connection, reused = self._connect(), False
-            try:
-                connection.request("GET", target)
-                return connection, connection.getresponse()
-            except _BROKEN as error:
-                connection.close()
-                if reused:
-                    continue
-                waiting_for = self._ask_for_pod() or str(error)
+                return self._pool.urlopen("GET", target, **_STREAMED)
+            except urllib3.exceptions.HTTPError as error:
+                waiting_for = self._ask_for_pod() or error.args[-1]
             if time.monotonic() > deadline:
                 raise ClusterError(f"The pod {names.STORE_NAME} does not answer: {waiting_for}. Try `seatrial doctor`.")
             time.sleep(next(pauses))
 
-    def _connect(self) -> http.client.HTTPConnection:
-        return Tunnel(self._kube, names.STORE_NAME, names.STORE_PORT)
-
     def _ask_for_pod(self) -> str | None:
         """Returns what the pod is waiting for."""
-        pod = self._kube.get("pods", names.STORE_NAME)
+        pod = self._kube.get(PODS, names.STORE_NAME)
         if pod and pod["status"]["phase"] in ("Pending", "Running"):
             return _obstacle(pod)
         labels = {names.MANAGED_LABEL: names.MANAGED_VALUE, names.ROLE_LABEL: "store"}
         try:
-            self._kube.create("configmaps", {"metadata": {"name": names.STORE_NAME, "labels": labels}})
+            self._kube.create(CONFIGMAPS, {"metadata": {"name": names.STORE_NAME, "labels": labels}})
         except ClusterError as error:
             if error.status != 409:
                 raise
         return "the operator has not made it"
 
 
-def _obstacle(pod: Object) -> str | None:
+def _obstacle(pod: Manifest) -> str | None:
     with suppress(LookupError):
         waiting = pod["status"]["containerStatuses"][0]["state"]["waiting"]
         return str(waiting.get("message") or waiting["reason"])
     return next((each["message"] for each in pod["status"].get("conditions", []) if each.get("message")), None)
 
 
-def _refusal(response: http.client.HTTPResponse, path: str) -> Exception:
+def _refusal(response: urllib3.BaseHTTPResponse, path: str) -> Exception:
     message = response.read().decode(errors="replace")
     if response.status == 404:
         return FileNotFoundError(f"the store has no {path}")

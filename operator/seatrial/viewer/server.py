@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, quote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from seatrial.client.errors import ClusterError
 from seatrial.client.sources import Source
+from seatrial.kube.errors import ClusterError
 from seatrial.results.records import NotFound
 from seatrial.viewer import peers
 from seatrial.viewer.cache import in_background

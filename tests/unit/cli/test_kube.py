@@ -1,15 +1,20 @@
-"""The client against scripted answers: paging, and watches that expire or break."""
+"""The client, on each transport, against scripted answers: paging, and watches that expire or break."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import islice
 
 import pytest
+from kubernetes.aio.client import Configuration as AsyncConfiguration
 from kubernetes.client import Configuration
 
-from seatrial.client import kube
-from seatrial.client.errors import ClusterError
+from seatrial.kube.api import Api
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import TRIALS
+from seatrial.local.node.api import mirror
 
 
 def item(name, version="1"):
@@ -24,8 +29,31 @@ def events(*pairs):
     return 200, [{"type": kind, "object": body} for kind, body in pairs]
 
 
-@pytest.fixture
-def scripted(monkeypatch):
+class OnLoop:
+    """`Api`, with the calls of `BlockingApi`."""
+
+    def __init__(self, runner, host):
+        async def connect():
+            return Api(AsyncConfiguration(host))
+
+        self.run = runner.run
+        self.api = self.run(connect())
+
+    def each(self, values):
+        async def advance():
+            return await anext(values, None)
+
+        return iter(lambda: self.run(advance()), None)
+
+    def items(self, resource):
+        return list(self.each(self.api.items(resource, "team")))
+
+    def watch(self, resource):
+        return (change for changes in self.each(self.api.watch(resource, "team")) for change in changes)
+
+
+@pytest.fixture(params=["blocking", "async"])
+def scripted(request):
     answers, asked = [], []
 
     class Handler(BaseHTTPRequestHandler):
@@ -39,18 +67,21 @@ def scripted(monkeypatch):
 
     def client(*script):
         answers.extend(script)
-        return kube.Kube(Configuration(host=f"http://127.0.0.1:{server.server_port}", proxy=""), "team"), asked
+        return api, asked
 
-    monkeypatch.setattr(kube.time, "sleep", lambda _: None)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, asyncio.Runner() as runner:
+        host = f"http://127.0.0.1:{server.server_port}"
+        on_loop = OnLoop(runner, host)
+        api = on_loop if request.param == "async" else BlockingApi(Configuration(host=host, proxy=""), "team")
         threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
         yield client
+        runner.run(on_loop.api.session.close())
         server.shutdown()
 
 
 def test_a_list_takes_every_page(scripted):
     client, asked = scripted(listed(item("a"), **{"continue": "next"}), listed(item("b")))
-    assert client.list("trials") == [item("a"), item("b")]
+    assert client.items(TRIALS) == [item("a"), item("b")]
     assert "continue=next" in asked[1]
 
 
@@ -63,7 +94,7 @@ def test_a_watch_outlives_expiry_and_a_restart_and_misses_no_deletion(scripted):
         (403, [{"message": "roles are not loaded yet"}]),
         listed(item("a", "7"), item("c", "8")),
     )
-    seen = [(kind, body["metadata"]["name"]) for kind, body in islice(client.watch("trials"), 6)]
+    seen = [(kind, body["metadata"]["name"]) for kind, body in islice(client.watch(TRIALS), 6)]
     assert seen == [
         ("ADDED", "a"),
         ("ADDED", "b"),
@@ -78,4 +109,16 @@ def test_a_watch_outlives_expiry_and_a_restart_and_misses_no_deletion(scripted):
 def test_a_watch_that_is_forbidden_says_so_at_once(scripted):
     client, _ = scripted(listed(), (403, [{"message": "cannot watch trials"}]))
     with pytest.raises(ClusterError, match="cannot watch trials"):
-        next(client.watch("trials"))
+        next(client.watch(TRIALS))
+
+
+@pytest.mark.parametrize("scripted", ["async"], indirect=True)
+def test_the_nodes_mirror_shows_only_whole_lists(scripted):
+    client, _ = scripted(
+        listed(),
+        events(("ERROR", {"code": 410, "message": "too old"})),
+        listed(item("a"), **{"continue": "next"}),
+        listed(item("b")),
+        events(("DELETED", item("a", "2"))),
+    )
+    assert [sorted(each) for each in islice(client.each(mirror(client.api, TRIALS)), 3)] == [[], ["a", "b"], ["b"]]

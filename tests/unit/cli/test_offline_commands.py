@@ -9,7 +9,9 @@ import pytest
 import yaml
 
 from seatrial.cli import reference
-from seatrial.client.kube import Kube
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.config import credentials
+from seatrial.kube.resources import PODS
 from tests.support.cli import write_task
 from tests.support.tasks import task
 
@@ -92,9 +94,8 @@ def test_kubeconfigs_merge_as_in_kubectl_and_plug_ins_run(monkeypatch):
     kubeconfig("first", token="written")
     kubeconfig("second", exec={"apiVersion": version, "command": "echo", "args": [credential]})
     monkeypatch.setenv("KUBECONFIG", "first:second")
-    usual, other = Kube.connect(), Kube.connect(context="second")
-    assert (usual.namespace, usual.credentials()) == ("first-space", {"authorization": "Bearer written"})
-    assert (other.namespace, other.credentials()) == ("second-space", {"authorization": "Bearer fetched"})
-    assert (
-        Kube.connect("second", namespace="mine").url("pods").startswith("https://second.test/api/v1/namespaces/mine/")
-    )
+    usual, other = BlockingApi.connect(), BlockingApi.connect(context="second")
+    assert (usual.namespace, credentials(usual.login)) == ("first-space", {"authorization": "Bearer written"})
+    assert (other.namespace, credentials(other.login)) == ("second-space", {"authorization": "Bearer fetched"})
+    named = BlockingApi.connect("second", namespace="mine")
+    assert (named.login.host + named.path(PODS)).startswith("https://second.test/api/v1/namespaces/mine/")

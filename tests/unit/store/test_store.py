@@ -1,7 +1,6 @@
 """The store's server and its client, over a real socket. Only the port-forward is left out."""
 
 import asyncio
-import http.client
 import io
 import os
 import random
@@ -12,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
+import urllib3
 
 from seatrial.client import upload
-from seatrial.client.errors import BadInput, ClusterError
+from seatrial.client.errors import BadInput
 from seatrial.client.store import RemoteStore, _confined
+from seatrial.kube.errors import ClusterError
 from seatrial.store.files import LocalFiles
 from seatrial.store_service import uploads
 from seatrial.store_service.expire import expire
@@ -30,9 +31,7 @@ class DirectStore(RemoteStore):
     def __init__(self, port):
         super().__init__(None)
         self.port = port
-
-    def _connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port)
+        self._pool = urllib3.HTTPConnectionPool("127.0.0.1", port)
 
 
 @pytest.fixture

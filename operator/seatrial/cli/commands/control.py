@@ -7,9 +7,10 @@ import click
 
 from seatrial.cli.options import cluster_options, connect, job_argument, json_option, live_job
 from seatrial.cli.output import counted, remark
+from seatrial.kube.resources import EVALJOBS
 
 if TYPE_CHECKING:
-    from seatrial.client.kube import Object
+    from seatrial.kube.resources import Manifest
 
 
 @click.command()
@@ -27,7 +28,7 @@ def cancel(job: str, detach: bool) -> None:
     if follow.has_ended(live_job(kube, job)):
         remark(f"{job} has already finished.")
         return
-    edited = kube.patch("evaljobs", job, {"spec": {"cancel": True}})
+    edited = kube.patch(EVALJOBS, job, {"spec": {"cancel": True}})
     if detach:
         remark(f"Cancelling {job}.")
         return
@@ -57,14 +58,14 @@ def retry(ctx: click.Context, job: str, everything: bool, detach: bool, quiet: b
     if everything or left is None or left:
         remark(f"Running {'every trial' if everything or left is None else counted(left, 'trial')} of {job} again.")
         current = kube.patch(
-            "evaljobs", job, {"spec": {"cancel": False, "rerun" if everything else "retryErrored": token}}
+            EVALJOBS, job, {"spec": {"cancel": False, "rerun" if everything else "retryErrored": token}}
         )
     else:
         remark(f"{job} has no errored or cancelled trial. To run the scored ones again, add --all.")
     ctx.exit(follow.follow(kube, current, follow.Wishes(quiet, as_json, detach)))
 
 
-def _unscored(job: "Object") -> int | None:
+def _unscored(job: "Manifest") -> int | None:
     """None if the job ended before it had trials."""
     status = job.get("status", {})
     counts = status.get("trials", {})

@@ -8,6 +8,7 @@ from seatrial.cli.job import flags
 from seatrial.cli.job.foreign import HarborCommand
 from seatrial.cli.options import cluster_options, cluster_source, connect, job_argument
 from seatrial.cli.output import BadInput, Failure
+from seatrial.kube.resources import EVALJOBS
 
 # What bears on grading. The rest of the earlier job is about its agents, or about that job's own life.
 _KEPT = ("tasks", "variants", "artifacts", "variables", "timeouts", "resources", "limits", "extraHosts", "verifier")
@@ -39,7 +40,7 @@ def regrade(ctx: click.Context, /, job: str, **given: Any) -> None:
     earlier = cluster_source(kube).job(job)
     if not (earlier.finished or earlier.deleted):
         raise Failure(f"{earlier.name} has not finished. Wait for it, or cancel it.")
-    live = None if earlier.deleted else kube.get("evaljobs", earlier.name)
+    live = None if earlier.deleted else kube.get(EVALJOBS, earlier.name)
     if live is None and not overrides.names_tasks(given):
         raise BadInput(f"The EvalJob {earlier.name} is gone, and only its files remain. Name the tasks with -p or -d.")
     spec = {key: value for key, value in (live["spec"] if live else {}).items() if key in (*_KEPT, *_KEPT_TOO)}

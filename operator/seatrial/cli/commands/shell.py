@@ -8,6 +8,7 @@ import click
 
 from seatrial.cli.options import cluster_choice, cluster_options, cluster_source, connect, job_argument
 from seatrial.cli.output import BadInput, Failure, remark
+from seatrial.kube.resources import PODS
 from seatrial.protocol import names
 
 _ANY_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash || exec sh")
@@ -33,7 +34,7 @@ def shell(job: str, trial: str | None, command: str | None, service: str) -> Non
         raise Failure('This needs kubectl on your PATH. For the local cluster: eval "$(seatrial env)"')
     record, pattern = job_and_trial(kube, cluster_source(kube), job, trial)
     chosen = running_trial(kube, record, pattern)
-    pod = kube.get("pods", chosen.pod or chosen.name)
+    pod = kube.get(PODS, chosen.pod or chosen.name)
     if pod is None:
         raise Failure(f"The pod of {chosen.name} has just ended.")
     containers = [each["name"] for each in pod["spec"]["containers"]]

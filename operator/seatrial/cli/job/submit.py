@@ -12,11 +12,13 @@ from seatrial.cli.job.draft import Draft, fresh_name, legal_name, secret_name
 from seatrial.cli.job.flags import Flags
 from seatrial.cli.options import choose_namespace, cluster_choice, command_line, connect
 from seatrial.cli.output import BadInput, Exit, remark
-from seatrial.client.errors import ClusterError
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import EVALJOBS, SECRETS
 from seatrial.protocol import names
 
 if TYPE_CHECKING:
-    from seatrial.client.kube import Kube, Object
+    from seatrial.kube.blocking import BlockingApi
+    from seatrial.kube.resources import Manifest
 
 # Changing one of these runs trials again, so an edit keeps them unless it sets them itself.
 _TOKENS = ("rerun", "retryErrored", "refresh")
@@ -69,10 +71,10 @@ def _run(draft: Draft, name: str, flags: Flags, directory_name: str) -> Exit:
     return follow(kube, job, Wishes(flags["quiet"], flags["as_json"], flags["detach"], download_to, draft.uploads))
 
 
-def submit(kube: "Kube", manifest: "Object", secrets: dict[str, str], update: bool) -> tuple["Object", str]:
+def submit(kube: "BlockingApi", manifest: "Manifest", secrets: dict[str, str], update: bool) -> tuple["Manifest", str]:
     """Returns the job, and a word for what was done."""
     try:
-        job = kube.create("evaljobs", manifest)
+        job = kube.create(EVALJOBS, manifest)
     except ClusterError as error:
         if error.status == 422:
             raise BadInput(str(error)) from None
@@ -82,22 +84,24 @@ def submit(kube: "Kube", manifest: "Object", secrets: dict[str, str], update: bo
     try:
         _store_secrets(kube, job, secrets)
     except BaseException:
-        kube.delete("evaljobs", job["metadata"]["name"])  # it would wait for its Secret for ever
+        kube.delete(EVALJOBS, job)  # it would wait for its Secret for ever
         raise
     return job, "Created"
 
 
-def _take_up(kube: "Kube", manifest: "Object", secrets: dict[str, str], update: bool) -> tuple["Object", str]:
+def _take_up(
+    kube: "BlockingApi", manifest: "Manifest", secrets: dict[str, str], update: bool
+) -> tuple["Manifest", str]:
     """The same job is resumed, as in Harbor. Another job of that name is edited only on request."""
     name = manifest["metadata"]["name"]
     while True:
-        existing = kube.get("evaljobs", name)
+        existing = kube.get(EVALJOBS, name)
         if existing is None:
             return submit(kube, manifest, secrets, update)
         spec = {key: existing["spec"][key] for key in _TOKENS if key in existing["spec"]} | manifest["spec"]
         held = {key: existing["spec"][key] for key in ("cancel", "suspend") if key in existing["spec"]}
         try:
-            tried = kube.replace("evaljobs", existing | {"spec": spec | held}, dry_run=True)
+            tried = kube.replace(EVALJOBS, existing | {"spec": spec | held}, dryRun="All")
             differs = tried["metadata"]["generation"] != existing["metadata"]["generation"]
             if differs and not update:
                 raise BadInput(
@@ -105,13 +109,13 @@ def _take_up(kube: "Kube", manifest: "Object", secrets: dict[str, str], update: 
                     f"changed, or choose another --job-name. To see it: {command_line('status', name)}"
                 )
             _store_secrets(kube, existing, secrets)
-            return kube.replace("evaljobs", existing | {"spec": spec}), "Edited" if differs else "Resumed"
+            return kube.replace(EVALJOBS, existing | {"spec": spec}), "Edited" if differs else "Resumed"
         except ClusterError as error:
             if error.status != 409:  # the operator wrote its status in between
                 raise
 
 
-def _store_secrets(kube: "Kube", job: "Object", values: dict[str, str]) -> None:
+def _store_secrets(kube: "BlockingApi", job: "Manifest", values: dict[str, str]) -> None:
     if not values:
         return None
     name, uid = job["metadata"]["name"], job["metadata"]["uid"]
@@ -122,11 +126,11 @@ def _store_secrets(kube: "Kube", job: "Object", values: dict[str, str]) -> None:
         "data": data,
     }
     try:
-        kube.create("secrets", secret)
+        kube.create(SECRETS, secret)
     except ClusterError as error:
         if error.status != 409:
             raise
-        existing = kube.get("secrets", secret_name(name))
+        existing = kube.get(SECRETS, secret_name(name))
         if existing is None:
             return _store_secrets(kube, job, values)
         if not any(each["kind"] == "EvalJob" for each in existing["metadata"].get("ownerReferences", [])):
@@ -134,4 +138,4 @@ def _store_secrets(kube: "Kube", job: "Object", values: dict[str, str]) -> None:
                 f"The Secret {secret_name(name)} exists, and belongs to no job. Choose another --job-name, or refer "
                 "to that Secret in a manifest."
             ) from None
-        kube.patch("secrets", secret_name(name), secret)
+        kube.patch(SECRETS, secret_name(name), secret)

@@ -1,50 +1,26 @@
-"""The little of the Kubernetes API that the node's own controllers use."""
+"""The Kubernetes client as the node's own controllers use it."""
 
-import asyncio
-import json
-import logging
-import ssl
 from collections.abc import AsyncIterator
-from typing import Any
 
-import aiohttp
+from kubernetes.aio.client import Configuration
 
+from seatrial.kube.api import Api
+from seatrial.kube.resources import Manifest, Resource
 from seatrial.local.node import pki
 
-Object = dict[str, Any]
+
+def connect() -> Api:
+    login = Configuration(pki.API_SERVER, ssl_ca_cert=str(pki.CA))
+    login.cert_file, login.key_file = str(pki.ADMIN_CERT), str(pki.ADMIN_KEY)
+    return Api(login)
 
 
-def connect() -> aiohttp.ClientSession:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    context = ssl.create_default_context(cafile=pki.CA)
-    context.load_cert_chain(pki.ADMIN_CERT, pki.ADMIN_KEY)
-    return aiohttp.ClientSession(
-        pki.API_SERVER,
-        connector=aiohttp.TCPConnector(ssl=context),
-        timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=120),
-        read_bufsize=2**22,  # a watch sends each object as one line
-    )
-
-
-async def mirror(session: aiohttp.ClientSession, path: str) -> AsyncIterator[dict[str, Object]]:
-    """Yield all the objects at `path`, by UID, at the start and whenever one changes."""
-    while True:
-        try:
-            async with session.get(path, raise_for_status=True) as response:
-                listing = await response.json()
-            objects = {item["metadata"]["uid"]: item for item in listing["items"]}
-            yield objects
-            query = {"watch": "1", "resourceVersion": listing["metadata"]["resourceVersion"], "timeoutSeconds": "100"}
-            async with session.get(path, params=query, raise_for_status=True) as response:
-                async for line in response.content:
-                    event = json.loads(line)
-                    if event["type"] == "ERROR":
-                        break
-                    uid = event["object"]["metadata"]["uid"]
-                    objects[uid] = event["object"]
-                    if event["type"] == "DELETED":
-                        del objects[uid]
-                    yield objects
-        except (aiohttp.ClientError, TimeoutError) as error:
-            logging.warning("Watching %s again after: %s", path, error)
-            await asyncio.sleep(0.5)
+async def mirror(api: Api, resource: Resource, **query: str) -> AsyncIterator[dict[str, Manifest]]:
+    """Yield all the objects, by UID, at the start and whenever one changes."""
+    objects = {}
+    async for changes in api.watch(resource, None, (), **query):
+        for event, item in changes:
+            objects[item["metadata"]["uid"]] = item
+            if event == "DELETED":
+                del objects[item["metadata"]["uid"]]
+        yield objects

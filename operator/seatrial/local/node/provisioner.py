@@ -5,16 +5,17 @@ import contextlib
 import shutil
 from pathlib import Path
 
-import aiohttp
-
+from seatrial.kube.api import Api
+from seatrial.kube.errors import ApiError
+from seatrial.kube.resources import CLAIMS, VOLUMES, Manifest
 from seatrial.local import layout
-from seatrial.local.node import api, services
+from seatrial.local.node import services
+from seatrial.local.node.api import connect, mirror
 
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-_VOLUMES = "/api/v1/persistentvolumes"
 
 
-def volume_for(claim: api.Object) -> api.Object:
+def volume_for(claim: Manifest) -> Manifest:
     reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
     this_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [services.NODE_NAME]}
     return {
@@ -39,18 +40,19 @@ def _make_folder(folder: Path) -> None:
     folder.chmod(0o777)
 
 
-async def _provision(session: aiohttp.ClientSession) -> None:
-    async for claims in api.mirror(session, "/api/v1/persistentvolumeclaims"):
+async def _provision(api: Api) -> None:
+    async for claims in mirror(api, CLAIMS):
         for claim in claims.values():
             provisioner = claim["metadata"].get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
             if provisioner == services.PROVISIONER and not claim["spec"].get("volumeName"):
                 volume = volume_for(claim)
                 _make_folder(Path(volume["spec"]["hostPath"]["path"]))
-                (await session.post(_VOLUMES, json=volume)).release()  # a conflict means that it is there already
+                with contextlib.suppress(ApiError):  # a conflict means that it is there already
+                    await api.create(VOLUMES, volume)
 
 
-async def _reclaim(session: aiohttp.ClientSession) -> None:
-    async for volumes in api.mirror(session, _VOLUMES):
+async def _reclaim(api: Api) -> None:
+    async for volumes in mirror(api, VOLUMES):
         for volume in volumes.values():
             metadata, spec = volume["metadata"], volume["spec"]
             ours = metadata.get("annotations", {}).get(_PROVISIONED_BY) == services.PROVISIONER
@@ -61,12 +63,13 @@ async def _reclaim(session: aiohttp.ClientSession) -> None:
                 with contextlib.suppress(OSError):
                     folder.parent.rmdir()
                     folder.parent.parent.rmdir()
-                (await session.delete(f"{_VOLUMES}/{metadata['name']}")).release()
+                await api.delete(VOLUMES, None, metadata["name"], metadata["uid"])
 
 
 async def main() -> None:
-    async with api.connect() as session:
-        await asyncio.gather(_provision(session), _reclaim(session))
+    api = connect()
+    async with api.session:
+        await asyncio.gather(_provision(api), _reclaim(api))
 
 
 if __name__ == "__main__":

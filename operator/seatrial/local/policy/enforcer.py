@@ -8,16 +8,13 @@ import ctypes
 import json
 from collections.abc import Iterator
 
-import aiohttp
-
-from seatrial.local.node import api, services
+from seatrial.kube.api import Api
+from seatrial.kube.resources import NAMESPACES, PODS, POLICIES, Manifest, Resource
+from seatrial.local.node import services
+from seatrial.local.node.api import connect, mirror
 from seatrial.local.policy import cni, rules
 
-_PATHS = {
-    "pods": f"/api/v1/pods?fieldSelector=spec.nodeName={services.NODE_NAME}",
-    "namespaces": "/api/v1/namespaces",
-    "policies": "/apis/networking.k8s.io/v1/networkpolicies",
-}
+_QUERIES = {PODS: {"fieldSelector": f"spec.nodeName={services.NODE_NAME}"}, NAMESPACES: {}, POLICIES: {}}
 
 
 class Nftables:
@@ -36,14 +33,14 @@ class Nftables:
 class Enforcer:
     def __init__(self) -> None:
         self._nftables = Nftables()
-        self._objects: dict[str, dict[str, api.Object]] = {}
+        self._objects: dict[Resource, dict[str, Manifest]] = {}
         self._addresses: dict[str, str] = {}  # by pod UID, from the network plug-in: status shows them much later
         self._changed = asyncio.Condition()
         self._inputs: object = None
         self._applied: rules.Ruleset | None = None
 
-    async def follow(self, session: aiohttp.ClientSession, kind: str) -> None:
-        async for objects in api.mirror(session, _PATHS[kind]):
+    async def follow(self, api: Api, kind: Resource) -> None:
+        async for objects in mirror(api, kind, **_QUERIES[kind]):
             self._objects[kind] = objects
             self._apply()
             async with self._changed:
@@ -55,7 +52,7 @@ class Enforcer:
             arguments = dict(pair.split("=", 1) for pair in (await reader.readline()).decode().strip().split(";"))
             result, uid = json.loads(await reader.readline())["prevResult"], arguments["K8S_POD_UID"]
             async with asyncio.timeout(30), self._changed:
-                await self._changed.wait_for(lambda: self._applied and uid in self._objects["pods"])
+                await self._changed.wait_for(lambda: self._applied and uid in self._objects[PODS])
             self._addresses[uid] = result["ips"][0]["address"].partition("/")[0]
             self._apply()
             writer.write(json.dumps(result).encode() + b"\n")
@@ -63,7 +60,7 @@ class Enforcer:
             writer.close()
 
     def _pods(self) -> Iterator[rules.Pod]:
-        for uid, pod in self._objects["pods"].items():
+        for uid, pod in self._objects[PODS].items():
             metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
             address = self._addresses.get(uid) or status.get("podIP")
             if address and not spec.get("hostNetwork") and status.get("phase") not in ("Succeeded", "Failed"):
@@ -76,14 +73,14 @@ class Enforcer:
                 yield rules.Pod(metadata["namespace"], address, metadata.get("labels", {}), ports)
 
     def _apply(self) -> None:
-        if self._objects.keys() != _PATHS.keys():
+        if self._objects.keys() != _QUERIES.keys():
             return
-        self._addresses = {uid: address for uid, address in self._addresses.items() if uid in self._objects["pods"]}
-        namespaces = (item["metadata"] for item in self._objects["namespaces"].values())
+        self._addresses = {uid: address for uid, address in self._addresses.items() if uid in self._objects[PODS]}
+        namespaces = (item["metadata"] for item in self._objects[NAMESPACES].values())
         inputs = (
             list(self._pods()),
             {metadata["name"]: metadata["labels"] for metadata in namespaces},
-            list(self._objects["policies"].values()),
+            list(self._objects[POLICIES].values()),
         )
         if inputs == self._inputs:
             return
@@ -94,9 +91,9 @@ class Enforcer:
 
 
 async def main() -> None:
-    enforcer = Enforcer()
-    async with api.connect() as session, await asyncio.start_server(enforcer.admit, "127.0.0.1", cni.ENFORCER_PORT):
-        await asyncio.gather(*(enforcer.follow(session, kind) for kind in _PATHS))
+    enforcer, api = Enforcer(), connect()
+    async with api.session, await asyncio.start_server(enforcer.admit, "127.0.0.1", cni.ENFORCER_PORT):
+        await asyncio.gather(*(enforcer.follow(api, kind) for kind in _QUERIES))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
-from seatrial.client.errors import ClusterError
+from seatrial.kube.errors import ClusterError
 from seatrial.protocol.result import MAIN_KEY
 from seatrial.results.export import FORMATS
 from seatrial.results.records import JobRecord, TrialRecord, row_label

@@ -1,37 +1,37 @@
 """HTTP to a port on a pod's loopback address, through the API server's port-forward."""
 
-import http.client
 import io
 from typing import Any
 
+import urllib3
 import websocket
 from kubernetes.stream.ws_client import create_websocket
 
-from seatrial.client.errors import ClusterError
-from seatrial.client.kube import Kube
+from seatrial.kube import config
+from seatrial.kube.blocking import BlockingApi
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import PODS
 from seatrial.trees.entries import CHUNK_BYTES
 
 _DATA, _ERROR = 0, 1
-_QUIET_SECONDS = 300
 
 
-class Tunnel(http.client.HTTPConnection):
-    def __init__(self, kube: Kube, pod: str, port: int) -> None:
-        super().__init__(pod, port)
-        self._kube = kube
+def pool(api: BlockingApi, pod: str, port: int) -> urllib3.HTTPConnectionPool:
+    class Tunnel(urllib3.connection.HTTPConnection):
+        def connect(self) -> None:
+            url = f"{api.login.host}{api.path(PODS, pod)}/portforward?ports={port}".replace("http", "ws", 1)
+            headers = {"sec-websocket-protocol": "v4.channel.k8s.io", **config.credentials(api.login)}
+            try:
+                self.sock = _Socket(create_websocket(api.login, url, headers))
+            except websocket.WebSocketException as error:
+                if getattr(error, "status_code", None) in (401, 403):
+                    needed = f"get and create on pods/portforward in {api.namespace}"
+                    raise ClusterError(f"You may not reach the pod {pod}: that takes {needed}.", 403) from None
+                raise ConnectionError(str(error)) from None
 
-    def connect(self) -> None:
-        url = self._kube.url("pods", self.host, "portforward", ports=self.port).replace("http", "ws", 1)
-        headers = {"sec-websocket-protocol": "v4.channel.k8s.io", **self._kube.credentials()}
-        try:
-            connection = create_websocket(self._kube.configuration, url, headers)
-        except websocket.WebSocketException as error:
-            if getattr(error, "status_code", None) in (401, 403):
-                needed = f"get and create on pods/portforward in {self._kube.namespace}"
-                raise ClusterError(f"You may not reach the pod {self.host}: that takes {needed}.", 403) from None
-            raise ConnectionError(str(error)) from None
-        connection.settimeout(_QUIET_SECONDS)
-        self.sock = _Socket(connection)
+    connections = urllib3.HTTPConnectionPool(pod, port, timeout=300, maxsize=32)
+    connections.ConnectionCls = Tunnel
+    return connections
 
 
 class _Socket:
@@ -41,6 +41,7 @@ class _Socket:
         self._connection = connection
         self._unread = memoryview(b"")
         self._announced: set[int] = set()
+        self.fileno, self.settimeout, self.close = connection.fileno, connection.settimeout, connection.shutdown
 
     def sendall(self, data: bytes) -> None:
         try:
@@ -68,9 +69,6 @@ class _Socket:
 
     def makefile(self, mode: str) -> io.BufferedReader:
         return io.BufferedReader(_Reader(self), CHUNK_BYTES)
-
-    def close(self) -> None:
-        self._connection.shutdown()
 
 
 class _Reader(io.RawIOBase):

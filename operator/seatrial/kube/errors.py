@@ -1,0 +1,23 @@
+"""What a request raises. It stands alone, so that catching it imports no Kubernetes library."""
+
+
+class ClusterError(Exception):
+    """The cluster refused something or could not be reached. `status` is the HTTP status, if there was one."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ApiError(ClusterError):
+    """The API server's own refusal."""
+
+    status: int
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{status}: {message}", status)
+        self.message = message
+
+
+class NoClusterChosen(ClusterError):
+    """There is no kubeconfig, or it has no current context."""
