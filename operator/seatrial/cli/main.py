@@ -12,10 +12,10 @@ from seatrial.client.errors import BadInput
 
 # By heading in the help: each command's name, and its module in `cli.commands`.
 COMMANDS = {
-    "Run jobs": {"run": "run", "cancel": "control", "retry": "control", "regrade": "regrade"},
+    "Run jobs": {"run": "run", "cancel": "control", "retry": "control", "regrade": "run"},
     "Follow them": {"status": "status", "logs": "logs", "shell": "shell"},
     "Read results": {"view": "results", "compare": "compare", "pull": "results", "export": "results"},
-    "Write tasks": {"init": "init", "lint": "lint"},
+    "Write tasks": {"init": "authoring", "lint": "authoring"},
     "Set up": {"doctor": "doctor"} | dict.fromkeys(("up", "down", "env", "load", "operator", "completion"), "setup"),
 }
 _MODULES = {name: module for family in COMMANDS.values() for name, module in family.items()}
@@ -55,9 +55,11 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(output.Exit.INTERRUPTED)
         except Exception as error:
+            output.remark_notes(error)
             if ctx.meta.get("debug") or not output.is_expected(error):
                 raise
-            raise (output.BadInput if isinstance(error, BadInput) else output.Failure)(str(error)) from None
+            click.ClickException(output.harmless(str(error))).show()
+            ctx.exit(output.Exit.USAGE if isinstance(error, BadInput) else output.Exit.FAILED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -1,27 +1,24 @@
 """Options that several commands share, and the cluster that they choose."""
 
 import os
-import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from seatrial.cli.output import Failure
+from seatrial.kube.errors import ClusterError, NoClusterChosen
 from seatrial.kube.resources import EVALJOBS
 
 if TYPE_CHECKING:
-    from seatrial.client.cluster_source import ClusterSource
-    from seatrial.kube.blocking import BlockingApi
-    from seatrial.kube.resources import Manifest
+    from seatrial.client.client import Client
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Callback = TypeVar("Callback", bound=Callable[..., Any])
 _CHOICE = "cluster"
 
 
-def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
+    def decorate(command: Callback) -> Callback:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -29,7 +26,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def cluster_options(short: bool = True) -> Callable[[Command], Command]:
+def cluster_options(short: bool = True) -> Callable[[Callback], Callback]:
     """They may stand before the command's name or after it. Without `short`, -n is left free for concurrency."""
     shared: dict[str, Any] = {"expose_value": False, "callback": _choose}
     namespace = ["-n", "--namespace"] if short else ["--namespace"]
@@ -45,70 +42,38 @@ def _choose(ctx: click.Context, option: click.Parameter, value: str | None) -> N
         ctx.meta.setdefault(_CHOICE, {})[option.name] = value
 
 
-def choose_namespace(namespace: str | None) -> None:
-    if namespace:
-        click.get_current_context().meta.setdefault(_CHOICE, {})["namespace"] = namespace
+def connect(ctx: click.Context | None = None, namespace: str | None = None, offline: bool = False) -> "Client":
+    """Someone who has no other cluster means the local one. With `offline`, no kubeconfig is read to find that out."""
+    from seatrial.client.client import Client
+
+    client = Client(**{"namespace": namespace} | (ctx or click.get_current_context()).meta.get(_CHOICE, {}))
+    if not (offline or client.choice.keys() - {"namespace"} or os.environ.get("KUBECONFIG")):
+        try:
+            _ = client.api
+        except NoClusterChosen:
+            _use_local_cluster()
+        except ClusterError:
+            pass  # its first use raises this again
+    return client
 
 
-def cluster_choice(ctx: click.Context | None = None) -> dict[str, str]:
-    return dict((ctx or click.get_current_context()).meta.get(_CHOICE, {}))
-
-
-def connect(ctx: click.Context | None = None) -> "BlockingApi":
-    """Someone who has no other cluster means the local one."""
-    from seatrial.kube.blocking import BlockingApi
-    from seatrial.kube.errors import NoClusterChosen
-
-    choice = cluster_choice(ctx)
-    try:
-        return BlockingApi.connect(**choice)
-    except NoClusterChosen:
-        if choice.keys() - {"namespace"} or os.environ.get("KUBECONFIG") or not _use_local_cluster():
-            raise
-    return BlockingApi.connect(**choice)
-
-
-def _use_local_cluster() -> bool:
+def _use_local_cluster() -> None:
     """Through the environment, so that kubectl follows."""
     try:
         from seatrial.local import layout
     except ImportError:  # the operator's image leaves it out
-        return False
+        return
     if os.path.exists(layout.KUBECONFIG):
         os.environ.update(KUBECONFIG=str(layout.KUBECONFIG), PATH=f"{layout.BIN}{os.pathsep}{os.environ['PATH']}")
-        return True
-    return False
-
-
-def cluster_source(kube: "BlockingApi | None" = None) -> "ClusterSource":
-    from seatrial.client.cluster_source import ClusterSource
-
-    return ClusterSource(kube or connect())
-
-
-def live_job(kube: "BlockingApi", name: str) -> "Manifest":
-    job = kube.get(EVALJOBS, name)
-    if job is None:
-        kube.items(EVALJOBS, fieldSelector="metadata.name=-")  # raises if the cause is that seatrial is not installed
-        raise Failure(f"The namespace {kube.namespace} has no job {name!r}. See: {command_line('status')}")
-    return job
-
-
-def command_line(*words: str) -> str:
-    """A command to suggest, aimed at the same cluster as this one."""
-    flags = [word for name, value in cluster_choice().items() for word in (f"--{name}", value)]
-    return shlex.join(["seatrial", *words, *flags])
 
 
 def _job_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from seatrial.kube.errors import ClusterError
-
     with suppress(ClusterError):
-        return [name for job in connect(ctx).items(EVALJOBS) if (name := job["metadata"]["name"]).startswith(typed)]
+        return [name for job in connect(ctx).api.items(EVALJOBS) if (name := job["metadata"]["name"]).startswith(typed)]
     return []
 
 
-def job_argument(name: str = "job", required: bool = True) -> Callable[[Command], Command]:
+def job_argument(name: str = "job", required: bool = True) -> Callable[[Callback], Callback]:
     return click.argument(name, required=required, shell_complete=_job_names)
 
 

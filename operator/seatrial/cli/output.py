@@ -18,20 +18,11 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-class Failure(click.ClickException):
-    def __init__(self, message: str) -> None:
-        super().__init__(harmless(message))
-
-
-class BadInput(Failure):
-    exit_code = Exit.USAGE
-
-
 def is_expected(error: Exception) -> bool:
     """Our own errors and the system's carry a message for users. Anything else is a bug, and keeps its traceback."""
     if isinstance(error, OSError):
         return not isinstance(error, BrokenPipeError)  # click ends quietly on that one
-    return type(error).__module__.startswith("seatrial.") and not isinstance(error, click.ClickException)
+    return type(error).__module__.startswith("seatrial.")
 
 
 def harmless(text: str) -> str:
@@ -48,6 +39,11 @@ def say(text: str = "", **style: Any) -> None:
 
 def remark(text: str, **style: Any) -> None:
     click.secho(harmless(text), err=True, **style)
+
+
+def remark_notes(error: BaseException) -> None:
+    for note in getattr(error, "__notes__", ()):
+        remark(note)
 
 
 def wrapped(line: str, indent: int = 2) -> str:

@@ -1,11 +1,18 @@
-"""A job's results, for people."""
+"""Jobs, trials and results, for people."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
 
 from seatrial.api.status import ResultRow
 from seatrial.cli import tables
-from seatrial.cli.output import counted, say, wrapped
+from seatrial.cli.output import counted, remark, say, say_json, wrapped
+from seatrial.cli.progress import progress
+from seatrial.client.client import Client
+from seatrial.results import export
 from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label, scores
 from seatrial.results.statistics import result_rows
 from seatrial.results.text import dollars, figure, one_line, span
@@ -16,12 +23,75 @@ _MOST_CAUSES = 8
 _MOST_WARNINGS = 5
 
 
-def needs_trials(job: JobRecord) -> bool:
-    """Whether `print_job` has more to tell than the job's status holds."""
-    return len(job.datasets) > 1 or any(row.errors for row in job.rows)
+def download(client: Client, job: JobRecord, destination: Path, quiet: bool) -> None:
+    with progress(quiet) as show:
+        written, trials = client.download(job, destination, show)
+    if written != destination:
+        remark(f"{destination} holds something else, and is left as it is.", fg="yellow")
+    unfinished = sum(not trial.finished for trial in trials)
+    rest = f", of which {unfinished:,} have yet to finish" if unfinished else ""
+    remark(f"Wrote {counted(len(trials), 'trial')} to {written}{rest}.")
 
 
-def print_job(job: JobRecord, trials: Sequence[TrialRecord]) -> None:
+def list_jobs(client: Client, deleted_too: bool, as_json: bool) -> None:
+
+    source = client.source
+    jobs = source.jobs() if deleted_too else source.live_jobs()
+    if as_json:
+        say_json([export.job_document(job) for job in jobs])
+    elif jobs:
+        tables.print_table(
+            ("Job", "Phase", ">Done", ">Errors", ">Mean", ">Age", "Waiting for"),
+            ([job.id if job.deleted else job.name, tables.phase_cell(job.phase), *_figures(job)] for job in jobs),
+        )
+    else:
+        remark(f"The {source.title} has no jobs. Try: seatrial run -d hello-world")
+
+
+def _figures(job: JobRecord) -> list[str]:
+
+    counts = job.counts
+    mean = f"{figure(job.mean[0])} (n={job.mean[1]})" if job.mean else "-"
+    age = _duration((datetime.now(UTC) - job.started_at.astimezone()).total_seconds()) if job.started_at else "-"
+    waiting = job.message[:200] if job.phase in ("Pending", "Preparing") else ""
+    return [f"{counts.scored + counts.errored}/{counts.total}", str(counts.errored), mean, age, waiting]
+
+
+def show_job(client: Client, job: JobRecord, as_json: bool, each_trial: bool = False) -> None:
+
+    if as_json and each_trial:
+        click.echo(export.to_json(job, client.source.trials(job)), nl=False)
+    elif as_json:
+        say_json(export.job_document(job))
+    else:
+        needs_trials = each_trial or len(job.datasets) > 1 or any(row.errors for row in job.rows)
+        trials = client.source.trials(job) if needs_trials else []
+        if each_trial and trials:
+            _print_trials(trials)
+        _print_job(job, trials)
+
+
+def _print_trials(trials: Sequence[TrialRecord]) -> None:
+
+    def line(trial: TrialRecord) -> list[tables.TableCell]:
+        rewards = ", ".join(f"{key}={value:g}" for key, value in list((trial.rewards or {}).items())[:4])
+        earned = rewards if trial.reward is None else f"{trial.reward:g}"
+        time = "" if trial.duration is None else _duration(trial.duration)
+        note = trial.error.type if trial.error else trial.message[:200]
+        return [trial.name, row_label(trial.row), tables.phase_cell(trial.phase), earned, time, note]
+
+    tables.print_table(("Trial", "Agent", "Phase", ">Reward", ">Time", "Note"), map(line, trials), "Agent")
+    say()
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def _print_job(job: JobRecord, trials: Sequence[TrialRecord]) -> None:
     if any(row.scored or row.errored for row in job.rows):
         tables.print_table(_HEADERS, (line for pair in _dataset_rows(job, trials) for line in _lines(*pair)), "Agent")
         say()
@@ -31,8 +101,8 @@ def print_job(job: JobRecord, trials: Sequence[TrialRecord]) -> None:
         say(wrapped(f"Warning: {one_line(warning)}"), fg="yellow")
     if len(job.warnings) > _MOST_WARNINGS:
         say("`seatrial lint` lists the other warnings.", fg="yellow")
-    standing = wrapped(one_line(f"{job.name}: {job.phase}. {job.message}"))
-    say(standing, fg=tables.PHASE_COLOURS.get(job.phase), bold=True)
+    summary = wrapped(one_line(f"{job.name}: {job.phase}. {job.message}"))
+    say(summary, fg=tables.PHASE_COLOURS.get(job.phase), bold=True)
 
 
 def _dataset_rows(job: JobRecord, trials: Sequence[TrialRecord]) -> list[tuple[str, ResultRow]]:
@@ -48,17 +118,17 @@ def _dataset_rows(job: JobRecord, trials: Sequence[TrialRecord]) -> list[tuple[s
     return sorted(rows, key=lambda pair: order.index(row_key(pair[1])) if row_key(pair[1]) in order else len(order))
 
 
-def _lines(dataset: str, row: ResultRow) -> Iterator[list[tables.Cell]]:
+def _lines(dataset: str, row: ResultRow) -> Iterator[list[tables.TableCell]]:
     """Trials are those that the mean covers, and errors those that it leaves out."""
     errors = tables.styled(row.errored, fg="red" if row.errored else None)
-    start: list[tables.Cell] = [row_label(row_key(row)), dataset, row.scored, errors]
+    start: list[tables.TableCell] = [row_label(row_key(row)), dataset, row.scored, errors]
     cost = dollars(row.usage.cost_usd) if row.usage and row.usage.cost_usd is not None else ""
     if not row.rewards:
         yield [*start, "", "-", "", "", cost]
     for index, (key, summary) in enumerate(list(row.rewards.items())[:_MOST_KEYS]):
         spread = ", ".join(f"{value} (x{times})" for value, times in summary.distribution.items())
         name = "" if list(row.rewards) == ["reward"] else key
-        figures: list[tables.Cell] = [
+        figures: list[tables.TableCell] = [
             name,
             tables.styled(figure(summary.mean), bold=True),
             span(summary.interval),

@@ -20,7 +20,7 @@ class Styled(NamedTuple):
     style: dict[str, Any]
 
 
-Cell = str | int | Styled
+TableCell = str | int | Styled
 
 
 def styled(text: object, **style: Any) -> Styled:
@@ -31,7 +31,7 @@ def phase_cell(phase: str) -> Styled:
     return styled(phase, fg=PHASE_COLOURS.get(phase, "cyan"))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], heading: str | None = None) -> None:
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[TableCell]], heading: str | None = None) -> None:
     """A header that starts with `>` is of a column of figures. A column that is empty throughout is left out.
 
     Where a terminal is too narrow, the column named `heading` is lifted out, and stands above its rows.

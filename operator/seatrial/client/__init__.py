@@ -1,1 +1,1 @@
-"""Access to a cluster with the user's own credentials: its API, and the store pod behind a port-forward."""
+"""All that the command line does, apart from parsing and printing. Start at `client.Client`."""

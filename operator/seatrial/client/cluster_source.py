@@ -1,4 +1,4 @@
-"""The jobs of one namespace. The API's objects are the truth; the store speaks for those that are gone."""
+"""The jobs of one namespace. They are read from the API, and from the store once their objects are gone."""
 
 import dataclasses
 import re
@@ -75,9 +75,9 @@ def trial_record(trial: Manifest) -> TrialRecord:
 class ClusterSource:
     """It starts the store pod only for what the API cannot tell."""
 
-    def __init__(self, kube: BlockingApi, store: RemoteStore | None = None) -> None:
+    def __init__(self, kube: BlockingApi) -> None:
         self.title = f"namespace {kube.namespace}"
-        self.files = store or RemoteStore(kube)
+        self.files = RemoteStore(kube)
         self._kube = kube
         self._deleted: dict[Entry, JobRecord] = {}
 
@@ -105,8 +105,7 @@ class ClusterSource:
     def trials(self, job: JobRecord) -> list[TrialRecord]:
         if job.deleted or "trials" in job.expired:
             return [] if "files" in job.expired else self._stored(job.path).trials
-        objects = self._kube.items(TRIALS, labelSelector=f"{names.JOB_LABEL}={job.name}")
-        trials = {trial.name: trial for each in objects if _belongs(each, job) and (trial := trial_record(each))}
+        trials = {trial.name: trial for trial in self.made_trials(job)}
         if "files" in job.expired or not job.counts.total or (job.finished and len(trials) == job.counts.total):
             return sorted(trials.values(), key=lambda trial: (trial.attempt, trial.task, trial.name))
         # Trials are made a few at a time, so only the index knows the rest.
@@ -115,6 +114,11 @@ class ClusterSource:
             return list(trials.values())
         unmade: TrialPhase = "Cancelled" if job.cancelled else "Pending"
         return [trials.get(entry.directory) or job_reader.unfinished(entry, unmade) for entry in index]
+
+    def made_trials(self, job: JobRecord) -> list[TrialRecord]:
+        """Those that have a Trial."""
+        found = self._kube.items(TRIALS, labelSelector=f"{names.JOB_LABEL}={job.name}")
+        return [trial_record(each) for each in found if belongs(each, job)]
 
     def _directories(self) -> list[Entry]:
         if self._kube.get(CLAIMS, names.STORE_NAME) is None:
@@ -148,7 +152,7 @@ class ClusterSource:
         return job
 
 
-def _belongs(trial: Manifest, job: JobRecord) -> bool:
+def belongs(trial: Manifest, job: JobRecord) -> bool:
     """An earlier job of the same name, or an edit, can leave Trials that are on their way out."""
     return trial["spec"]["directory"].startswith(f"{job.path}/") and "deletionTimestamp" not in trial["metadata"]
 

@@ -14,7 +14,7 @@ from seatrial.store import layout
 from seatrial.store.files import FileReader, LocalFiles
 
 
-class Source(Protocol):
+class JobSource(Protocol):
     """Threads may share one."""
 
     @property

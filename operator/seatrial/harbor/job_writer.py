@@ -20,18 +20,18 @@ from seatrial.store.files import LocalFiles
 from seatrial.trees.writing import write_atomically
 
 
-def complete(directory: Path, job: JobRecord, trials: Sequence[TrialRecord]) -> None:
+def complete(directory: Path, job: JobRecord, trials: Sequence[TrialRecord], namespace: str) -> None:
     """`directory` holds a copy of the job's files, with no trial's but those of `trials`."""
     directory.mkdir(parents=True, exist_ok=True)
     files = LocalFiles(directory)
     for trial in trials:
-        _complete_trial(files, job, trial)
+        _complete_trial(files, job, trial, namespace)
     if not (directory / CONFIG).exists():
         _write(directory / CONFIG, {"job_name": job.name})
     _write(directory / RESULT, _job_result(job, trials))
 
 
-def _complete_trial(files: LocalFiles, job: JobRecord, trial: TrialRecord) -> None:
+def _complete_trial(files: LocalFiles, job: JobRecord, trial: TrialRecord, namespace: str) -> None:
     directory = files.root / trial.name
     if "/" in trial.name or trial.name in ("", ".", "..") or directory.is_symlink():
         raise job_reader.UnreadableJob(f"{trial.name!r} is not the name of a trial's directory")
@@ -49,19 +49,19 @@ def _complete_trial(files: LocalFiles, job: JobRecord, trial: TrialRecord) -> No
             result.setdefault("seatrial", {})["retry_records"] = msgspec.to_builtins(trial.retries)
             _write(directory / RESULT, result)
             return
-    result = _trial_result(job, trial, directory)
+    result = _trial_result(job, trial, namespace)
     directory.mkdir(exist_ok=True)
     _write(directory / RESULT, result)
     if not (directory / CONFIG).exists():
         _write(directory / CONFIG, result["config"])
 
 
-def _trial_result(job: JobRecord, trial: TrialRecord, directory: Path) -> Document:
+def _trial_result(job: JobRecord, trial: TrialRecord, namespace: str) -> Document:
     """For a trial whose end only the operator saw."""
     files = TrialFiles(
         id=str(uuid.uuid5(_job_id(job), trial.name)),
         name=trial.name,
-        uri=directory.resolve().as_uri(),
+        uri=f"seatrial://{namespace}/{job.path}/{trial.name}",
         job_id=str(_job_id(job)),
         job_directory=job.path,
         task=trial.task_ref,

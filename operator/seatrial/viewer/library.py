@@ -2,7 +2,7 @@
 
 import functools
 
-from seatrial.client.sources import Source
+from seatrial.client.sources import JobSource
 from seatrial.results.records import JobRecord
 from seatrial.viewer.analysis import Analysis
 from seatrial.viewer.cache import Refreshed
@@ -11,7 +11,7 @@ _OPEN_JOBS = 16
 
 
 class OpenJob:
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: JobSource, name: str) -> None:
         self.record: Refreshed[JobRecord] = Refreshed(lambda: source.job(name))
         self.analysis = Refreshed(self._analyse)
         self._source = source
@@ -25,7 +25,7 @@ class OpenJob:
 
 
 class Library:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: JobSource) -> None:
         self.source = source
         self.jobs = Refreshed(source.jobs)
         self.open = functools.lru_cache(_OPEN_JOBS)(functools.partial(OpenJob, source))

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from seatrial.client.sources import Source
+from seatrial.client.sources import JobSource
 from seatrial.kube.errors import ClusterError
 from seatrial.results.records import NotFound
 from seatrial.viewer import peers
@@ -51,7 +51,7 @@ _GUARDS = {
 }
 
 
-def serve(source: Source, port: int, on_ready: Callable[[str], object] = print) -> None:
+def serve(source: JobSource, port: int, on_ready: Callable[[str], object] = print) -> None:
     """Until interrupted. Port 0 takes any that is free; `on_ready` gets the address."""
     gc.set_threshold(200_000)  # reading a large job makes little garbage, and looking for it would slow the first page
     with socket.create_server(("127.0.0.1", port)) as listener:
@@ -62,7 +62,7 @@ def serve(source: Source, port: int, on_ready: Callable[[str], object] = print) 
         web.run_app(application(source), sock=listener, print=announce, access_log=None, shutdown_timeout=0.2)
 
 
-def application(source: Source) -> web.Application:
+def application(source: JobSource) -> web.Application:
     library = Library(source)
     library.start_reading()
     app = web.Application(middlewares=[_only_our_user])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from seatrial.cli.job.draft import legal_name, looks_secret
+from seatrial.client.drafting.draft import legal_name, looks_secret
 from tests.support.cli import write_task
 from tests.support.tasks import task
 

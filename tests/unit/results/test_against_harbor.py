@@ -92,7 +92,7 @@ def jobs(tmp_path_factory):
         phase="Running",
         counts=TrialCounts(total=len(LIVE)),
     )
-    job_writer.complete(root / "pulled", job, LIVE)
+    job_writer.complete(root / "pulled", job, LIVE, "team")
     return root
 
 

@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from seatrial.cli.options import cluster_options, job_argument, json_option
-from seatrial.cli.output import BadInput, counted, say, say_json
+from seatrial.cli.options import cluster_options, connect, job_argument, json_option
+from seatrial.cli.output import counted, say, say_json
 
 if TYPE_CHECKING:
     from seatrial.results.compare import Comparison, Side
-    from seatrial.results.records import TrialRecord
 
 _MOST_TASKS = 30
 
@@ -36,52 +35,13 @@ def compare(before: str, after: str | None, reward: str | None, every_task: bool
     from seatrial.results import compare as comparing
     from seatrial.results.records import scores
 
-    sides = [_side(before), _side(after)] if after else _two_rows(before)
-    (old_name, old), (new_name, new) = sides
+    (old_name, old), (new_name, new) = connect().sides(before, after)
     comparison = comparing.compare(scores(old), scores(new), reward)
     if as_json:
         names = {"before_name": old_name, "after_name": new_name, "verdict": comparison.verdict}
         say_json(names | to_jsonable_python(comparison))
     else:
         _print_comparison(comparison, old_name, new_name, every_task)
-
-
-def _trials(written: str) -> list["TrialRecord"]:
-    from os.path import isdir
-
-    from seatrial.cli.selection import find_job
-    from seatrial.results.compare import select
-
-    name, _, row = (written, "", "") if isdir(written) else written.partition(":")
-    source, job = find_job(name)
-    trials = source.trials(job)
-    return select(trials, row) if row else trials
-
-
-def _side(written: str) -> tuple[str, list["TrialRecord"]]:
-    """Rows are never pooled: a mean over two agents describes neither."""
-    trials = _trials(written)
-    if len(rows := _by_row(trials)) > 1:
-        raise BadInput(f"{written} has {len(rows)} rows. Choose one as {written}:ROW, from: {'; '.join(rows)}")
-    return written, trials
-
-
-def _two_rows(written: str) -> list[tuple[str, list["TrialRecord"]]]:
-    rows = _by_row(_trials(written))
-    if len(rows) != 2:
-        raise BadInput(
-            f"Name two sides, as JOB or JOB:ROW. {written} has {counted(len(rows), 'row')}: {'; '.join(rows)}"
-        )
-    return sorted(rows.items(), key=lambda row: row[0])
-
-
-def _by_row(trials: list["TrialRecord"]) -> dict[str, list["TrialRecord"]]:
-    from seatrial.results.records import row_label
-
-    rows: dict[str, list[TrialRecord]] = {}
-    for trial in trials:
-        rows.setdefault(row_label(trial.row), []).append(trial)
-    return rows
 
 
 def _print_comparison(comparison: "Comparison", old_name: str, new_name: str, every_task: bool) -> None:
@@ -93,7 +53,7 @@ def _print_comparison(comparison: "Comparison", old_name: str, new_name: str, ev
 
     changed = [each for each in comparison.tasks if every_task or each.difference != 0]
     shown = changed if every_task else changed[:_MOST_TASKS]
-    rows: list[list[tables.Cell]] = []
+    rows: list[list[tables.TableCell]] = []
     for each in shown:
         colour = None if not each.difference else "green" if each.difference > 0 else "red"
         note = "flipped" if each.flipped else "not paired" if each.difference is None else ""

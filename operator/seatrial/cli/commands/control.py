@@ -1,16 +1,9 @@
 """Commands that edit a job and leave the rest to the operator."""
 
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
-
 import click
 
-from seatrial.cli.options import cluster_options, connect, job_argument, json_option, live_job
+from seatrial.cli.options import cluster_options, connect, job_argument, json_option
 from seatrial.cli.output import counted, remark
-from seatrial.kube.resources import EVALJOBS
-
-if TYPE_CHECKING:
-    from seatrial.kube.resources import Manifest
 
 
 @click.command()
@@ -22,18 +15,13 @@ def cancel(job: str, detach: bool) -> None:
 
     Finished trials keep their results, and `seatrial retry` runs the rest.
     """
-    from seatrial.cli import follow
-
-    kube = connect()
-    if follow.has_ended(live_job(kube, job)):
+    client = connect()
+    if (edited := client.cancel(job)) is None:
         remark(f"{job} has already finished.")
-        return
-    edited = kube.patch(EVALJOBS, job, {"spec": {"cancel": True}})
-    if detach:
+    elif detach:
         remark(f"Cancelling {job}.")
-        return
-    ended = next(filter(follow.has_ended, follow.changes(kube, edited)))
-    remark(f"{job}: {ended['status']['message']}")
+    else:
+        remark(f"{job}: {client.follow(edited)['status']['message']}")
 
 
 @click.command()
@@ -49,27 +37,12 @@ def retry(ctx: click.Context, job: str, everything: bool, detach: bool, quiet: b
 
     Scored trials are kept. The exit status is that of `seatrial run`.
     """
-    from seatrial.cli import follow
+    from seatrial.cli.follow import FollowOptions, follow
 
-    kube = connect()
-    current = live_job(kube, job)
-    left = _unscored(current)
-    token = datetime.now(UTC).isoformat(timespec="milliseconds")
-    if everything or left is None or left:
-        remark(f"Running {'every trial' if everything or left is None else counted(left, 'trial')} of {job} again.")
-        current = kube.patch(
-            EVALJOBS, job, {"spec": {"cancel": False, "rerun" if everything else "retryErrored": token}}
-        )
-    else:
+    client = connect()
+    current, again = client.retry(job, everything)
+    if again == 0:
         remark(f"{job} has no errored or cancelled trial. To run the scored ones again, add --all.")
-    ctx.exit(follow.follow(kube, current, follow.Wishes(quiet, as_json, detach)))
-
-
-def _unscored(job: "Manifest") -> int | None:
-    """None if the job ended before it had trials."""
-    status = job.get("status", {})
-    counts = status.get("trials", {})
-    if not counts.get("total") and (status.get("phase") == "Failed" or job["spec"].get("cancel")):
-        return None
-    stopping = counts.get("running", 0) + counts.get("pending", 0) if job["spec"].get("cancel") else 0
-    return int(counts.get("errored", 0) + counts.get("cancelled", 0) + stopping)
+    else:
+        remark(f"Running {counted(again, 'trial') if again else 'every trial'} of {job} again.")
+    ctx.exit(follow(client, current, FollowOptions(quiet, as_json, detach)))

@@ -1,11 +1,13 @@
 """`seatrial doctor`."""
 
 import dataclasses
+import sys
 
 import click
 
 from seatrial.cli.options import cluster_options, connect, json_option
 from seatrial.cli.output import Exit, say, say_json, wrapped
+from seatrial.cli.progress import progress
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
@@ -23,10 +25,8 @@ def doctor(ctx: click.Context, image: str, timeout: int, no_probe: bool, as_json
     It looks for the operator, then runs a small job in your namespace to try the storage, the registry and the
     enforcement of network policies. The exit status is 1 if a check failed.
     """
-    from seatrial.cli.checkup import examine
-
-    findings = []
-    for finding in examine(connect, None if no_probe else image, timeout, quiet=as_json):
+    findings, quiet = [], as_json or not sys.stderr.isatty()
+    for finding in connect().doctor(None if no_probe else image, timeout, lambda: progress(quiet)):
         findings.append(finding)
         if not as_json:
             say(f"{finding.state:8}", fg=_COLOURS[finding.state], bold=True, nl=False)

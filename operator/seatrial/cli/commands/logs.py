@@ -1,8 +1,16 @@
 """`seatrial logs`."""
 
+import json
+from typing import TYPE_CHECKING
+
 import click
 
-from seatrial.cli.options import cluster_options, cluster_source, connect, job_argument, json_option
+from seatrial.cli.options import cluster_options, connect, job_argument, json_option
+
+if TYPE_CHECKING:
+    from seatrial.client.trial_output import TrialOutput
+
+_COLOURS = ("cyan", "magenta", "blue", "green", "yellow")
 
 
 @click.command()
@@ -17,14 +25,17 @@ def logs(job: str, trial: str | None, follow: bool, as_json: bool) -> None:
     TRIAL is a trial's name, or a task's, and may be a glob. The default is every trial of the job. A Trial's name as
     kubectl prints it also works alone. With --json, each line is an object with `trial` and `line`.
     """
-    from seatrial.cli import trial_output
-    from seatrial.cli.selection import job_and_trial
+    from seatrial.results.text import one_line, terminal_output
 
-    kube = connect()
-    source = cluster_source(kube)
-    record, pattern = job_and_trial(kube, source, job, trial)
-    printer = trial_output.Printer(kube, source, record, as_json)
-    if follow and not (record.finished or record.deleted):
-        printer.follow(pattern)
-    else:
-        printer.print_so_far(pattern)
+    def show(output: "TrialOutput") -> None:
+        lines = terminal_output(output.text).removesuffix("\n").split("\n")
+        if as_json:
+            lines = [json.dumps({"trial": output.trial, "line": line}) for line in lines]
+        else:
+            colour = _COLOURS[sum(output.trial.encode()) % len(_COLOURS)]
+            label = click.style(f"{one_line(output.trial)} | ", fg=colour) if output.is_one_of_several else ""
+            lines = [label + (click.style(line, bold=True) if output.is_heading else line) for line in lines]
+        click.echo("\n".join(lines))
+
+    client = connect()
+    client.output(*client.job_and_pattern(job, trial), show, follow)

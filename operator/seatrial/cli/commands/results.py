@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from seatrial.cli.options import cluster_options, cluster_source, job_argument
-from seatrial.cli.output import BadInput, remark
+from seatrial.cli.options import cluster_options, connect, job_argument
+from seatrial.cli.output import remark
+from seatrial.client.errors import BadInput
 
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".xml": "junit"}
 
@@ -28,11 +29,10 @@ def pull(job: str, jobs_dir: Path, quiet: bool) -> None:
     Errored trials are included. The job may still be running, or may have been deleted. Pulling it again brings the
     copy up to date.
     """
-    from seatrial.cli.download import download
+    from seatrial.cli.report import download
 
-    source = cluster_source()
-    record = source.job(job)
-    download(source, record, jobs_dir / job, quiet)
+    client = connect()
+    download(client, client.source.job(job), jobs_dir / job, quiet)
 
 
 @click.command()
@@ -52,13 +52,12 @@ def export(job: str, kind: str | None, output: Path | None) -> None:
 
     JOB is a job in the cluster, or the path of a job's directory.
     """
-    from seatrial.cli.selection import find_job
     from seatrial.results.export import FORMATS
 
     kind = kind or (_SUFFIXES.get(output.suffix.lower()) if output else "json")
     if kind is None:
         raise BadInput(f"Choose a --format, or end the file's name with one of {', '.join(_SUFFIXES)}.")
-    source, record = find_job(job)
+    source, record = connect().find_job(job)
     content = FORMATS[kind](record, source.trials(record)).encode()
     if output:
         output.write_bytes(content)
@@ -83,7 +82,7 @@ def view(directory: Path | None, port: int, open_browser: bool | None) -> None:
     from seatrial import viewer
     from seatrial.client.sources import DirectorySource
 
-    source = DirectorySource(directory) if directory else cluster_source()
+    source = DirectorySource(directory) if directory else connect().source
 
     def announce(url: str) -> None:
         click.echo(url)

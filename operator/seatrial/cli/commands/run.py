@@ -1,24 +1,19 @@
-"""`seatrial run`."""
+"""Commands that make a job."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from seatrial.cli.job import flags
-from seatrial.cli.job.foreign import HarborCommand
-from seatrial.cli.options import cluster_options
+from seatrial.cli import flags
+from seatrial.cli.options import cluster_options, connect, job_argument
+from seatrial.cli.output import Exit, harmless, remark
+from seatrial.client.errors import BadInput
 
 
-@click.command(cls=HarborCommand)
-@click.option(
-    "-c",
-    "--config",
-    "files",
-    multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="An EvalJob manifest or a Harbor job file. Repeatable: later files win, and flags win over files.",
-)
+@click.command(cls=flags.HarborCommand)
+@flags.file_flag
 @flags.task_flags
 @flags.agent_flags
 @flags.grading_flags
@@ -38,15 +33,65 @@ def run(ctx: click.Context, /, **given: Any) -> None:
       seatrial run -d hello-world
       seatrial run -p tasks/ -a claude-code -m anthropic/claude-sonnet-4-6 -k 3
     """
-    from seatrial.cli.job import credentials, overrides, submit
-    from seatrial.cli.job.draft import Draft
+    ctx.exit(_launch(None, **given))
 
-    if given["debug"]:
-        submit.start_debugging()
-    draft = Draft(credentials.environment(given["env_file"]))
-    if given["files"]:
-        from seatrial.cli.job.files import read_files
 
-        read_files(given["files"], draft, with_tasks=not overrides.names_tasks(given))
-    overrides.apply_flags(draft, given)
-    ctx.exit(submit.launch(draft, given, given["files"][-1].stem if given["files"] else draft.stem()))
+@click.command(cls=flags.HarborCommand)
+@job_argument()
+@flags.task_flags
+@flags.grading_flags
+@flags.launch_flags
+@cluster_options(short=False)
+@click.pass_context
+def regrade(ctx: click.Context, /, job: str, **given: Any) -> None:
+    """Grade a job's stored artifacts again, with no agent run.
+
+    This makes a new job with JOB's settings. Give it the new verifiers with -p or --tests. Each is run in a pod of its
+    own, on the artifacts that JOB kept.
+
+    \b
+      seatrial regrade nightly -p tasks/
+    """
+    ctx.exit(_launch(job, **given))
+
+
+def _launch(
+    regrade: str | None, update: bool, jobs_dir: Path | None, detach: bool, quiet: bool, as_json: bool, **given: Any
+) -> Exit:
+    from seatrial.cli.follow import FollowOptions, follow
+    from seatrial.client.drafting.options import JobOptions
+
+    if given.pop("debug"):
+        _start_debugging()
+    if detach and jobs_dir:
+        raise BadInput("--detach does not wait for results. Leave out -o, and use `seatrial pull` later.")
+    options = JobOptions(**given)
+    draft = connect(offline=regrade is None).draft(options, _confirm if sys.stdin.isatty() else None, regrade)
+    if update and not draft.wanted_name:
+        raise BadInput("--update needs the name of the job: add --job-name.")
+    for note in draft.notes:
+        remark(note, fg="yellow")
+    if options.dry_run:
+        click.echo(draft.as_yaml(), nl=False)
+        return Exit.SUCCESS
+    client, download_to = connect(namespace=draft.metadata.get("namespace")), None
+    if not detach and (jobs_dir := jobs_dir or draft.jobs_dir):
+        jobs_dir.mkdir(parents=True, exist_ok=True)  # fails now, and not once the job has run
+        wanted = draft.wanted_name
+        download_to = jobs_dir / (wanted if wanted.strip(".") and Path(wanted).name == wanted else draft.name)
+    job, verb = client.submit(draft, update)
+    if not quiet:
+        remark(f"{verb} the job {draft.name} in the namespace {client.api.namespace}.")
+    return follow(client, job, FollowOptions(quiet, as_json, detach, download_to, draft.uploads))
+
+
+def _confirm(question: str) -> bool:
+    return click.confirm(harmless(question), abort=True, err=True)
+
+
+def _start_debugging() -> None:
+    import logging
+
+    click.get_current_context().meta["debug"] = True
+    logging.basicConfig(format="%(relativeCreated)6d ms %(message)s")
+    logging.getLogger("urllib3").setLevel(logging.DEBUG)

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from seatrial.cli.options import cluster_choice, cluster_options, cluster_source, connect, job_argument
-from seatrial.cli.output import BadInput, Failure, remark
-from seatrial.kube.resources import PODS
+from seatrial.cli.options import cluster_options, connect, job_argument
+from seatrial.cli.output import remark
+from seatrial.client.errors import ClientError
 from seatrial.protocol import names
 
 _ANY_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash || exec sh")
@@ -26,26 +26,15 @@ def shell(job: str, trial: str | None, command: str | None, service: str) -> Non
     TRIAL is as for `seatrial logs`, and may be left out if only one is running. The shell has the image's
     variables and working directory, not those of task.toml. What you do there can change the score. It needs kubectl.
     """
-    from seatrial.cli.selection import job_and_trial, running_trial
-
-    kube = connect()
+    client = connect()
     kubectl = shutil.which("kubectl")
     if kubectl is None:
-        raise Failure('This needs kubectl on your PATH. For the local cluster: eval "$(seatrial env)"')
-    record, pattern = job_and_trial(kube, cluster_source(kube), job, trial)
-    chosen = running_trial(kube, record, pattern)
-    pod = kube.get(PODS, chosen.pod or chosen.name)
-    if pod is None:
-        raise Failure(f"The pod of {chosen.name} has just ended.")
-    containers = [each["name"] for each in pod["spec"]["containers"]]
-    possible = {names.container_name(position, service) for position in range(len(containers))}
-    container = next((name for name in containers if name in possible), None)
-    if container is None:
-        raise BadInput(f"{chosen.name} has no service {service!r}. Its containers: {', '.join(containers[1:])}")
+        raise ClientError('This needs kubectl on your PATH. For the local cluster: eval "$(seatrial env)"')
+    name, pod, container = client.task_container(*client.job_and_pattern(job, trial), service)
     interactive = sys.stdin.isatty() and sys.stdout.isatty()
     if interactive and not command:
-        remark(f"You are in {chosen.name}, for as long as it runs.")
-    cluster = [f"--{name}={value}" for name, value in (cluster_choice() | {"namespace": kube.namespace}).items()]
+        remark(f"You are in {name}, for as long as it runs.")
+    cluster = [f"--{flag}={value}" for flag, value in (client.choice | {"namespace": client.api.namespace}).items()]
     script = ("sh", "-c", command) if command else _ANY_SHELL
-    arguments = ["exec", "-it" if interactive else "-i", pod["metadata"]["name"], "-c", container, "--", *script]
+    arguments = ["exec", "-it" if interactive else "-i", pod, "-c", container, "--", *script]
     sys.exit(subprocess.call([kubectl, *cluster, *arguments]))

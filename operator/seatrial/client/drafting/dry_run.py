@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from seatrial.api.evaljob import EvalJobSpec
-from seatrial.cli.job.draft import Draft, Fields, secret_name
-from seatrial.cli.job.files import checked
+from seatrial.client.drafting.draft import Draft, secret_name
+from seatrial.client.drafting.files import checked
 from seatrial.client.upload import LocalItem, Upload
+from seatrial.kube.resources import Manifest
 
 # `kubectl apply` keeps a copy of the manifest in an annotation, and annotations may hold 256 KiB.
 _INLINE_BYTES = 128 << 10
@@ -27,8 +28,8 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 
-def render(draft: Draft, name: str) -> str:
-    manifest, secrets = draft.manifest(name)
+def render(draft: Draft) -> str:
+    manifest, secrets = draft.manifest()
     spec, comments = manifest["spec"], []
     if draft.uploads and not _inline_uploads(spec, draft.uploads):
         comments += [
@@ -40,13 +41,13 @@ def render(draft: Draft, name: str) -> str:
         keys = [f"  --from-literal={shlex.quote(key)}=..." for key in secrets]
         comments += [
             "Make this Secret first:",
-            *" \\\n".join([f"kubectl create secret generic {secret_name(name)}", *keys]).split("\n"),
+            *" \\\n".join([f"kubectl create secret generic {secret_name(draft.name)}", *keys]).split("\n"),
         ]
     text = yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
     return "".join(f"# {line}\n" for line in comments) + text
 
 
-def _inline_uploads(spec: Fields, uploads: dict[str, Upload]) -> bool:
+def _inline_uploads(spec: Manifest, uploads: dict[str, Upload]) -> bool:
     """All of them or none. False if they are too large, or hold what an inline source cannot."""
     items = [item for upload in uploads.values() for item in upload.items]
     if sum(item.size + len(item.item.name) for item in items) > _INLINE_BYTES or not all(map(_is_plain, items)):
@@ -63,7 +64,7 @@ def _inline_uploads(spec: Fields, uploads: dict[str, Upload]) -> bool:
     return True
 
 
-def _inline_tasks(source: Fields, uploads: dict[str, Upload]) -> list[Fields]:
+def _inline_tasks(source: Manifest, uploads: dict[str, Upload]) -> list[Manifest]:
     files = uploads.get(source.get("upload", {}).get("digest"))
     if files is None or len(source) > 1:
         return [source]
@@ -72,7 +73,7 @@ def _inline_tasks(source: Fields, uploads: dict[str, Upload]) -> list[Fields]:
     return [_inline(child, files, f"{child}/") for child in files.children]
 
 
-def _inline(name: str, upload: Upload, prefix: str) -> Fields:
+def _inline(name: str, upload: Upload, prefix: str) -> Manifest:
     inside = (each for each in upload.items if each.item.kind == "file" and each.item.name.startswith(prefix))
     files = {each.item.name.removeprefix(prefix): Path(each.path).read_bytes().decode() for each in inside}
     return {"inline": {"name": name, "files": files}}

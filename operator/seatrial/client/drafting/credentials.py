@@ -2,13 +2,16 @@
 
 import io
 import os
-import sys
+from collections.abc import Callable
 from pathlib import Path
 
-import click
+from seatrial.client.drafting.draft import Draft, read_text, with_variables
+from seatrial.client.drafting.options import JobOptions
+from seatrial.client.errors import BadInput
+from seatrial.kube.resources import Manifest
 
-from seatrial.cli.job.draft import Draft, Fields, read_text, with_variables
-from seatrial.cli.output import BadInput, remark
+# Puts a question to the user.
+Confirm = Callable[[str], bool]
 
 # In a draft's agent: the variable that holds its key, where the user named one.
 KEY_NAME = "<key name>"
@@ -39,7 +42,7 @@ def attach_keys(draft: Draft, must_exist: bool) -> None:
             _attach_key(draft, agent, kind, named, must_exist)
 
 
-def _attach_key(draft: Draft, agent: Fields, kind: str, named: str | None, must_exist: bool) -> None:
+def _attach_key(draft: Draft, agent: Manifest, kind: str, named: str | None, must_exist: bool) -> None:
     from seatrial.providers.routes import provider_name
 
     provider = provider_name(agent["model"], kind) or agent.get("protocol")
@@ -62,7 +65,7 @@ def _attach_key(draft: Draft, agent: Fields, kind: str, named: str | None, must_
         agent["apiKey"] = draft.secret(*key)
 
 
-def _take(draft: Draft, agent: Fields, names: list[str]) -> tuple[str, str] | None:
+def _take(draft: Draft, agent: Manifest, names: list[str]) -> tuple[str, str] | None:
     """The first of these that is set, for the agent or else in the environment."""
     own = {each["name"]: value for each in agent.get("env", []) if (value := draft.own_value(each))}
     found = [(name, values[name].strip()) for values in (own, draft.environ) for name in names if values.get(name)]
@@ -71,24 +74,18 @@ def _take(draft: Draft, agent: Fields, names: list[str]) -> tuple[str, str] | No
     return found[0] if found else None
 
 
-def offer_variables(draft: Draft, confirmed: bool, dry_run: bool) -> None:
-    """A task may be a stranger's, so it gets nothing from the environment without the user's word."""
+def offer_variables(draft: Draft, options: JobOptions, confirm: Confirm | None) -> None:
+    """A task may be a stranger's, so it gets nothing from the environment without the user's consent."""
     from seatrial.tasks.variables import task_variables
 
     offered = {variable["name"] for variable in draft.spec.get("variables", [])}
     read = {name for task in draft.local_tasks for name in task_variables(task)}
     names = sorted(read.intersection(draft.environ) - offered)
-    if names and dry_run and not confirmed:
+    if names and options.dry_run and not options.share_environment:
         draft.notes.append(f"The tasks read {', '.join(names)}. Add -y to take those from your environment.")
     elif names:
-        if not confirmed:
-            _confirm(names)
+        reads = f"The tasks read these variables from your environment: {', '.join(names)}"
+        if not (options.share_environment or (confirm and confirm(f"{reads}\nSend them to the cluster?"))):
+            raise BadInput(f"{reads}\nPass -y to let them, or give other values with --var NAME=VALUE.")
         variables = [draft.literal_variable("task", name, draft.environ[name]) for name in names]
         draft.set("variables", with_variables(draft.spec.get("variables", []), variables))
-
-
-def _confirm(names: list[str]) -> None:
-    remark(f"The tasks read these variables from your environment: {', '.join(names)}")
-    if not sys.stdin.isatty():
-        raise BadInput("Pass -y to let them, or give other values with --var NAME=VALUE.")
-    click.confirm("Send them to the cluster?", abort=True, err=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from seatrial.cli.job.foreign import advice
+from seatrial.client.drafting.advice import advice
 from seatrial.tasks.problems import suggestion
 
 
@@ -22,7 +22,7 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class _Section(BaseModel):
+class _JobFileSection(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     # Keys that cannot change a score here.
@@ -47,7 +47,7 @@ class _Section(BaseModel):
 _NO_CAP = "Use override_timeout_sec, or a multiplier."
 
 
-class Task(_Section):
+class TaskSection(_JobFileSection):
     ignored = "overwrite download_dir source"
     refused = {"name": "--task", "ref": "--task"}
 
@@ -56,14 +56,14 @@ class Task(_Section):
     git_commit_id: Text | None = None
 
 
-class Registry(_Section):
+class RegistrySection(_JobFileSection):
     ignored = "name"
     refused = {"path": "--registry-path"}
 
     url: str | None = None
 
 
-class Dataset(_Section):
+class DatasetSection(_JobFileSection):
     ignored = "overwrite download_dir"
     refused = {"registry_path": "--registry-path", "repo": "List each task under tasks, with git_url and path."}
 
@@ -72,19 +72,19 @@ class Dataset(_Section):
     version: Text | None = None
     ref: str | None = None
     registry_url: str | None = None
-    registry: Registry = Registry()
+    registry: RegistrySection = RegistrySection()
     task_names: list[Name] = []
     exclude_task_names: list[Name] = []
     n_tasks: Count | None = None
 
     @model_validator(mode="after")
-    def _one_source(self) -> "Dataset":
+    def _one_source(self) -> "DatasetSection":
         if (self.path is None) == (self.name is None):
             raise ValueError("set either path or name")
         return self
 
 
-class Agent(_Section):
+class AgentSection(_JobFileSection):
     ignored = "n_concurrent concurrency_group include_logs exclude_logs skip_model_parsing"
     refused = {
         "skills": "--skill",
@@ -107,7 +107,7 @@ class Agent(_Section):
     env: Env = {}
 
 
-class Environment(_Section):
+class EnvironmentSection(_JobFileSection):
     ignored = "delete stream suppress_override_warnings"
     refused = {
         "cpu_enforcement_policy": "--cpus",
@@ -130,7 +130,7 @@ class Environment(_Section):
     extra_allowed_hosts: list[str] = []
 
 
-class Verifier(_Section):
+class VerifierSection(_JobFileSection):
     ignored = "include_logs exclude_logs"
     refused = {"import_path": "--verifier", "kwargs": "--verifier", "max_timeout_sec": _NO_CAP}
 
@@ -140,7 +140,7 @@ class Verifier(_Section):
     extra_allowed_hosts: list[str] = []
 
 
-class Retry(_Section):
+class RetrySection(_JobFileSection):
     ignored = "wait_multiplier min_wait_sec max_wait_sec"
 
     max_retries: Annotated[int, Field(ge=0)] | None = None
@@ -148,32 +148,32 @@ class Retry(_Section):
     exclude_exceptions: list[str] | None = None
 
 
-class Artifact(_Section):
+class ArtifactSection(_JobFileSection):
     refused = dict.fromkeys(("destination", "exclude", "service"), "Declare such an artifact in task.toml.")
 
     source: str
 
 
-class Metric(_Section):
+class MetricSection(_JobFileSection):
     ignored = "kwargs"
 
     type: str = "mean"
 
 
-class Orchestrator(_Section):
+class OrchestratorSection(_JobFileSection):
     """Where older files keep these."""
 
     ignored = "type quiet kwargs"
 
     n_concurrent_trials: Count | None = None
-    retry: Retry | None = None
+    retry: RetrySection | None = None
 
 
 def _artifact(value: Any) -> Any:
     return {"source": value} if isinstance(value, str) else value
 
 
-class Job(_Section):
+class JobFile(_JobFileSection):
     ignored = "debug quiet skip_credential_checks"
     refused = {
         "install_only": "--install-only",
@@ -192,14 +192,14 @@ class Job(_Section):
     verifier_timeout_multiplier: Positive | None = None
     agent_setup_timeout_multiplier: Positive | None = None
     environment_build_timeout_multiplier: Positive | None = None
-    retry: Retry | None = None
-    orchestrator: Orchestrator = Orchestrator()
-    environment: Environment = Environment()
-    verifier: Verifier = Verifier()
-    metrics: list[Metric] = []
-    agents: list[Agent] = []
-    datasets: list[Dataset] = []
-    tasks: list[Task] = []
-    artifacts: list[Annotated[Artifact, BeforeValidator(_artifact)]] = []
+    retry: RetrySection | None = None
+    orchestrator: OrchestratorSection = OrchestratorSection()
+    environment: EnvironmentSection = EnvironmentSection()
+    verifier: VerifierSection = VerifierSection()
+    metrics: list[MetricSection] = []
+    agents: list[AgentSection] = []
+    datasets: list[DatasetSection] = []
+    tasks: list[TaskSection] = []
+    artifacts: list[Annotated[ArtifactSection, BeforeValidator(_artifact)]] = []
     extra_instruction_paths: list[Path] = []
     extra_instructions: list[str] = []

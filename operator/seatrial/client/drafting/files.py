@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from seatrial.cli.job import from_harbor, harbor_file
-from seatrial.cli.job.credentials import KEY_NAME, NO_KEY
-from seatrial.cli.job.draft import Draft, Fields, read_text
-from seatrial.cli.output import BadInput
+from seatrial.client.drafting import from_harbor, harbor_file
+from seatrial.client.drafting.credentials import KEY_NAME, NO_KEY
+from seatrial.client.drafting.draft import Draft, read_text
+from seatrial.client.errors import BadInput
+from seatrial.kube.resources import Manifest
 from seatrial.protocol import names
 from seatrial.tasks.problems import suggestion
 
@@ -32,13 +33,13 @@ def read_files(paths: Sequence[Path], draft: Draft, with_tasks: bool) -> None:
     if len(kinds) > 1:
         raise BadInput(f"{where}: give either EvalJob manifests or Harbor job files, not both.")
     is_manifest = kinds.pop()
-    merged: Fields = {}
+    merged: Manifest = {}
     for document in documents:
         merged = _merge(merged, document, set() if is_manifest else _APPENDED)
     if is_manifest:
         _take_manifest(merged, draft, where, with_tasks)
     else:
-        from_harbor.translate(checked(harbor_file.Job, merged, where), draft, with_tasks)
+        from_harbor.translate(checked(harbor_file.JobFile, merged, where), draft, with_tasks)
 
 
 def checked(model: type[Model], given: Any, where: str, *, within: str = "") -> Model:
@@ -60,7 +61,7 @@ def _problem(problem: Any, model: type[BaseModel], within: str) -> str:
     return f"{place.lstrip('.')}: {message}" if place else message
 
 
-def _take_manifest(manifest: Fields, draft: Draft, where: str, with_tasks: bool) -> None:
+def _take_manifest(manifest: Manifest, draft: Draft, where: str, with_tasks: bool) -> None:
     from seatrial.api.evaljob import EvalJobSpec
 
     if (manifest.get("apiVersion"), manifest.get("kind")) != (names.API_VERSION, "EvalJob"):
@@ -80,13 +81,13 @@ def _take_manifest(manifest: Fields, draft: Draft, where: str, with_tasks: bool)
     draft.metadata = {key: metadata[key] for key in kept if metadata.get(key)}
 
 
-def _without_nulls(fields: Fields) -> Fields:
+def _without_nulls(fields: Manifest) -> Manifest:
     """The API server reads `key:` with nothing after it as a key left out."""
     present = ((key, value) for key, value in fields.items() if value is not None)
     return {key: _without_nulls(value) if isinstance(value, dict) else value for key, value in present}
 
 
-class _Loader(yaml.SafeLoader):
+class _JobFileLoader(yaml.SafeLoader):
     """Dates stay text, and a repeated key is an error where PyYAML would keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
@@ -103,16 +104,16 @@ class _Loader(yaml.SafeLoader):
         return node.value if re.search(r"^[-+]?0\d|:", node.value) else super().construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+_JobFileLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_JobFileLoader.add_constructor("tag:yaml.org,2002:int", _JobFileLoader.construct_yaml_int)
 
 
-def _document(path: Path) -> Fields:
+def _document(path: Path) -> Manifest:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise BadInput(f"{path} is over {MAX_BYTES >> 20} MiB, which is more than a cluster would take.")
     text = read_text(path)
     try:
-        found = [json.loads(text)] if path.suffix == ".json" else list(yaml.load_all(text, _Loader))
+        found = [json.loads(text)] if path.suffix == ".json" else list(yaml.load_all(text, _JobFileLoader))
     except json.JSONDecodeError as error:
         raise BadInput(
             f"{path}, line {error.lineno}: {error.msg}. JSON allows no comments or trailing commas."
@@ -132,7 +133,7 @@ def _document(path: Path) -> Fields:
     return documents[0]
 
 
-def _merge(earlier: Fields, later: Fields, appended: set[str]) -> Fields:
+def _merge(earlier: Manifest, later: Manifest, appended: set[str]) -> Manifest:
     merged = dict(earlier)
     for key, value in later.items():
         known = merged.get(key)

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from seatrial.cli.job import harbor_file
-from seatrial.cli.job.credentials import KEY_NAME
-from seatrial.cli.job.draft import Draft, Fields
-from seatrial.cli.job.overrides import protocol_of, stated
-from seatrial.cli.output import BadInput
+from seatrial.client.drafting import harbor_file
+from seatrial.client.drafting.credentials import KEY_NAME
+from seatrial.client.drafting.draft import Draft
+from seatrial.client.drafting.overrides import protocol_of, stated
+from seatrial.client.errors import BadInput
+from seatrial.kube.resources import Manifest
 
 
-def translate(job: harbor_file.Job, draft: Draft, with_tasks: bool) -> None:
+def translate(job: harbor_file.JobFile, draft: Draft, with_tasks: bool) -> None:
     if with_tasks:
         draft.spec["tasks"] = [_task(draft, task) for task in job.tasks] + [_dataset(draft, d) for d in job.datasets]
     draft.set("agents", _agents(draft, job.agents) or None)
@@ -25,8 +26,8 @@ def translate(job: harbor_file.Job, draft: Draft, with_tasks: bool) -> None:
         draft.notes.append("The job file's metric script is not run. `seatrial export` gives it the rewards.")
 
 
-def _settings(job: harbor_file.Job) -> dict[str, Any]:
-    retry = job.retry or job.orchestrator.retry or harbor_file.Retry()
+def _settings(job: harbor_file.JobFile) -> dict[str, Any]:
+    retry = job.retry or job.orchestrator.retry or harbor_file.RetrySection()
     environment, verifier = job.environment, job.verifier
     return {
         "attempts": job.n_attempts,
@@ -54,20 +55,20 @@ def _settings(job: harbor_file.Job) -> dict[str, Any]:
     }
 
 
-def _of_every_agent(job: harbor_file.Job, key: str) -> Any:
+def _of_every_agent(job: harbor_file.JobFile, key: str) -> Any:
     values = [getattr(agent, key) for agent in job.agents]
     if any(value != values[0] for value in values):
         raise BadInput(f"agents[].{key} applies to a whole job here. Give all agents the same, or run two jobs.")
     return values[0] if values else None
 
 
-def _task(draft: Draft, task: harbor_file.Task) -> Fields:
+def _task(draft: Draft, task: harbor_file.TaskSection) -> Manifest:
     if task.git_url:
         return {"git": stated(url=task.git_url, ref=task.git_commit_id, path=task.path.as_posix())}
     return draft.local_source(task.path, (), (), None)
 
 
-def _dataset(draft: Draft, dataset: harbor_file.Dataset) -> Fields:
+def _dataset(draft: Draft, dataset: harbor_file.DatasetSection) -> Manifest:
     if dataset.path:
         return draft.local_source(dataset.path, dataset.task_names, dataset.exclude_task_names, dataset.n_tasks)
     return stated(
@@ -79,7 +80,7 @@ def _dataset(draft: Draft, dataset: harbor_file.Dataset) -> Fields:
     )
 
 
-def _agents(draft: Draft, agents: list[harbor_file.Agent]) -> list[Fields]:
+def _agents(draft: Draft, agents: list[harbor_file.AgentSection]) -> list[Manifest]:
     """Harbor lets two agents share a name and model, and mixes their results. Here the second is numbered."""
     made, seen = [], []
     for agent in agents:

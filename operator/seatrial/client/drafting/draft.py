@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seatrial.cli.output import BadInput
 from seatrial.client import upload
+from seatrial.client.errors import BadInput
+from seatrial.kube.resources import Manifest
 from seatrial.protocol import names, templates
 from seatrial.protocol.errors import TrialError
 from seatrial.tasks.discovery import discover
-
-Fields = dict[str, Any]
 
 # Stands for the job's Secret until the job has its name.
 OWN_SECRET = "<own>"
@@ -26,8 +25,10 @@ _SECRET_VALUE = re.compile(r"://[^/\s]*@|^(sk-|gh[opsu]_|hf_|xox.-|AKIA|AIza|eyJ
 @dataclass
 class Draft:
     environ: Mapping[str, str]
-    spec: Fields = field(default_factory=dict)
-    metadata: Fields = field(default_factory=dict)
+    spec: Manifest = field(default_factory=dict)
+    metadata: Manifest = field(default_factory=dict)
+    name: str = ""
+    wanted_name: str = ""  # as it was written, if one was
     jobs_dir: Path | None = None
     secrets: dict[str, str] = field(default_factory=dict)
     uploads: dict[str, upload.Upload] = field(default_factory=dict)
@@ -40,7 +41,7 @@ class Draft:
             *parents, key = path.split(".")
             self.section(*parents)[key] = value
 
-    def section(self, *keys: str) -> Fields:
+    def section(self, *keys: str) -> Manifest:
         part = self.spec
         for key in keys:
             part = part.setdefault(key, {})
@@ -52,7 +53,7 @@ class Draft:
             for variant in self.spec.setdefault("variants", [{"name": "extra-instruction"}]):
                 variant["instruction"] = f"{variant.get('instruction', '{{ instruction }}')}\n\n{extra}"
 
-    def local_source(self, path: Path, include: Sequence[str], exclude: Sequence[str], limit: int | None) -> Fields:
+    def local_source(self, path: Path, include: Sequence[str], exclude: Sequence[str], limit: int | None) -> Manifest:
         root = Path(os.path.abspath(path.expanduser()))
         if not root.is_dir():
             raise BadInput(f"{path} is not a directory. A path names a task, or a directory of tasks.")
@@ -63,7 +64,7 @@ class Draft:
         self.local_tasks += tasks
         return self.uploaded(upload.of_tasks(root, tasks))
 
-    def uploaded(self, files: upload.Upload) -> Fields:
+    def uploaded(self, files: upload.Upload) -> Manifest:
         self.uploads[files.digest] = files
         return {"upload": {"name": files.name, "digest": files.digest}}
 
@@ -74,22 +75,22 @@ class Draft:
             raise BadInput(f"{name} reads ${{{found['name']}}}, which is not set. Export it, or put it in --env-file.")
         return templates.fill({name: written}, self.environ)[name]
 
-    def variable(self, scope: str, name: str, written: str) -> Fields:
+    def variable(self, scope: str, name: str, written: str) -> Manifest:
         source = found["name"] if (found := templates.WHOLE.fullmatch(written)) else ""
         return self.literal_variable(scope, name, self.value_of(name, written), secret=looks_secret(source, "x"))
 
-    def literal_variable(self, scope: str, name: str, value: str, secret: bool = False) -> Fields:
+    def literal_variable(self, scope: str, name: str, value: str, secret: bool = False) -> Manifest:
         """Other values stay plain, since a Secret's value is blanked out wherever a trial's files hold it."""
         if value and (secret or looks_secret(name, value)):
             return {"name": name, "valueFrom": self.secret(f"{scope}.{name}", value)}
         return {"name": name, "value": value}
 
-    def secret(self, key: str, value: str) -> Fields:
+    def secret(self, key: str, value: str) -> Manifest:
         while self.secrets.setdefault(key, value) != value:
             key += "_"
         return {"secretKeyRef": {"name": OWN_SECRET, "key": key}}
 
-    def own_value(self, variable: Fields) -> str | None:
+    def own_value(self, variable: Manifest) -> str | None:
         """A variable's value, unless it lies in the cluster."""
         reference = variable.get("valueFrom", {}).get("secretKeyRef", {})
         return self.secrets[reference["key"]] if reference.get("name") == OWN_SECRET else variable.get("value")
@@ -99,7 +100,7 @@ class Draft:
         named = source.get("upload") or source.get("inline") or {}
         return legal_name(named.get("name") or source.get("dataset", "").partition("@")[0])[:40].rstrip("-")
 
-    def manifest(self, name: str) -> tuple[Fields, dict[str, str]]:
+    def manifest(self) -> tuple[Manifest, dict[str, str]]:
         """The job, and the part of `secrets` that it uses."""
         used: dict[str, str] = {}
 
@@ -110,12 +111,17 @@ class Draft:
                 return part
             if part.get("name") == OWN_SECRET and part.get("key") in self.secrets:
                 used[part["key"]] = self.secrets[part["key"]]
-                return part | {"name": secret_name(name)}
+                return part | {"name": secret_name(self.name)}
             return {key: bound(value) for key, value in part.items()}
 
-        metadata = {"name": name} | {key: value for key, value in self.metadata.items() if key != "name"}
+        metadata = {"name": self.name} | {key: value for key, value in self.metadata.items() if key != "name"}
         spec = bound({key: self.spec[key] for key in ("tasks", "agents") if key in self.spec} | self.spec)
         return {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": spec}, used
+
+    def as_yaml(self) -> str:
+        from seatrial.client.drafting.dry_run import render
+
+        return render(self)
 
 
 def looks_secret(name: str, value: str) -> bool:
@@ -138,7 +144,7 @@ def fresh_name(stem: str) -> str:
     return f"{stem[:46].rstrip('-.')}-{time.strftime('%m%d-%H%M')}-{secrets.token_hex(2)}"
 
 
-def with_variables(earlier: Sequence[Fields], later: Sequence[Fields]) -> list[Fields]:
+def with_variables(earlier: Sequence[Manifest], later: Sequence[Manifest]) -> list[Manifest]:
     return list({variable["name"]: variable for variable in (*earlier, *later)}.values())
 
 

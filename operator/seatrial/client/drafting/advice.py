@@ -1,11 +1,5 @@
 """Harbor's flags that have no meaning here, each with what to use."""
 
-from typing import Any
-
-import click
-
-from seatrial.cli.output import BadInput
-
 _HUB = (
     "Harbor's hosted hub is not used. Results stay in your cluster: `seatrial pull` and `seatrial export` fetch them."
 )
@@ -49,35 +43,3 @@ INSTEAD = {
 
 def advice(flag: str) -> str | None:
     return next((text for flags, text in INSTEAD.items() if flag in flags.split()), None)
-
-
-# The parameter that each part of the help begins with.
-_HEADINGS = {
-    "paths": "Tasks",
-    "agent": "Agents",
-    "attempts": "Running",
-    "parallelism": "Running and grading",
-    "job_name": "The job",
-}
-
-
-class HarborCommand(click.Command):
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        parts: list[tuple[str, list[tuple[str, str]]]] = [("Files", [])]
-        for parameter in self.get_params(ctx):
-            if parameter.name in _HEADINGS:
-                parts.append((_HEADINGS[parameter.name], []))
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                parts[-1][1].append(record)
-        for heading, records in parts:
-            if records:
-                with formatter.section(heading):
-                    formatter.write_dl(records)
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> Any:
-        try:
-            return super().parse_args(ctx, args)
-        except click.NoSuchOption as error:
-            if text := advice(error.option_name):
-                raise BadInput(f"{error.option_name} has no meaning here. {text}") from None
-            raise

@@ -1,21 +1,20 @@
-"""What `seatrial doctor` checks. Settings can look right and not work, so a real job has the last word."""
+"""What `seatrial doctor` checks. Settings can look right and not work, so a real job decides."""
 
 import json
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from seatrial.cli import follow
-from seatrial.cli.job.draft import fresh_name
-from seatrial.cli.progress import progress
-from seatrial.client.cluster_source import trial_record
-from seatrial.client.store import RemoteStore
+from seatrial.client import follow
+from seatrial.client.activity import Activity, OnActivity
+from seatrial.client.cluster_source import job_record
+from seatrial.client.connection import Connection
+from seatrial.client.drafting.draft import fresh_name
 from seatrial.kube.blocking import BlockingApi
 from seatrial.kube.errors import ClusterError
-from seatrial.kube.resources import CLAIMS, CONFIGMAPS, DEPLOYMENTS, EVALJOBS, STORAGE_CLASSES, TRIALS, Manifest
+from seatrial.kube.resources import CLAIMS, CONFIGMAPS, DEPLOYMENTS, EVALJOBS, STORAGE_CLASSES, Manifest
 from seatrial.protocol import names
 from seatrial.protocol.errors import ErrorType
 from seatrial.results.records import TrialRecord
@@ -46,11 +45,14 @@ class Finding:
 
 
 def examine(
-    connect: Callable[[], BlockingApi], probe_image: str | None, seconds: float, quiet: bool
+    cluster: Connection,
+    probe_image: str | None,
+    seconds: float,
+    while_probing: Callable[[], AbstractContextManager[OnActivity]],
 ) -> Iterator[Finding]:
-    """Later checks depend on earlier ones, so it stops once the cluster or the operator is found wanting."""
+    """Later checks depend on earlier ones, so it stops once the cluster or the operator fails."""
     try:
-        kube = connect()
+        kube = cluster.api
         kube.items(EVALJOBS, fieldSelector="metadata.name=-")
     except ClusterError as error:
         yield from _unusable(error)
@@ -65,8 +67,9 @@ def examine(
         yield _no_registry(settings) or Finding("registry", "skipped", "Only the probe can try it.")
         yield Finding("policies", "skipped", "Only the probe can try them.")
         return
-    job, trials = _probe(kube, probe_image, _no_registry(settings) is None, seconds, quiet)
-    yield _storage(kube, job)
+    with while_probing() as show:
+        job, trials = _probe(cluster, probe_image, _no_registry(settings) is None, seconds, show)
+    yield _storage(cluster, job)
     yield _no_registry(settings) or _from_trial("registry", job, trials.get("build"))
     yield _from_trial("policies", job, trials.get("no-network"))
     yield _from_trial("gateway", job, trials.get("allowlist"))
@@ -149,7 +152,7 @@ def _probe_task(name: str, environment: str, files: dict[str, str] | None = None
 
 
 def _probe(
-    kube: BlockingApi, image: str, build: bool, seconds: float, quiet: bool
+    cluster: Connection, image: str, build: bool, seconds: float, show: OnActivity
 ) -> tuple[Manifest, dict[str, TrialRecord]]:
     """Before any task code, a runner confirms that what its policy must block is blocked. So a score is the proof."""
     name, named = fresh_name("doctor"), f"docker_image = {json.dumps(image)}\n"
@@ -161,25 +164,23 @@ def _probe(
     ]
     spec = {"tasks": tasks if build else tasks[:2], "agents": [{"name": "nop"}]}
     manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": {"name": name}, "spec": spec}
-    job, deadline = kube.create(EVALJOBS, manifest), time.monotonic() + seconds
+    job, deadline = cluster.api.create(EVALJOBS, manifest), time.monotonic() + seconds
     try:
-        with progress(quiet or not sys.stderr.isatty()) as shown:
-            while not follow.has_ended(job) and time.monotonic() < deadline:
-                shown.show("Probing", detail=job.get("status", {}).get("message", ""))
-                time.sleep(0.25)
-                job = kube.get(EVALJOBS, name) or job
-        trials = map(trial_record, kube.items(TRIALS, labelSelector=f"{names.JOB_LABEL}={name}"))
-        return job, {trial.task: trial for trial in trials}
+        while not follow.has_ended(job) and time.monotonic() < deadline:
+            show(Activity("Probing", detail=job.get("status", {}).get("message", "")))
+            time.sleep(0.25)
+            job = cluster.api.get(EVALJOBS, name) or job
+        return job, {trial.task: trial for trial in cluster.source.made_trials(job_record(job))}
     finally:
-        kube.delete(EVALJOBS, job)
+        cluster.api.delete(EVALJOBS, job)
 
 
-def _storage(kube: BlockingApi, job: Manifest) -> Finding:
-    claim = kube.get(CLAIMS, names.STORE_NAME)
+def _storage(cluster: Connection, job: Manifest) -> Finding:
+    claim = cluster.api.get(CLAIMS, names.STORE_NAME)
     if claim is None or claim["status"].get("phase") != "Bound":
-        return Finding("storage", "failed", f"The claim {names.STORE_NAME} is not bound. {_standing(job)}", _STORAGE)
+        return Finding("storage", "failed", f"The claim {names.STORE_NAME} is not bound. {_job_message(job)}", _STORAGE)
     try:
-        RemoteStore(kube).remove_job(job["status"]["store"]["path"])
+        cluster.source.files.remove_job(job["status"]["store"]["path"])
     except ClusterError as error:
         mend = f"Uploads, `pull` and the viewer go through that pod: kubectl describe pod {names.STORE_NAME}"
         return Finding("storage", "failed", str(error), mend)
@@ -190,7 +191,7 @@ def _storage(kube: BlockingApi, job: Manifest) -> Finding:
     return Finding("storage", "ok", f"{size}, {placement}.")
 
 
-_VERDICTS = {
+_MESSAGES = {
     "registry": ("An image was built, pushed and pulled.", _REGISTRY),
     "policies": ("A trial with no network found itself cut off.", _POLICIES),
     "gateway": ("A trial with an allowlist reached it.", f"kubectl -n {_HOME} describe deployment seatrial-gateway"),
@@ -198,11 +199,11 @@ _VERDICTS = {
 
 
 def _from_trial(check: str, job: Manifest, trial: TrialRecord | None) -> Finding:
-    passed, mend = _VERDICTS[check]
+    passed, mend = _MESSAGES[check]
     if trial and trial.phase == "Scored":
         return Finding(check, "ok", passed)
     if trial is None or trial.error is None:
-        waiting = trial.message if trial and trial.message else _standing(job)
+        waiting = trial.message if trial and trial.message else _job_message(job)
         advice = mend if check == "registry" else "Mend that first, or allow more time with --timeout."
         return Finding(check, "failed", f"The probe did not get that far. {one_line(waiting)}", advice)
     if trial.error.type == ErrorType.NETWORK_POLICY:
@@ -212,5 +213,5 @@ def _from_trial(check: str, job: Manifest, trial: TrialRecord | None) -> Finding
     return Finding(check, "failed", one_line(f"{trial.error.type}: {trial.error.message}")[:600], mend)
 
 
-def _standing(job: Manifest) -> str:
+def _job_message(job: Manifest) -> str:
     return str(job["status"].get("message", "")) if follow.is_observed(job) else "No operator took its job up."

@@ -7,38 +7,39 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from seatrial.cli.output import Failure, counted, remark
-from seatrial.cli.progress import progress
-from seatrial.client.cluster_source import ClusterSource
+from seatrial.client.activity import Activity, OnActivity
+from seatrial.client.connection import Connection
+from seatrial.client.errors import ClientError
 from seatrial.harbor import job_writer
 from seatrial.harbor.trial_writer import CONFIG, RESULT
-from seatrial.results.records import JobRecord
+from seatrial.results.records import JobRecord, TrialRecord
 
 # What a runner keeps for itself in a trial's directory.
 _RUNNER_STATE = ".state"
 
 
-def download(source: ClusterSource, job: JobRecord, destination: Path, quiet: bool = False) -> None:
+def download(
+    cluster: Connection, job: JobRecord, destination: Path, show: OnActivity
+) -> tuple[Path, list[TrialRecord]]:
     if "files" in job.expired:
-        raise Failure(f"The files of {job.name} have expired. `seatrial export` still gives its results.")
-    trials = source.trials(job)
+        raise ClientError(f"The files of {job.name} have expired. `seatrial export` still gives its results.")
+    trials = cluster.source.trials(job)
     if not trials:
-        raise Failure(f"{job.name} has no trials to download. {job.message}")
+        raise ClientError(f"{job.name} has no trials to download. {job.message}")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=destination.parent) as scratch, progress(quiet) as shown:
+    with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=destination.parent) as scratch:
         fresh, entries = Path(scratch, "job"), count(1)
         fresh.mkdir()
-        shown.show("Downloading")
-        source.files.download(job.path, fresh, lambda: shown.show("Downloading", figures=f"{next(entries):,} files"))
+        show(Activity("Downloading"))
+        cluster.source.files.download(
+            job.path, fresh, lambda: show(Activity("Downloading", figures=f"{next(entries):,} files"))
+        )
         _keep_only(fresh, {trial.name for trial in trials})
-        job_writer.complete(fresh, job, trials)
+        job_writer.complete(fresh, job, trials, cluster.api.namespace)
         if destination.exists() and any(destination.iterdir()) and _job_id(destination) != _job_id(fresh):
-            remark(f"{destination} holds something else, and is left as it is.", fg="yellow")
             destination = destination.with_name(job.id)
         _move_in(fresh, destination, Path(scratch))
-    unfinished = sum(not trial.finished for trial in trials)
-    rest = f", of which {unfinished:,} have yet to finish" if unfinished else ""
-    remark(f"Wrote {counted(len(trials), 'trial')} to {destination}{rest}.")
+    return destination, trials
 
 
 def _keep_only(job: Path, wanted: set[str]) -> None:

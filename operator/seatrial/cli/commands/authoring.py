@@ -1,0 +1,73 @@
+"""Commands for those who write tasks."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seatrial.cli.options import connect, json_option
+from seatrial.cli.output import Exit, counted, say, say_json, wrapped
+
+if TYPE_CHECKING:
+    from seatrial.client.authoring import LintedTask
+
+
+@click.command()
+@click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
+def init(directory: Path) -> None:
+    """Make a task to start from. It passes with the oracle."""
+    for file in connect(offline=True).init(directory):
+        say(f"Wrote {file}")
+    path = shlex.quote(str(directory))
+    say(f"\nCheck it:  seatrial lint {path}\nRun it:    seatrial run -p {path}")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only problems.")
+@json_option
+@click.pass_context
+def lint(ctx: click.Context, paths: tuple[Path, ...], strict: bool, quiet: bool, as_json: bool) -> None:
+    """Check tasks, with no cluster.
+
+    Each path is a task or a directory of tasks, and the default is the current directory. For each step it prints
+    where the verifier runs, from which image and with which network. The exit status is 1 if a task is invalid.
+    """
+    found = [each for path in paths or [Path()] for each in connect(offline=True).lint(path)]
+    invalid, warned = sum(each.error is not None for each in found), sum(bool(each.warnings) for each in found)
+    if as_json:
+        say_json([each._asdict() | {"error": each.error and vars(each.error)} for each in found])
+    else:
+        for each in found:
+            if not quiet or each.error or each.warnings:
+                _print_task(each, quiet)
+        say(f"{counted(len(found), 'task')}: {len(found) - invalid} valid, {invalid} invalid, {warned} with warnings.")
+    ctx.exit(Exit.FAILED if invalid or (strict and warned) else Exit.SUCCESS)
+
+
+def _print_task(task: "LintedTask", quiet: bool) -> None:
+    from seatrial.results.text import one_line
+
+    verdict, colour = ("invalid", "red") if task.error else ("valid", "yellow" if task.warnings else "green")
+    say(f"{one_line(task.name)}: {verdict}", fg=colour, bold=True)
+    if task.error:
+        say(wrapped(f"  {task.error.type}: {one_line(task.error.message)}", 4), fg="red")
+    for warning in task.warnings:
+        say(wrapped(f"  warning: {one_line(warning)}", 4), fg="yellow")
+    for step in [] if quiet else task.steps:
+        indent = "    " if step["name"] else "  "
+        if step["name"]:
+            say(f"  step {one_line(step['name'])}")
+        agent, verifier = step["agent"], step["verifier"]
+        say(f"{indent}agent     {_image_and_network(agent)}")
+        if verifier:
+            place = "separate, in its own pod" if verifier["mode"] == "separate" else "shared, in the agent's container"
+            say(f"{indent}verifier  {place}\n{indent}          {_image_and_network(verifier)}")
+    say()
+
+
+def _image_and_network(phase: dict[str, Any]) -> str:
+    mode, hosts = phase["network"]["mode"], ", ".join(phase["network"]["hosts"])
+    return f"image {phase['image']}; network {f'{mode} ({hosts})' if mode == 'allowlist' else mode}"

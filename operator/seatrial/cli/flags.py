@@ -1,0 +1,173 @@
+"""The flags that shape a job, spelled as Harbor spells them. Most are named for a field of `JobOptions`."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from seatrial.cli.options import together
+from seatrial.client.drafting.advice import advice
+from seatrial.client.errors import BadInput
+
+_DIRECTORY = click.Path(file_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class _Number(click.ParamType):  # type: ignore[type-arg]
+    """click's ranges print as `x>=1`, and let NaN through."""
+
+    def __init__(self, kind: type[int] | type[float], least: float | None = None, hint: str = "") -> None:
+        self.name, self._kind, self._least, self._hint = ("n" if kind is int else "x"), kind, least, hint
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            number = self._kind(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a {'whole ' * (self._kind is int)}number.{self._hint}", param, ctx)
+        if not math.isfinite(number) or (self._least is not None and number < self._least):
+            self.fail(f"{value} is out of range. The least is {self._least:g}." if self._least else "out of range")
+        return number
+
+
+_COUNT, _WHOLE, _POSITIVE = _Number(int, 1), _Number(int, 0), _Number(float, 1e-6)
+_CONCURRENCY = _Number(int, 1, " Here -n is concurrency, as in Harbor. For a namespace, use --namespace.")
+
+
+def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if option.name == "variables" and not equals:
+            value = f"${{{name}}}"
+        elif not equals or not name.strip():
+            # What was typed may be a bare key, so it is not repeated.
+            raise click.BadParameter("write it as NAME=VALUE", ctx, option)
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def _kwargs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    """A version is text: as a number, 2.10 would become 2.1."""
+    pairs = _pairs(ctx, option, given).items()
+    return {name: text.strip("\"'") if name == "version" else _typed_value(text) for name, text in pairs}
+
+
+def _typed_value(text: str) -> Any:
+    """As in Harbor: JSON, or Python's True, False or None, or else text."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return {"True": True, "False": False, "None": None}.get(text, text)
+
+
+def _one(spellings: str, text: str, **more: Any) -> Callable[[Any], Any]:
+    return click.option(*spellings.split(), help=text, **more)
+
+
+def _many(spellings: str, metavar: str, text: str, **more: Any) -> Callable[[Any], Any]:
+    return _one(spellings, f"{text} Repeatable.", metavar=metavar, multiple=True, **more)
+
+
+file_flag = _one(
+    "-c --config files",
+    "An EvalJob manifest or a Harbor job file. Repeatable: later files win, and flags win over files.",
+    multiple=True,
+    type=_FILE,
+)
+task_flags = together(
+    _many("-p --path paths", "DIR", "A task, or a directory of tasks.", type=_DIRECTORY),
+    _many("-d --dataset datasets", "NAME[@VERSION]", "A dataset from a registry.json, or hello-world."),
+    _many("-i --include-task-name include", "GLOB", "Only the tasks whose directory name matches."),
+    _many("-x --exclude-task-name exclude", "GLOB", "Leave out the tasks whose directory name matches."),
+    _one("-l --n-tasks limit", "Only the first this many tasks.", type=_COUNT),
+    _one("--registry-url registry", "The registry.json for --dataset.", metavar="URL"),
+    _one("--task-git-url git_url", "A repository that --path is in.", metavar="URL"),
+    _one("--task-git-commit git_ref", "Its commit, branch or tag.", metavar="REF"),
+)
+agent_flags = together(
+    _one("-a --agent", "oracle (the default), nop, claude-code, codex, or one of Harbor's."),
+    _many("-m --model models", "PROVIDER/MODEL", "The model. Its key comes from your environment."),
+    _many("--ak --agent-kwarg agent_kwargs", "NAME=VALUE", "An option for the agent.", callback=_kwargs),
+    _many("--ae --agent-env agent_env", "NAME=VALUE", "A variable for the agent.", callback=_pairs),
+    _one("--effort", "The agent's reasoning effort.", metavar="LEVEL"),
+    _one("--base-url", "The model API's address, as the cluster reaches it.", metavar="URL"),
+    _one("--api-key-name key_name", "The variable that holds the model's key.", metavar="NAME"),
+    _one("--api-format", "The model API's protocol: anthropic or openai.", metavar="NAME"),
+    _many("--extra-instruction instructions", "TEXT", "Text to append to each instruction."),
+    _many("--extra-instruction-path instruction_files", "FILE", "The same, from a file.", type=_FILE),
+    _one("-k --n-attempts attempts", "How many times each agent tries each task.", type=_COUNT),
+    _one("--agent-timeout-multiplier", "Multiply the agent's timeout.", type=_POSITIVE),
+    _one("--agent-setup-timeout-multiplier", "The same for its set-up.", type=_POSITIVE),
+    _one("--environment-build-timeout-multiplier", "The same for builds.", type=_POSITIVE),
+    _one("-r --max-retries", "How often a trial is tried again after a passing error.", type=_WHOLE),
+    _one("--override-cpus cpus", "Replace the tasks' CPU request.", type=_POSITIVE),
+    _one("--override-memory-mb memory_mb", "Replace the tasks' memory, in MiB.", type=_COUNT),
+    _one("--override-storage-mb storage_mb", "Replace the tasks' disk space, in MiB.", type=_COUNT),
+    _one("--override-gpus gpus", "Replace the tasks' number of GPUs.", type=_WHOLE),
+    _many("--artifact artifacts", "PATH", "A path in the task container to keep."),
+    _many("--retry-include", "TYPE", "Retry only this type of error."),
+    _many("--retry-exclude", "TYPE", "Never retry this type of error."),
+    _many("--allow-environment-host environment_hosts", "HOST", "Allow a host throughout the trial."),
+    _many("--allow-agent-host agent_hosts", "HOST", "Allow a host during the agent's run."),
+    _many("--allow-verifier-host verifier_hosts", "HOST", "Allow a host during verification."),
+    _one("--force-build/--no-force-build", "Build each Dockerfile afresh.", default=None),
+    _one("--disable-verification/--enable-verification unverified", "Grade nothing.", default=None),
+    _one("--separate-verifier separate", "Grade every step in a pod of its own.", is_flag=True),
+    _one("--allow-secrets-in-shared shared_secrets", "Give secrets to a verifier in the agent's pod.", is_flag=True),
+)
+grading_flags = together(
+    _one("-n --n-concurrent parallelism", "The most trials that run at once. The default is 4.", type=_CONCURRENCY),
+    _one("--timeout-multiplier", "Multiply the tasks' timeouts.", type=_POSITIVE),
+    _one("--verifier-timeout-multiplier", "The same for verification alone.", type=_POSITIVE),
+    _one("--min-mean", "Fail the gate if a row's mean is lower. Errors count as 0.", type=_Number(float)),
+    _one("--max-error-rate", "Fail the gate above this share of errors, 0 to 1.", type=_Number(float, 0)),
+    _many("--ve --verifier-env verifier_env", "NAME=VALUE", "A variable for the verifier.", callback=_pairs),
+    _one("--tests", "Files to lay over every task's tests/.", type=_DIRECTORY, metavar="DIR"),
+    _many("--var variables", "NAME[=VALUE]", "What ${NAME} in a task reads.", callback=_pairs),
+    _one("--env-file", "A file of NAME=value lines to add to your environment.", type=_FILE),
+)
+launch_flags = together(
+    _one("--job-name", "The job's name. The default is made from the tasks' and the time.", metavar="NAME"),
+    _one("--update", "Edit the job of that name. Only trials whose inputs changed are run.", is_flag=True),
+    _one("-o --jobs-dir", "Download the finished job to DIR/JOB.", type=_DIRECTORY, metavar="DIR"),
+    _one("--dry-run --print-config", "Print the manifest, and touch no cluster.", is_flag=True),
+    _one("--detach", "Return once the job has its tasks.", is_flag=True),
+    _one("-y --yes share_environment", "Let tasks read your environment's variables without asking.", is_flag=True),
+    _one("-q --quiet --silent", "Show no progress.", is_flag=True),
+    _one("--json as_json", "Print the result as JSON.", is_flag=True),
+    _one("--debug", "Show each request to the cluster, and errors' tracebacks.", is_flag=True),
+)
+
+# The parameter that each part of the help begins with.
+_HEADINGS = {
+    "paths": "Tasks",
+    "agent": "Agents",
+    "attempts": "Running",
+    "parallelism": "Running and grading",
+    "job_name": "The job",
+}
+
+
+class HarborCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        parts: list[tuple[str, list[tuple[str, str]]]] = [("Files", [])]
+        for parameter in self.get_params(ctx):
+            if parameter.name in _HEADINGS:
+                parts.append((_HEADINGS[parameter.name], []))
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                parts[-1][1].append(record)
+        for heading, records in parts:
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> Any:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if text := advice(error.option_name):
+                raise BadInput(f"{error.option_name} has no meaning here. {text}") from None
+            raise

@@ -1,1 +1,0 @@
-"""From flags, job files and local directories to an EvalJob."""

@@ -1,0 +1,1 @@
+"""From options, job files and local directories to an EvalJob."""

@@ -1,0 +1,73 @@
+"""What shapes a job. docs/commands.md describes each of these as a flag of `seatrial run`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+def _sets(path: str, default: Any = None) -> Any:
+    """An option that sets one field of the spec."""
+    return field(default=default, metadata={"spec": path})
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobOptions:
+    files: Sequence[Path] = ()  # the other options win over these
+    job_name: str | None = None
+    dry_run: bool = False  # a missing key is no error, and the name is not made unique
+
+    paths: Sequence[Path] = ()
+    datasets: Sequence[str] = ()
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    limit: int | None = None
+    registry: str | None = None
+    git_url: str | None = None
+    git_ref: str | None = None
+
+    agent: str | None = None
+    models: Sequence[str] = ()
+    agent_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    agent_env: Mapping[str, str] = field(default_factory=dict)
+    effort: str | None = None
+    base_url: str | None = None
+    key_name: str | None = None
+    api_format: str | None = None
+    instructions: Sequence[str] = ()
+    instruction_files: Sequence[Path] = ()
+
+    unverified: bool | None = None
+    separate: bool = False
+    shared_secrets: bool = False
+    verifier_env: Mapping[str, str] = field(default_factory=dict)
+    tests: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    env_file: Path | None = None
+    share_environment: bool = False
+
+    parallelism: int | None = _sets("parallelism")
+    timeout_multiplier: float | None = _sets("timeouts.multiplier")
+    verifier_timeout_multiplier: float | None = _sets("timeouts.verifierMultiplier")
+    min_mean: float | None = _sets("gate.minMean")
+    max_error_rate: float | None = _sets("gate.maxErrorRate")
+    attempts: int | None = _sets("attempts")
+    agent_timeout_multiplier: float | None = _sets("timeouts.agentMultiplier")
+    agent_setup_timeout_multiplier: float | None = _sets("timeouts.agentSetupMultiplier")
+    environment_build_timeout_multiplier: float | None = _sets("timeouts.environmentMultiplier")
+    max_retries: int | None = _sets("retry.maxRetries")
+    cpus: float | None = _sets("resources.cpus")
+    memory_mb: int | None = _sets("resources.memoryMb")
+    storage_mb: int | None = _sets("resources.storageMb")
+    gpus: int | None = _sets("resources.gpus")
+    artifacts: Sequence[str] = _sets("artifacts", ())
+    retry_include: Sequence[str] = _sets("retry.include", ())
+    retry_exclude: Sequence[str] = _sets("retry.exclude", ())
+    environment_hosts: Sequence[str] = _sets("extraHosts.environment", ())
+    agent_hosts: Sequence[str] = _sets("extraHosts.agent", ())
+    verifier_hosts: Sequence[str] = _sets("extraHosts.verifier", ())
+    force_build: bool | None = _sets("forceBuild")
+
+    @property
+    def names_tasks(self) -> bool:
+        return bool(self.paths or self.datasets or self.git_url)

@@ -1,0 +1,108 @@
+"""Following a job to its end, and sending the files that it waits for."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from seatrial.client.activity import Activity, OnActivity
+from seatrial.client.connection import Connection
+from seatrial.client.errors import ClientError, UploadInterrupted
+from seatrial.kube.errors import ClusterError
+from seatrial.kube.resources import EVALJOBS, Manifest
+from seatrial.store import layout
+
+if TYPE_CHECKING:
+    from seatrial.client.upload import Upload
+
+Uploads = Mapping[str, "Upload"]  # by digest
+
+
+def is_observed(job: Manifest) -> bool:
+    return bool(job.get("status", {}).get("observedGeneration") == job["metadata"]["generation"])
+
+
+def has_ended(job: Manifest) -> bool:
+    return is_observed(job) and job["status"]["phase"] in ("Completed", "Failed")
+
+
+def reason(job: Manifest, condition: str) -> str | None:
+    """Why the condition holds, if it does."""
+    conditions = job["status"].get("conditions", []) if is_observed(job) else []
+    return next((each["reason"] for each in conditions if (each["type"], each["status"]) == (condition, "True")), None)
+
+
+def follow(cluster: Connection, job: Manifest, uploads: Uploads | None, detach: bool, show: OnActivity) -> Manifest:
+    may_owe_files = bool(uploads)
+    try:
+        changes = cluster.changes(job)
+        while may_owe_files or not detach:
+            if has_ended(job := next(changes)):
+                break
+            if uploads is None or reason(job, "Reconciling") != "AwaitingUpload":
+                show(activity(job))
+                may_owe_files &= not (is_observed(job) and job["status"].get("trials", {}).get("total"))
+            else:
+                may_owe_files = True
+                _send_files(cluster, job, uploads, show)
+                may_owe_files = False
+        return job
+    except BaseException as error:
+        if may_owe_files:
+            _abandon(cluster, job["metadata"]["name"], error)
+        raise
+
+
+def _abandon(cluster: Connection, name: str, cause: BaseException) -> None:
+    """A new job that lacks its files is cancelled. Left alone, it would start beside the next one that sends them."""
+    with suppress(ClusterError):
+        job = cluster.api.get(EVALJOBS, name)
+        if job and job["metadata"]["generation"] == 1 and reason(job, "Reconciling") == "AwaitingUpload":
+            cluster.api.patch(EVALJOBS, name, {"spec": {"cancel": True}})
+            cancelled = f"The job {name} did not get its files, and is cancelled. No trial ran."
+            if isinstance(cause, KeyboardInterrupt):
+                raise UploadInterrupted(cancelled)
+            cause.add_note(cancelled)
+            return
+    cause.add_note(f"If {name} turns out to lack your files, run this again with --job-name {name}.")
+
+
+def activity(job: Manifest) -> Activity:
+    if not is_observed(job):
+        return Activity("Pending", detail="Waiting for the operator. If this lasts, try `seatrial doctor`.")
+    status = job["status"]
+    counts = status.get("trials", {})
+    total, done = counts.get("total", 0), sum(counts.get(each, 0) for each in ("scored", "errored", "cancelled"))
+    figures = [f"{done}/{total} done"] if total else []
+    figures += [f"{counts[each]} {each}" for each in ("running", "errored") if counts.get(each)]
+    figures += [f"mean {status['mean']}"] if status.get("mean") else []
+    detail = re.sub(r"^\d+ of \d+ trials have finished\. ?", "", status.get("message", ""))
+    return Activity(status["phase"], done, total, ", ".join(figures) + ("." if figures and detail else ""), detail)
+
+
+def _send_files(cluster: Connection, job: Manifest, uploads: Uploads, show: OnActivity) -> None:
+    store, spec = cluster.source.files, job["spec"]
+    sources = [*spec["tasks"], spec.get("verifier", {}).get("overlay", {})]
+    sources += [variant.get("files", {}) for variant in spec.get("variants", [])]
+    for wanted in (source["upload"] for source in sources if "upload" in source):
+        try:
+            store.stat(f"{layout.UPLOADS}/{wanted['digest']}")
+        except FileNotFoundError:
+            if wanted["digest"] not in uploads:
+                raise ClientError(
+                    f"The job waits for the upload {wanted['name']}, which the namespace {cluster.api.namespace} has "
+                    f"never had. Run this again with -p DIR --job-name {job['metadata']['name']} --update."
+                ) from None
+            files = uploads[wanted["digest"]]
+            store.upload(files.digest, files.size, _counting(files, show))
+            show(Activity("Preparing", detail="Reading the tasks."))
+
+
+def _counting(files: "Upload", show: OnActivity) -> Iterator[bytes]:
+    sent = last_shown = 0
+    for piece in files.stream():
+        yield piece
+        sent += len(piece)
+        if not last_shown or sent - last_shown > 100_000:
+            last_shown = sent
+            show(Activity("Uploading", sent, files.size, files.name))

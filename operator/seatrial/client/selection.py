@@ -1,0 +1,108 @@
+"""Which job and which trials the user's words mean."""
+
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from os.path import isdir
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seatrial.client.connection import Connection
+from seatrial.client.errors import BadInput, ClientError
+from seatrial.kube.resources import EVALJOBS, PODS, TRIALS
+from seatrial.protocol import names
+
+if TYPE_CHECKING:
+    from seatrial.client.sources import JobSource
+    from seatrial.results.records import JobRecord, TrialRecord
+
+
+def find_job(cluster: Connection, written: str) -> tuple["JobSource", "JobRecord"]:
+    """A job's name has no slash, so a path has to have one unless it leads to a job's directory."""
+    from seatrial.client.sources import DirectorySource
+
+    is_path = "/" in written or written in (".", "..")
+    if not is_path and not (isdir(written) and Path(written, "config.json").exists()):
+        return cluster.source, cluster.source.job(written)
+    directory = DirectorySource(Path(written))
+    jobs = directory.jobs()
+    if len(jobs) != 1:
+        held = f"It holds: {', '.join(job.name for job in jobs[:10])}" if jobs else "It has no config.json."
+        raise BadInput(f"{written} is not one job's directory. {held}")
+    return directory, directory.job(jobs[0].id)
+
+
+def sides(cluster: Connection, before: str, after: str | None) -> list[tuple[str, list["TrialRecord"]]]:
+    """The names and trials of two rows to compare. Rows are never pooled: a mean over two agents describes neither."""
+    if not after:
+        if len(rows := _rows(cluster, before)) != 2:
+            held = f"{len(rows):,} row{'s' * (len(rows) != 1)}: {'; '.join(rows)}"
+            raise BadInput(f"Name two sides, as JOB or JOB:ROW. {before} has {held}")
+        return sorted(rows.items(), key=lambda row: row[0])
+    found = []
+    for written in (before, after):
+        if len(rows := _rows(cluster, written)) > 1:
+            raise BadInput(f"{written} has {len(rows)} rows. Choose one as {written}:ROW, from: {'; '.join(rows)}")
+        found.append((written, next(iter(rows.values()), [])))
+    return found
+
+
+def _rows(cluster: Connection, written: str) -> dict[str, list["TrialRecord"]]:
+    from seatrial.results.compare import select
+    from seatrial.results.records import row_label
+
+    name, _, row = (written, "", "") if isdir(written) else written.partition(":")
+    source, job = find_job(cluster, name)
+    trials, rows = source.trials(job), defaultdict(list)
+    for trial in select(trials, row) if row else trials:
+        rows[row_label(trial.row)].append(trial)
+    return rows
+
+
+def job_and_pattern(cluster: Connection, first: str, second: str | None) -> tuple["JobRecord", str]:
+    """`JOB`, `JOB TRIAL`, or a Trial's name alone. The pattern is for `matches`."""
+    if second is None and not cluster.api.get(EVALJOBS, first) and (trial := cluster.api.get(TRIALS, first)):
+        first, second = trial["metadata"]["labels"][names.JOB_LABEL], first
+    return cluster.source.job(first), second or "*"
+
+
+def matches(trial: "TrialRecord", pattern: str) -> bool:
+    known_as = (trial.name, trial.task, trial.task.rpartition("/")[2])
+    return pattern in (*known_as, trial.object_name) or any(fnmatchcase(name, pattern) for name in known_as)
+
+
+def matching(cluster: Connection, job: "JobRecord", *patterns: str) -> list["TrialRecord"]:
+    """Each pattern has to match a trial."""
+    trials = cluster.source.trials(job)
+    for pattern in patterns:
+        if not any(matches(trial, pattern) for trial in trials):
+            raise no_such_trial(cluster, job, pattern)
+    return [trial for trial in trials if any(matches(trial, pattern) for pattern in patterns)]
+
+
+def no_such_trial(cluster: Connection, job: "JobRecord", pattern: str) -> ClientError:
+    if not job.counts.total:
+        return ClientError(f"{job.name} has no trials. {job.message}")
+    return ClientError(f"No trial of {job.name} matches {pattern!r}. {_see_trials(cluster, job)}")
+
+
+def task_container(cluster: Connection, job: "JobRecord", pattern: str, service: str) -> tuple[str, str, str]:
+    """The names of the one running trial that matches, of its pod, and of the service's container."""
+    trials = cluster.source.made_trials(job)
+    running = [trial for trial in trials if trial.phase in ("Running", "Verifying") and matches(trial, pattern)]
+    if not running:
+        which = "" if pattern == "*" else f" that matches {pattern!r}"
+        raise ClientError(f"{job.name} has no running trial{which}. {_see_trials(cluster, job)}")
+    if len(running) > 1:
+        raise BadInput(f"{len(running)} trials are running. Name one: {', '.join(each.name for each in running[:20])}")
+    [trial] = running
+    if not (pod := cluster.api.get(PODS, trial.pod or trial.name)):
+        raise ClientError(f"The pod of {trial.name} has just ended.")
+    containers = [each["name"] for each in pod["spec"]["containers"]]
+    possible = {names.container_name(position, service) for position in range(len(containers))}
+    if not (container := next((name for name in containers if name in possible), None)):
+        raise BadInput(f"{trial.name} has no service {service!r}. Its containers: {', '.join(containers[1:])}")
+    return trial.name, pod["metadata"]["name"], container
+
+
+def _see_trials(cluster: Connection, job: "JobRecord") -> str:
+    return f"See: {cluster.command_line('status', job.name, '--trials')}"
