@@ -7,13 +7,13 @@ import ssl
 from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
-from typing import IO
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from seatrial.images import web
 from seatrial.images.credentials import Credentials
 from seatrial.images.faults import UnreachableError
 from seatrial.images.names import DOCKER_HUB, ImageError, ImageName, canonical_host
+from seatrial.images.web import Body, Headers
 from seatrial.protocol.plan import RegistrySettings
 from seatrial.protocol.prepare_order import SECRETS
 
@@ -45,16 +45,14 @@ class Repository:
         self._scope = f"repository:{path}:{'pull,push' if push else 'pull'}"
         self._authorization: str | None = None
 
-    def request(
-        self, method: str, target: str, headers: dict[str, str] | None = None, body: bytes | IO[bytes] | None = None
-    ) -> web.Response:
+    def request(self, method: str, target: str, headers: Headers = None, body: Body = None) -> web.Response:
         """`target` is relative to the repository, or is a location that the server gave."""
         response = self._send(method, target, headers, body, self._authorization)
         if response.status != 401:
             return response
         # A server that the registry sent us on to may ask for a token, but gets no password for it.
-        logins = self._logins if web.same_origin(response.url or "", self._url("")) else []
-        for authorization in self._answers(response.headers.get("WWW-Authenticate", ""), logins):
+        logins = self._logins if web.same_origin(response.url or "", self._url(self._scheme)) else []
+        for authorization in self._authorizations(response.headers.get("WWW-Authenticate", ""), logins):
             response.close()
             response = self._send(method, target, headers, body, authorization)
             if response.status not in (401, 403):
@@ -62,9 +60,7 @@ class Repository:
                 break
         return response
 
-    def require(
-        self, method: str, target: str, headers: dict[str, str] | None = None, body: bytes | IO[bytes] | None = None
-    ) -> web.Response:
+    def require(self, method: str, target: str, headers: Headers = None, body: Body = None) -> web.Response:
         response = self.request(method, target, headers, body)
         if response.status in (200, 201, 202):
             return response
@@ -81,51 +77,31 @@ class Repository:
             raise DeniedError(f"{self.name} does not exist or is private, and {why}")
         raise ImageError(f"{self.name} answered {response.status} {response.reason}")
 
-    def _url(self, target: str) -> str:
-        return urljoin(f"{self._scheme}://{self._host}/v2/{self._path}/", target)
+    def _url(self, scheme: str) -> str:
+        return f"{scheme}://{self._host}/v2/{self._path}/"
 
-    def _send(
-        self,
-        method: str,
-        target: str,
-        headers: dict[str, str] | None,
-        body: bytes | IO[bytes] | None,
-        authorization: str | None,
-    ) -> web.Response:
-        if body is not None and not isinstance(body, bytes):
-            body.seek(0)
-        url = self._url(target)
-        plain = url.startswith("http://") and self._scheme == "http" and method in ("GET", "HEAD")
+    def _send(self, method: str, target: str, headers: Headers, body: Body, authorization: str | None) -> web.Response:
+        def send(scheme: str) -> web.Response:
+            url = urljoin(self._url(scheme), target)
+            login = authorization if web.same_origin(url, self._url(scheme)) else None
+            return web.request(url, method, headers, body, authorization=login, verify=not self._insecure)
+
+        # An insecure registry may speak TLS, with a certificate that nobody vouches for.
+        may_speak_tls = self._scheme == "http" and method in ("GET", "HEAD")
         try:
-            response = web.request(
-                url,
-                method,
-                headers=headers,
-                authorization=authorization if web.same_origin(url, self._url("")) else None,
-                body=body,
-                verify=not self._insecure,
-                timeout=30 if body is None else 600,
-            )
-        except UnreachableError as error:
-            # An insecure registry may speak TLS, with a certificate that nobody vouches for.
-            refused = isinstance(error.cause, ConnectionRefusedError) and urlsplit(url).port is None
-            if plain and (refused or isinstance(error.cause, ConnectionResetError | HTTPException)):
-                return self._over_tls(method, target, headers, authorization)
-            raise _explained(error) from None
-        if plain and response.status == 400:
+            response = send(self._scheme)
+            if not may_speak_tls or response.status != 400:
+                return response
             response.close()
-            return self._over_tls(method, target, headers, authorization)
-        return response
-
-    def _over_tls(
-        self, method: str, target: str, headers: dict[str, str] | None, authorization: str | None
-    ) -> web.Response:
-        url = urljoin(f"https://{self._host}/v2/{self._path}/", target)
-        response = web.request(url, method, headers=headers, authorization=authorization, verify=False)
+        except UnreachableError as error:
+            refused = isinstance(error.cause, ConnectionRefusedError) and urlsplit(self._url("http")).port is None
+            if not (may_speak_tls and (refused or isinstance(error.cause, ConnectionResetError | HTTPException))):
+                raise _with_advice(error) from None
+        response = send("https")
         self._scheme = "https"
         return response
 
-    def _answers(self, challenge: str, logins: list[str]) -> Iterator[str]:
+    def _authorizations(self, challenge: str, logins: list[str]) -> Iterator[str]:
         scheme, _, rest = challenge.partition(" ")
         basic = [f"Basic {login}" for login in logins]
         if scheme.lower() != "bearer":
@@ -155,7 +131,7 @@ def _token(response: web.Response, repository: str) -> str:
         raise ImageError(f"the token service of {repository} gave no token") from None
 
 
-def _explained(error: UnreachableError) -> Exception:
+def _with_advice(error: UnreachableError) -> Exception:
     """An ImageError if the fault will last."""
     cause = error.cause
     if isinstance(cause, socket.gaierror) and cause.errno == socket.EAI_NONAME:

@@ -13,6 +13,8 @@ from urllib3.exceptions import HTTPError, InsecureRequestWarning
 from seatrial.images.faults import UnreachableError
 
 Response = urllib3.BaseHTTPResponse
+Headers = dict[str, str] | None
+Body = bytes | IO[bytes] | None  # a file is sent from its start
 _MAX_REDIRECTS = 10
 
 urllib3.disable_warnings(InsecureRequestWarning)  # only for registries that are listed as insecure
@@ -29,15 +31,17 @@ def same_origin(first: str, second: str) -> bool:
 def request(
     url: str,
     method: str = "GET",
+    headers: Headers = None,
+    body: Body = None,
     *,
-    headers: dict[str, str] | None = None,
     authorization: str | None = None,
-    body: bytes | IO[bytes] | None = None,
     verify: bool = True,
-    timeout: float = 30,
 ) -> Response:
     """Returns the server's answer, whatever its status, unless that status asks to try again later."""
     server = url.split("://")[-1].partition("/")[0]
+    timeout = 30 if body is None else 600
+    if body is not None and not isinstance(body, bytes):
+        body.seek(0)
     options: dict[str, Any] = {"retries": False, "redirect": False, "preload_content": False, "decode_content": False}
     try:
         for _ in range(_MAX_REDIRECTS + 1):

@@ -191,10 +191,10 @@ class Remote:
         except subprocess.TimeoutExpired:
             raise UnreachableError(f"no answer within {timeout} s") from None
         if check and done.returncode:
-            raise self._explain(" ".join(done.stderr.decode(errors="replace").split())[-600:])
+            raise self._error_for(" ".join(done.stderr.decode(errors="replace").split())[-600:])
         return os.fsdecode(done.stdout)
 
-    def _explain(self, stderr: str) -> Exception:
+    def _error_for(self, stderr: str) -> Exception:
         # The repository's own name must not pass for a cause.
         cause = stderr.replace(self.url, "")
         if os.strerror(errno.ENOSPC) in cause:

@@ -32,7 +32,7 @@ def prepare(
     spec, metadata = EvalJobSpec.model_validate(job["spec"]), job["metadata"]
     _refuse_too_many(spec, 1)
     store = StoreWriter(store_root)
-    store.sweep()
+    store.remove_abandoned()
     pins_file = f"{layout.job_directory(metadata['name'], metadata['uid'])}/{layout.PINS}"
     earlier = store.read_json(pins_file) or {}
     pins = Pins(earlier, spec.refresh)

@@ -69,7 +69,7 @@ class StoreWriter:
             (self.root / path).rename(draft)
             shutil.rmtree(draft, ignore_errors=True)
 
-    def sweep(self) -> None:
+    def remove_abandoned(self) -> None:
         for entry in self._scratch.iterdir():
             with suppress(FileNotFoundError):
                 if entry.lstat().st_ctime < time.time() - _ABANDONED_SEC:

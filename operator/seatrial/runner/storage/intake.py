@@ -61,21 +61,21 @@ class Intake:
         # As tar's --exclude: a pattern may start after any slash, and its wildcards match slashes.
         patterns = [re.compile("(?s:.*/)?" + fnmatch.translate(pattern.rstrip("/"))) for pattern in exclude]
         # The directories that lead to the last entry. We made each, so nothing is ever written through a link.
-        trail = ["."]
+        parents = ["."]
         for entry in entries:
-            name = self._hidden(entry.name)
+            name = self._redacted_name(entry.name)
             parent, _, last = name.rpartition("/")
-            if parent not in trail or last in ("", ".", "..") or any(each.match(entry.name) for each in patterns):
+            if parent not in parents or last in ("", ".", "..") or any(each.match(entry.name) for each in patterns):
                 continue
-            del trail[trail.index(parent) + 1 :]
+            del parents[parents.index(parent) + 1 :]
             origin = source.rstrip("/") + name[1:]
-            if len(trail) > MAX_DEPTH or _too_long(name, MAX_PATH_BYTES) or _too_long(last, _MAX_NAME_BYTES):
+            if len(parents) > MAX_DEPTH or _too_long(name, MAX_PATH_BYTES) or _too_long(last, _MAX_NAME_BYTES):
                 limits = f"{MAX_DEPTH} directories, {MAX_PATH_BYTES} bytes"
                 raise TrialError(ErrorType.OUTPUT_LIMIT_EXCEEDED, f"{origin[:300]} is too deep or too long ({limits})")
-            if safe := self._made_safe(entry, len(trail) - 1, target):
+            if safe := self._made_safe(entry, len(parents) - 1, target):
                 self._write(safe, origin, target + name[1:])
                 if entry.kind == "directory":
-                    trail.append(name)
+                    parents.append(name)
             else:
                 self._charge(origin, 0)
                 if len(self.dropped) < _MAX_NOTED:
@@ -83,11 +83,11 @@ class Intake:
 
     def _made_safe(self, entry: Entry, depth: int, target: str) -> Entry | None:
         if entry.kind == "link":
-            link = self._hidden(entry.link)
+            link = self._redacted_name(entry.link)
             safe = stays_within(link, depth) and not _too_long(link, MAX_PATH_BYTES)
             return entry._replace(link=link) if safe else None
         if entry.kind == "hardlink":
-            first = _stored_file(target, self._hidden(entry.link))
+            first = _stored_file(target, self._redacted_name(entry.link))
             # It is charged as a copy, which is what a separate verifier gets.
             return entry._replace(link=first, size=os.path.getsize(first)) if first else None
         return None if entry.kind == "other" else entry
@@ -121,7 +121,7 @@ class Intake:
             return
         raise TrialError(ErrorType.OUTPUT_LIMIT_EXCEEDED, f"{origin} passed the cap of {cap}")
 
-    def _hidden(self, name: str) -> str:
+    def _redacted_name(self, name: str) -> str:
         return os.fsdecode(self._secrets.hide(os.fsencode(name))) if self._secrets.pattern else name
 
 
