@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _OTHER_COMPOSE_NAMES = ("docker-compose.yml", "compose.yaml", "compose.yml")
 
 
-class Environments:
+class EnvironmentPlanner:
     def __init__(self, tree: TaskTree, config: TaskConfig, settings: "RunSettings", build_salt: str) -> None:
         timeouts = settings.timeouts
         self._timeout_sec = config.environment.build_timeout_sec * (

@@ -7,7 +7,7 @@ from typing import Any
 
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
-from seatrial.tasks.problems import invalid, suggestion
+from seatrial.tasks.problems import ODD_SPACE, invalid, suggestion
 
 SERVICE_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*")
 
@@ -34,7 +34,8 @@ def place(file: str, *keys: str) -> str:
 
 
 def wrong(value: Any, wanted: str, key: str = "") -> FieldError:
-    return FieldError(f"{'a table' if isinstance(value, dict) else repr(value)[:80]} is not {wanted}", key)
+    pasted = f"; it has {ODD_SPACE[1]}" if isinstance(value, str) and re.search(ODD_SPACE[0], value) else ""
+    return FieldError(f"{'a table' if isinstance(value, dict) else repr(value)[:80]} is not {wanted}{pasted}", key)
 
 
 def not_one_of(value: Any, choices: Sequence[str]) -> FieldError:

@@ -4,10 +4,11 @@ import re
 
 from seatrial.protocol.errors import ErrorType, TrialError
 
+ODD_SPACE = r"[\u00a0\u202f\u200b]", "a no-break or invisible space, which has to be a plain one"
 _PASTED = (
     (r"\A```", "a Markdown fence, which has to go"),
     (r"[=:] *[\u201c\u201d\u2018\u2019]", 'curly quotes, which have to be straight quotes (")'),
-    (r"[\u00a0\u202f\u200b]", "a no-break or invisible space, which has to be a plain one"),
+    ODD_SPACE,
 )
 
 

@@ -9,7 +9,7 @@ from seatrial.protocol.names import MAIN_SERVICE
 from seatrial.protocol.plan import AgentPhase, Artifact, Environment, Hook, Step, TaskPlan, VerifierPhase
 from seatrial.tasks.config import PackageTable, StepTable, TaskConfig, parse, read_config
 from seatrial.tasks.declarations import ArtifactTable
-from seatrial.tasks.environments import Environments
+from seatrial.tasks.environments import EnvironmentPlanner
 from seatrial.tasks.network import widened
 from seatrial.tasks.problems import invalid, suggestion
 from seatrial.tasks.scan import TASK_FILE, Scanner
@@ -23,14 +23,14 @@ MAX_WARNINGS = 20
 _LOGS_ARTIFACTS = "/logs/artifacts"
 
 
-class Resolved(NamedTuple):
+class ResolvedTask(NamedTuple):
     name: str
     plan: TaskPlan
     warnings: list[str]
     tree: TaskTree
 
 
-def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = "") -> Resolved:
+def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = "") -> ResolvedTask:
     """Raises InvalidTaskError or UnsupportedTaskError. A `build_salt` makes every build a new one."""
     tree = task if isinstance(task, TaskTree) else read_tree(task)
     config = read_config(tree.text(TASK_FILE))
@@ -39,7 +39,7 @@ def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = ""
     warnings = list(dict.fromkeys(config.warnings + planner.environments.warnings + planner.warnings))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]
-    return Resolved(config.task.name if config.task else tree.name, plan, warnings, tree)
+    return ResolvedTask(config.task.name if config.task else tree.name, plan, warnings, tree)
 
 
 def task_name(directory: Path) -> str:
@@ -56,7 +56,7 @@ def job_artifacts(settings: "RunSettings") -> list[Artifact]:
 
 class _TaskPlanner:
     def __init__(self, tree: TaskTree, config: TaskConfig, settings: "RunSettings", build_salt: str) -> None:
-        self.environments = Environments(tree, config, settings, build_salt)
+        self.environments = EnvironmentPlanner(tree, config, settings, build_salt)
         self.warnings: list[str] = []
         self._tree = tree
         self._task = config

@@ -232,6 +232,8 @@ BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n
     [
         ("", "it has no `services`"),
         ("services:\n\tmain: {}", "indent with spaces, not tabs"),
+        ("services:\n  db:\n    image:\u00a0x", "it has a no-break or invisible space"),
+        ("services: {main: {volumes: {a: b}}}", "volumes: a table is not a list; start each item with -"),
         ("services: {a: {image: x}, a: {image: y}}", "sets a again"),
         (BOMB, "it expands to over 50,000 values"),
         ("services: &a {main: *a}", "it expands to over 50,000 values"),
