@@ -10,13 +10,13 @@ import msgspec
 
 from seatrial.api.trial import TrialPhase
 from seatrial.harbor import trial_reader
-from seatrial.harbor.trial_reader import Partial
+from seatrial.harbor.trial_reader import HarborStruct
 from seatrial.harbor.trial_writer import CONFIG, RESULT
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.result import TaskRef
 from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
-from seatrial.results.records import JobRecord, TrialRecord, count, row_label, scores
-from seatrial.results.statistics import result_rows, spent
+from seatrial.results.records import JobRecord, TrialRecord, row_label, scores
+from seatrial.results.statistics import RowKey, count_phases, result_rows, spent
 from seatrial.store import layout
 from seatrial.store.files import FileReader, LocalFiles
 from seatrial.trees.entries import Entry
@@ -32,14 +32,14 @@ class UnreadableJob(ValueError):
     """A file that says which trials a job has cannot be read, so no figure could be trusted."""
 
 
-class JobEnding(Partial):
+class JobEnding(HarborStruct):
     """How the EvalJob stood when it was pulled."""
 
     phase: str
     message: str = ""
 
 
-class JobResult(Partial):
+class JobResult(HarborStruct):
     n_total_trials: int = 0
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -112,7 +112,7 @@ def read_trial(files: FileReader, directory: str) -> TrialRecord | None:
 
 def summarise(directory: str, path: str, stored: StoredJob) -> JobRecord:
     result, trials = stored.result, stored.trials
-    counts = count(trials, result.n_total_trials)
+    counts = count_phases((trial.phase for trial in trials), result.n_total_trials)
     rows = result_rows(scores(trials), dict.fromkeys(trial.row for trial in trials))
     over = result.finished_at is not None or 0 < counts.total == counts.scored + counts.errored + counts.cancelled
     ends = (trial.finished_at.timestamp() for trial in trials if trial.finished_at)
@@ -146,7 +146,8 @@ def _labels(entry: IndexedTrial) -> dict[str, Any]:
 
 def _indexed(job: FileReader, entry: IndexedTrial, begun: bool) -> TrialRecord:
     if begun and (trial := read_trial(job, entry.directory)):
-        return replace(trial, **_labels(entry))
+        vars(trial).update(_labels(entry))  # copying each record would slow a large job
+        return trial
     if entry.error:
         return unfinished(entry, phase="Errored", error=entry.error)
     return unfinished(entry, phase="Running" if begun else "Pending")
@@ -160,14 +161,15 @@ def _started(files: FileReader, directory: str) -> TrialRecord | None:
     return trial_reader.started_trial(directory, config) if config else None
 
 
-def _numbered(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+def _numbered(trials: list[TrialRecord]) -> list[TrialRecord]:
     """Harbor does not number attempts, so they count up in the order that they began."""
-    seen: Counter[object] = Counter()
-    numbered = []
-    for trial in sorted(trials, key=lambda trial: trial.started_at.timestamp() if trial.started_at else float("inf")):
+    seen: Counter[tuple[str | None, str, RowKey]] = Counter()
+    trials.sort(key=lambda trial: trial.started_at.timestamp() if trial.started_at else float("inf"))
+    for trial in trials:
         seen[cell := (trial.dataset, trial.task, trial.row)] += 1
-        numbered.append(replace(trial, attempt=trial.attempt or seen[cell]))
-    return sorted(numbered, key=lambda trial: row_label(trial.row))
+        trial.attempt = trial.attempt or seen[cell]
+    labels = {row: row_label(row) for _, _, row in seen}
+    return sorted(trials, key=lambda trial: labels[trial.row])
 
 
 QUERIES: dict[str, Callable[[LocalFiles, str], bytes]] = {

@@ -14,8 +14,8 @@ from seatrial.harbor import job_reader
 from seatrial.harbor.trial_writer import CONFIG, RESULT, Document, TrialFiles, split_model, tokens
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.results.intervals import mean
-from seatrial.results.records import JobRecord, TrialRecord, count, scores
-from seatrial.results.statistics import graded_only, pass_at_k, spent
+from seatrial.results.records import JobRecord, TrialRecord, scores
+from seatrial.results.statistics import count_phases, graded_only, pass_at_k, spent
 from seatrial.store.files import LocalFiles
 from seatrial.trees.writing import write_atomically
 
@@ -82,7 +82,7 @@ def _error(trial: TrialRecord) -> Error | None:
 
 
 def _job_result(job: JobRecord, trials: Sequence[TrialRecord]) -> Document:
-    counts = count(trials, job.counts.total)
+    counts = count_phases((trial.phase for trial in trials), job.counts.total)
     finished = [trial for trial in trials if trial.finished]
     groups: dict[str, list[TrialRecord]] = defaultdict(list)
     for trial in finished:

@@ -26,20 +26,20 @@ VOIDING_ERRORS = frozenset(
 )
 
 
-class Partial(msgspec.Struct, gc=False):
+class HarborStruct(msgspec.Struct, gc=False):
     """Keys that are not named here are skipped without being built, which makes large jobs quick to read."""
 
 
-class Timing(Partial):
+class Timing(HarborStruct):
     started_at: datetime | None = None
     finished_at: datetime | None = None
 
 
-class PolicyOverride(Partial):
+class PolicyOverride(HarborStruct):
     has_valid_reward: bool | None = None
 
 
-class ExceptionInfo(Partial):
+class ExceptionInfo(HarborStruct):
     exception_type: str
     exception_message: str = ""
     policy_override: PolicyOverride | None = None
@@ -54,18 +54,18 @@ class ExceptionInfo(Partial):
         return Error(self.exception_type, self.exception_message)
 
 
-class AgentResult(Partial):
+class AgentResult(HarborStruct):
     n_input_tokens: int | None = None
     n_cache_tokens: int | None = None
     n_output_tokens: int | None = None
     cost_usd: float | None = None
 
 
-class VerifierResult(Partial):
+class VerifierResult(HarborStruct):
     rewards: dict[str, float] | None = None
 
 
-class Stage(Partial):
+class TrialOrStep(HarborStruct):
     """What a trial and each of its steps both have."""
 
     step_name: str | None = None
@@ -85,40 +85,40 @@ class Stage(Partial):
         return [(phase, t.started_at, t.finished_at) for phase, t in found if t and t.started_at and t.finished_at]
 
 
-class ModelInfo(Partial):
+class ModelInfo(HarborStruct):
     name: str
     provider: str | None = None
 
 
-class AgentInfo(Partial):
+class AgentInfo(HarborStruct):
     name: str
     version: str | None = None
     model_info: ModelInfo | None = None
 
 
-class TaskEntry(Partial):
+class TaskEntry(HarborStruct):
     path: str | None = None
     name: str | None = None
     source: str | None = None
 
 
-class AgentEntry(Partial):
+class AgentEntry(HarborStruct):
     name: str | None = None
     import_path: str | None = None
     model_name: str | None = None
 
 
-class VerifierEntry(Partial):
+class VerifierEntry(HarborStruct):
     disable: bool = False
 
 
-class ConfigFile(Partial):
+class ConfigFile(HarborStruct):
     task: TaskEntry | None = None
     agent: AgentEntry | None = None
     verifier: VerifierEntry | None = None
 
 
-class Extras(Partial):
+class SeatrialKeys(HarborStruct):
     """What we record beside Harbor's keys."""
 
     outcome: TrialResult | None = None
@@ -128,18 +128,18 @@ class Extras(Partial):
     retry_records: list[RetryRecord] = []  # only the operator knows these, so they are added when a job is pulled
 
 
-class ResultFile(Stage, kw_only=True):
+class ResultFile(TrialOrStep, kw_only=True):
     task_name: str
     agent_info: AgentInfo
     source: str | None = None
     config: ConfigFile | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
-    step_results: list[Stage] | None = None
-    seatrial: Extras | None = None
+    step_results: list[TrialOrStep] | None = None
+    seatrial: SeatrialKeys | None = None
 
     @property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[TrialOrStep]:
         return [self, *(self.step_results or ())]
 
 
@@ -147,7 +147,7 @@ decode_result = msgspec.json.Decoder(ResultFile).decode
 
 
 def finished_trial(name: str, result: ResultFile) -> TrialRecord:
-    ours = result.seatrial or Extras()
+    ours = result.seatrial or SeatrialKeys()
     outcome = ours.outcome or _outcome(result)
     model = result.agent_info.model_info
     seconds: dict[str, float] = {}
@@ -157,7 +157,7 @@ def finished_trial(name: str, result: ResultFile) -> TrialRecord:
     cancelled = outcome.error is not None and outcome.error.type == ErrorType.CANCELLED
     return TrialRecord(
         **outcome.result_fields(
-            usage=ours.usage or _spent(result), seconds=seconds, agent_version=result.agent_info.version
+            usage=ours.usage or _usage(result), seconds=seconds, agent_version=result.agent_info.version
         ),
         name=name,
         task_ref=TaskRef(result.task_name, result.source),
@@ -209,16 +209,16 @@ def _outcome(result: ResultFile) -> TrialResult:
     return TrialResult(rewards=None if voiding else rewards, error=error, steps=steps)
 
 
-def _rewards(stage: Stage) -> dict[str, float] | None:
+def _rewards(stage: TrialOrStep) -> dict[str, float] | None:
     return stage.verifier_result.rewards if stage.verifier_result else None
 
 
-def _spent(result: ResultFile) -> Usage | None:
+def _usage(result: ResultFile) -> Usage | None:
     stages = [result] if result.agent_result else result.stages
-    parts = [stage.agent_result for stage in stages if stage.agent_result and stage.agent_result != _NO_TOKENS]
+    counted = [stage.agent_result for stage in stages if stage.agent_result and stage.agent_result != _NO_TOKENS]
     return total_usage(
-        Usage(part.n_input_tokens or 0, part.n_cache_tokens or 0, part.n_output_tokens or 0, part.cost_usd)
-        for part in parts
+        Usage(each.n_input_tokens or 0, each.n_cache_tokens or 0, each.n_output_tokens or 0, each.cost_usd)
+        for each in counted
     )
 
 

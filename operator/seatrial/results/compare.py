@@ -16,8 +16,8 @@ class CompareError(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
-    mean: float | None  # None if the task has no scored trial on this side
+class TaskScore:
+    mean: float | None  # None if the task has no scored trial
     scored: int
     errored: int
 
@@ -25,8 +25,8 @@ class Side:
 @dataclass(frozen=True, slots=True)
 class TaskChange:
     task: str
-    before: Side
-    after: Side
+    before: TaskScore
+    after: TaskScore
     difference: float | None  # after less before
     flipped: bool  # it crossed the middle of the reward scale
 
@@ -77,11 +77,11 @@ def compare(before: Iterable[Score], after: Iterable[Score], reward: str | None 
     key = _key(graded, reward)
     old, new = (rewards_by_task(side, key) for side in graded)
     scale = reward_scale(value for side in (old, new) for task in side.values() for value in task)
-    old_sides, new_sides = _sides(sides[0], old), _sides(sides[1], new)
-    absent = Side(None, 0, 0)
+    old_scores, new_scores = _task_scores(sides[0], old), _task_scores(sides[1], new)
+    absent = TaskScore(None, 0, 0)
     changes = [
-        _change(task, old_sides.get(task, absent), new_sides.get(task, absent), scale)
-        for task in old_sides.keys() | new_sides.keys()
+        _change(task, old_scores.get(task, absent), new_scores.get(task, absent), scale)
+        for task in old_scores.keys() | new_scores.keys()
     ]
     changes.sort(key=lambda change: (change.difference is None, -abs(change.difference or 0), change.task))
     pairs = [(old[task], new[task]) for task in sorted(old.keys() & new.keys())]
@@ -106,17 +106,19 @@ def _key(sides: Sequence[Sequence[Score]], wanted: str | None) -> str:
     return key
 
 
-def _sides(scores: Sequence[Score], rewards: Mapping[str, list[float]]) -> dict[str, Side]:
+def _task_scores(scores: Sequence[Score], rewards: Mapping[str, list[float]]) -> dict[str, TaskScore]:
     errored = dict.fromkeys((score.task for score in scores), 0)
     for score in scores:
         errored[score.task] += not countable(score.rewards)
     return {
-        task: Side(mean(rewards[task]), len(rewards[task]), errors) if task in rewards else Side(None, 0, errors)
+        task: TaskScore(mean(rewards[task]), len(rewards[task]), errors)
+        if task in rewards
+        else TaskScore(None, 0, errors)
         for task, errors in errored.items()
     }
 
 
-def _change(task: str, before: Side, after: Side, scale: tuple[float, float]) -> TaskChange:
+def _change(task: str, before: TaskScore, after: TaskScore, scale: tuple[float, float]) -> TaskChange:
     if before.mean is None or after.mean is None:
         return TaskChange(task, before, after, None, False)
     middle = mean(scale)

@@ -13,7 +13,7 @@ import msgspec
 
 from seatrial.protocol.result import PHASES
 from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label
-from seatrial.results.statistics import MAX_KEYS, RowKey
+from seatrial.results.statistics import MAX_KEYS, grouped
 from seatrial.results.text import dollars, figure, one_line, printable, span
 
 _CSV_FIELDS = ("task", "dataset", "agent", "model", "variant", "attempt", "phase", "reward")
@@ -21,14 +21,8 @@ _CSV_USAGE = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
 
 
 def job_document(job: JobRecord) -> dict[str, Any]:
-    return {
-        "id": job.id,
-        "name": job.name,
-        "phase": job.phase,
-        "message": job.message,
-        "datasets": job.datasets,
-        "started_at": msgspec.to_builtins(job.started_at),
-        "finished_at": msgspec.to_builtins(job.finished_at),
+    plain = ("id", "name", "phase", "message", "datasets", "started_at", "finished_at")
+    return {name: msgspec.to_builtins(getattr(job, name)) for name in plain} | {
         "counts": job.counts.model_dump(),
         "usage": msgspec.to_builtins(job.usage),
         "results": [row.model_dump() for row in job.rows],
@@ -117,11 +111,8 @@ def _cell_code(text: str) -> str:
 
 def to_junit(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
     """A suite for each result row and a case for each trial. A case passes with a reward of 1 or more."""
-    rows: dict[RowKey, list[TrialRecord]] = {}
-    for trial in trials:
-        rows.setdefault(trial.row, []).append(trial)
     root = _element(None, "testsuites", name=job.name)
-    for row, members in rows.items():
+    for row, members in grouped(trials, lambda trial: trial.row).items():
         suite = _element(root, "testsuite", name=row_label(row))
         for trial in members:
             _case(suite, trial)

@@ -50,15 +50,17 @@ def mean_interval(tasks: Collection[Sequence[float]], scale: tuple[float, float]
 
 
 def _wilson(shares: Sequence[float], weights: Sequence[float]) -> tuple[float, float]:
-    """Wilson's interval, on as many yes-or-no observations as the tasks are worth."""
+    """Wilson's interval, on as many yes-or-no observations as the tasks amount to."""
     centre = min(1.0, max(0.0, sum(share * weight for share, weight in zip(shares, weights, strict=True))))
     tasks = 1 / sum(weight**2 for weight in weights)
     # One imagined task at each end of the scale keeps a few tasks that happen to agree from looking like certainty.
     padded = (centre * tasks + 1) / (tasks + 2)
     squares = sum((weight * tasks * (share - padded)) ** 2 for share, weight in zip(shares, weights, strict=True))
     spread = (squares + padded**2 + (1 - padded) ** 2) / (tasks + 1)
-    worth = tasks / min(1.0, spread / (padded * (1 - padded)))
-    pull = _Z**2 / worth
-    middle = (centre + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * centre * (1 - centre) + pull**2 / 4) / (1 + pull)
-    return (max(0.0, middle - reach) if centre > 0 else 0.0), (min(1.0, middle + reach) if centre < 1 else 1.0)
+    effective_n = tasks / min(1.0, spread / (padded * (1 - padded)))
+    shrinkage = _Z**2 / effective_n
+    middle = (centre + shrinkage / 2) / (1 + shrinkage)
+    half_width = math.sqrt(shrinkage * centre * (1 - centre) + shrinkage**2 / 4) / (1 + shrinkage)
+    return (max(0.0, middle - half_width) if centre > 0 else 0.0), (
+        min(1.0, middle + half_width) if centre < 1 else 1.0
+    )

@@ -8,8 +8,7 @@ from datetime import datetime
 from seatrial.api.status import ResultRow, TrialCounts
 from seatrial.api.trial import FINISHED, TrialPhase
 from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage
-from seatrial.results.intervals import finite
-from seatrial.results.statistics import RowKey, Score, main_reward
+from seatrial.results.statistics import RowKey, Score, main_reward, pooled_mean
 
 
 class NotFound(LookupError):
@@ -86,10 +85,7 @@ class JobRecord:
 
     @property
     def mean(self) -> tuple[float, int] | None:
-        """The mean over every row that has one, with the number of trials that it covers."""
-        means = [(row.mean, row.scored) for row in self.rows if row.mean is not None and row.scored]
-        covered = sum(scored for _, scored in means)
-        return (finite(sum(mean * (scored / covered) for mean, scored in means)), covered) if means else None
+        return pooled_mean(self.rows)
 
 
 def row_key(row: ResultRow) -> RowKey:
@@ -115,16 +111,3 @@ def scores(trials: Sequence[TrialRecord]) -> list[Score]:
         for trial in trials
         if trial.phase in ("Scored", "Errored")
     ]
-
-
-def count(trials: Sequence[TrialRecord], total: int = 0) -> TrialCounts:
-    """Trials of `total` that have no record yet are pending."""
-    phases = Counter(trial.phase for trial in trials)
-    return TrialCounts(
-        total=max(total, len(trials)),
-        pending=phases["Pending"] + max(0, total - len(trials)),
-        running=phases["Running"] + phases["Verifying"],
-        scored=phases["Scored"],
-        errored=phases["Errored"],
-        cancelled=phases["Cancelled"],
-    )

@@ -3,14 +3,16 @@
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from seatrial.api.status import ResultRow, RewardSummary
+from seatrial.api.status import ResultRow, RewardSummary, TrialCounts
 from seatrial.protocol.result import MAIN_KEY, Rewards, TrialResult, Usage, total_usage
 from seatrial.results.intervals import finite, mean, mean_interval, reward_scale, total
 
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 RowKey = tuple[str, str | None, str | None]  # agent, model, variant
 
 MAX_KEYS = 64
@@ -36,11 +38,41 @@ class Score(NamedTuple):
 
 def result_rows(scores: Iterable[Score], rows: Iterable[RowKey] = (), *, keep: str | None = None) -> list[ResultRow]:
     """`rows` gives the order, and rows that have no trial yet. The reward key `keep` is never left out for room."""
-    grouped: dict[RowKey, list[Score]] = {row: [] for row in rows}
-    for score in scores:
-        grouped.setdefault(score.row, []).append(score)
-    room = max(1, min(MAX_KEYS, _SUMMARIES_IN_A_JOB // max(1, len(grouped))))
-    return [_row(key, members, room, keep) for key, members in grouped.items()]
+    groups = grouped(scores, lambda score: score.row, rows)
+    room = max(1, min(MAX_KEYS, _SUMMARIES_IN_A_JOB // max(1, len(groups))))
+    return [_row(key, members, room, keep) for key, members in groups.items()]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key], first: Iterable[Key] = ()) -> dict[Key, list[Item]]:
+    """The keys in `first` lead, even with no item."""
+    groups: dict[Key, list[Item]] = {each: [] for each in first}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def pooled_mean(rows: Iterable[ResultRow]) -> tuple[float, int] | None:
+    """The mean over every row that has one, with the number of trials that it covers."""
+    means = [(row.mean, row.scored) for row in rows if row.mean is not None and row.scored]
+    covered = sum(scored for _, scored in means)
+    return (finite(sum(mean * (scored / covered) for mean, scored in means)), covered) if means else None
+
+
+def count_phases(phases: Iterable[str], total: int = 0) -> TrialCounts:
+    """Trials of `total` that have no phase yet are pending."""
+    seen = Counter(phases)
+    return TrialCounts(
+        total=max(total, seen.total()),
+        pending=seen["Pending"] + max(0, total - seen.total()),
+        running=seen["Running"] + seen["Verifying"],
+        scored=seen["Scored"],
+        errored=seen["Errored"],
+        cancelled=seen["Cancelled"],
+    )
+
+
+def ranked_keys(uses: Counter[str]) -> list[str]:
+    return sorted(uses, key=lambda key: (key != MAIN_KEY, -uses[key], key))
 
 
 def main_key(keys: Collection[str]) -> str | None:
@@ -127,7 +159,7 @@ def _row(key: RowKey, scores: Sequence[Score], room: int, keep: str | None) -> R
     graded = [score for score in finished if score.rewards]
     errored = len(scores) - len(finished)
     keys = reward_keys(graded) or Counter([MAIN_KEY] if graded else [])
-    shown = sorted(keys, key=lambda name: (name != MAIN_KEY, -keys[name], name))[:room]
+    shown = ranked_keys(keys)[:room]
     if keep is not None and keep in keys and keep not in shown:
         shown.append(keep)
     summaries = {name: _summary(graded, name, errored) for name in shown}

@@ -8,7 +8,7 @@ from seatrial.cli.options import cluster_options, connect, job_argument, json_op
 from seatrial.cli.output import counted, say, say_json
 
 if TYPE_CHECKING:
-    from seatrial.results.compare import Comparison, Side
+    from seatrial.results.compare import Comparison, TaskScore
 
 _MOST_TASKS = 30
 
@@ -48,7 +48,7 @@ def _print_comparison(comparison: "Comparison", old_name: str, new_name: str, ev
     from seatrial.cli import tables
     from seatrial.results.text import figure, one_line, span
 
-    def side(side: "Side") -> str:
+    def side(side: "TaskScore") -> str:
         return f"{figure(side.mean)} (n={side.scored}{f', {side.errored} errored' if side.errored else ''})"
 
     changed = [each for each in comparison.tasks if every_task or each.difference != 0]
