@@ -1,30 +1,28 @@
 """A job's trials, arranged for its pages."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from seatrial.protocol.result import MAIN_KEY, PHASES
+from seatrial.protocol.result import PHASES
+from seatrial.results.compare import TaskScore
 from seatrial.results.intervals import mean, reward_scale
 from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label, task_labels
-from seatrial.results.statistics import RowKey
+from seatrial.results.statistics import RowKey, grouped, ranked_keys
 
 SHADES = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class HeatmapCell(TaskScore):
     """One task's attempts by one row."""
 
     trials: Sequence[TrialRecord]
-    mean: float | None
-    scored: int
-    errored: int
 
 
 @dataclass(frozen=True, slots=True)
-class Cause:
+class ErrorGroup:
     type: str
     trials: int
     scored: int
@@ -32,8 +30,7 @@ class Cause:
 
 
 def reward_choices(job: JobRecord) -> list[str]:
-    keys = Counter(key for row in job.rows for key in row.rewards)
-    return sorted(keys, key=lambda key: (key != MAIN_KEY, -keys[key], key))
+    return ranked_keys(Counter(key for row in job.rows for key in row.rewards))
 
 
 def short_labels(rows: Sequence[RowKey]) -> list[str]:
@@ -41,8 +38,8 @@ def short_labels(rows: Sequence[RowKey]) -> list[str]:
     plain = [(agent, model and model.rpartition("/")[2], variant) for agent, model, variant in rows]
     if len(set(plain)) == len(rows):
         rows = plain
-    differing = [part for part in range(3) if len({row[part] for row in rows}) > 1]
-    return [", ".join(name for part in differing if (name := row[part])) or row_label(row) for row in rows]
+    differing = [index for index in range(3) if len({row[index] for row in rows}) > 1]
+    return [", ".join(name for index in differing if (name := row[index])) or row_label(row) for row in rows]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,17 +59,13 @@ class Scale:
         return round(self.share(value) * SHADES)
 
 
-class Analysis:
+class JobAnalysis:
     def __init__(self, job: JobRecord, trials: list[TrialRecord]) -> None:
         self.job = job
         self.trials = trials
         self._labels = task_labels(trials)
-        self.by_row: dict[RowKey, list[TrialRecord]] = {row_key(row): [] for row in job.rows}
-        self.by_task: dict[str, list[TrialRecord]] = defaultdict(list)
-        for trial in trials:
-            self.by_row.setdefault(trial.row, []).append(trial)
-            self.by_task[self.task_of(trial)].append(trial)
-        self.by_task = dict(sorted(self.by_task.items()))
+        self.by_row = grouped(trials, lambda trial: trial.row, map(row_key, job.rows))
+        self.by_task = dict(sorted(grouped(trials, self.task_of).items()))
         self.rows = list(self.by_row)
         self._has_key = {row_key(row): set(row.rewards) for row in job.rows}
 
@@ -83,12 +76,10 @@ class Analysis:
     def by_name(self) -> dict[str, TrialRecord]:
         return {trial.name: trial for trial in self.trials}
 
-    def cells(self, task: str, key: str) -> list[Cell]:
+    def cells(self, task: str, key: str) -> list[HeatmapCell]:
         """One for each row."""
-        grouped: dict[RowKey, list[TrialRecord]] = {row: [] for row in self.rows}
-        for trial in self.by_task[task]:
-            grouped[trial.row].append(trial)
-        return [self._cell(trials, key) for trials in grouped.values()]
+        by_row = grouped(self.by_task[task], lambda trial: trial.row, self.rows)
+        return [self._cell(trials, key) for trials in by_row.values()]
 
     def tasks(self, key: str, order: str, containing: str) -> list[str]:
         names = [task for task in self.by_task if containing.casefold() in task.casefold()]
@@ -101,16 +92,11 @@ class Analysis:
         return names
 
     @cached_property
-    def causes(self) -> list[Cause]:
-        grouped: dict[str, list[TrialRecord]] = defaultdict(list)
-        examples: dict[str, str] = {}
-        for trial in self.trials:
-            if trial.error:
-                grouped[trial.error.type].append(trial)
-                examples.setdefault(trial.error.type, trial.error.message)
+    def causes(self) -> list[ErrorGroup]:
+        errors = [(trial.error, trial.phase) for trial in self.trials if trial.error]
         found = (
-            Cause(kind, len(trials), sum(trial.phase == "Scored" for trial in trials), examples[kind])
-            for kind, trials in grouped.items()
+            ErrorGroup(kind, len(ends), sum(phase == "Scored" for _, phase in ends), ends[0][0].message)
+            for kind, ends in grouped(errors, lambda end: end[0].type).items()
         )
         return sorted(found, key=lambda cause: (-cause.trials, cause.type))
 
@@ -124,9 +110,9 @@ class Analysis:
             if times
         }
 
-    def _cell(self, trials: Sequence[TrialRecord], key: str) -> Cell:
+    def _cell(self, trials: Sequence[TrialRecord], key: str) -> HeatmapCell:
         # A trial that lacks the key has 0 for it, but only in a row that has the key at all.
         graded = (trial for trial in trials if key in self._has_key.get(trial.row, ()))
         values = [trial.rewards.get(key, 0.0) for trial in graded if trial.rewards]
         errored = sum(trial.phase == "Errored" for trial in trials)
-        return Cell(trials, mean(values) if values else None, len(values), errored)
+        return HeatmapCell(mean(values) if values else None, len(values), errored, trials)

@@ -15,7 +15,7 @@ from seatrial.protocol.result import PHASES
 from seatrial.results.records import row_key
 from seatrial.results.statistics import distribution
 from seatrial.results.text import dollars, figure, one_line
-from seatrial.viewer.analysis import Analysis, Scale, short_labels
+from seatrial.viewer.analysis import JobAnalysis, Scale, short_labels
 from seatrial.viewer.rendering import PHASE_NAMES, duration
 
 MAX_ROWS = 24
@@ -38,7 +38,7 @@ class _Series:
     values: Sequence[tuple[Any, str]]  # each with its tooltip
 
 
-def reward_distribution(analysis: Analysis, key: str, scale: Scale) -> Chart | None:
+def reward_distribution(analysis: JobAnalysis, key: str, scale: Scale) -> Chart | None:
     rows = [row for row in analysis.job.rows if key in row.rewards or row.errored][:MAX_ROWS]
     groups = [analysis.by_row[row_key(row)] if key in row.rewards else [] for row in rows]
     values = [[trial.rewards.get(key, 0.0) for trial in trials if trial.rewards] for trials in groups]
@@ -46,22 +46,22 @@ def reward_distribution(analysis: Analysis, key: str, scale: Scale) -> Chart | N
     if not everything:
         return None
     counts = [distribution(row, among=everything) for row in values]
-    parts = [
+    segments = [
         (name, f"shade-{scale.shade(_middle(name))}", [row.get(name, 0) for row in counts])
         for name in reversed(distribution(everything))
     ]
     if any(row.errored for row in rows):
-        parts.append(("errored", "errored", [row.errored for row in rows]))
-    totals = [sum(amounts) or 1 for amounts in zip(*(amounts for _, _, amounts in parts), strict=True)]
+        segments.append(("errored", "errored", [row.errored for row in rows]))
+    totals = [sum(amounts) or 1 for amounts in zip(*(amounts for _, _, amounts in segments), strict=True)]
     series = [
         _Series(name, colour, [(100 * n / of, f"{name}: {n:,} of {of:,}") for n, of in zip(ns, totals, strict=True)])
-        for name, colour, ns in parts
+        for name, colour, ns in segments
     ]
     labels = [{"value": share, "label": f"{share}%"} for share in range(0, 101, 25)]
     return _bars(short_labels([row_key(row) for row in rows]), series, range=(0, 100), y_labels=labels)
 
 
-def time_by_phase(analysis: Analysis) -> Chart | None:
+def time_by_phase(analysis: JobAnalysis) -> Chart | None:
     rows = list(analysis.mean_seconds.items())[:MAX_ROWS]
     if not any(0 < sum(seconds) < _LARGEST for _, seconds in rows):
         return None

@@ -9,15 +9,14 @@ from typing import Literal
 
 from seatrial.store.files import FileReader
 from seatrial.trees.entries import Entry
-from seatrial.viewer import parts
-from seatrial.viewer.visit import OpenTrial
+from seatrial.viewer.trial_directory import TrialDirectory
 
 MAX_TEXT_BYTES = 512 * 1024
 MAX_LINES_SHOWN = 1000
 # Files of equal size have to be read. Those that do not fit are named as not compared, and can be compared singly.
 _BUDGET_BYTES = 32 * 1024**2
 _BUDGET_FILES = 5000
-# Matching lines takes more than linear time. A longer stretch is shown as replaced whole, which is still true.
+# Matching lines takes more than linear time. A longer block is shown as replaced whole, which is still true.
 _MAX_LINES_MATCHED = 2000
 _CONTEXT = 3
 
@@ -34,29 +33,29 @@ class Difference:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class DiffRow:
     kind: Literal["same", "changed", "gap"]
     before: Line = None
     after: Line = None
 
 
-class Pair:
-    def __init__(self, files: FileReader, before: OpenTrial, after: OpenTrial) -> None:
+class TrialPair:
+    def __init__(self, files: FileReader, before: TrialDirectory, after: TrialDirectory) -> None:
         self._files = files
         self._trials = before, after
 
     def differences(self, only: str | None = None) -> list[Difference]:
-        old, new = (parts.artifacts(self._files, trial) for trial in self._trials)
+        old, new = (trial.artifacts() for trial in self._trials)
         paths = [path for path in sorted(old.keys() | new.keys()) if only in (None, path)]
         states = {path: _by_listing(old.get(path), new.get(path)) for path in paths}
         unknown = [(path, old[path]) for path in paths if states[path] == "not compared"]
         if only and unknown and unknown[0][1].kind == "file":
-            states[only] = _verdict([self._digest(trial.path(only)) for trial in self._trials])
+            states[only] = _state([self._digest(trial.path(only)) for trial in self._trials])
         else:
             states |= self._by_content(unknown)
         return [Difference(path, states[path], old.get(path), new.get(path)) for path in paths]
 
-    def rows(self, difference: Difference) -> list[Row] | None:
+    def rows(self, difference: Difference) -> list[DiffRow] | None:
         """None unless both sides are text of a size that can be shown."""
         sides = []
         for trial, entry in zip(self._trials, (difference.before, difference.after), strict=True):
@@ -75,15 +74,15 @@ class Pair:
     def _by_content(self, unknown: Sequence[tuple[str, Entry]]) -> dict[str, State]:
         smallest = sorted(unknown, key=lambda found: found[1].size)[:_BUDGET_FILES]
         totals = itertools.accumulate(entry.size for _, entry in smallest)
-        affordable = [found for found, total in zip(smallest, totals, strict=True) if total <= _BUDGET_BYTES]
-        wanted = [trial.path(path) for path, entry in affordable if entry.kind == "file" for trial in self._trials]
+        within_budget = [found for found, total in zip(smallest, totals, strict=True) if total <= _BUDGET_BYTES]
+        wanted = [trial.path(path) for path, entry in within_budget if entry.kind == "file" for trial in self._trials]
         contents = self._files.read_many(wanted) if wanted else {}
 
         def content(path: str, entry: Entry) -> object:
             return contents.get(path) if entry.kind == "file" else self._files.link_target(path)
 
         return {
-            path: _verdict([content(trial.path(path), entry) for trial in self._trials]) for path, entry in affordable
+            path: _state([content(trial.path(path), entry) for trial in self._trials]) for path, entry in within_budget
         }
 
     def _digest(self, path: str) -> bytes:
@@ -99,7 +98,7 @@ def _by_listing(before: Entry | None, after: Entry | None) -> State:
     return "not compared" if (before.kind, before.size) == (after.kind, after.size) else "changed"
 
 
-def _verdict(sides: Sequence[object]) -> State:
+def _state(sides: Sequence[object]) -> State:
     return "not compared" if None in sides else "same" if sides[0] == sides[1] else "changed"
 
 
@@ -108,21 +107,21 @@ def _lines(content: bytes) -> list[str]:
     return [*lines, f"{rest} (no line end)"] if rest else lines
 
 
-def side_by_side(before: Sequence[str], after: Sequence[str]) -> Iterator[Row]:
+def side_by_side(before: Sequence[str], after: Sequence[str]) -> Iterator[DiffRow]:
     def numbered(lines: Sequence[str], start: int, end: int) -> list[Line]:
         return [(index + 1, lines[index]) for index in range(start, end)]
 
-    for same, old_start, old_end, new_start, new_end in _stretches(before, after):
+    for same, old_start, old_end, new_start, new_end in _blocks(before, after):
         pairs = itertools.zip_longest(numbered(before, old_start, old_end), numbered(after, new_start, new_end))
-        rows = [Row("same" if same else "changed", old, new) for old, new in pairs]
+        rows = [DiffRow("same" if same else "changed", old, new) for old, new in pairs]
         lead = _CONTEXT if old_start or new_start else 0
         trail = _CONTEXT if old_end < len(before) or new_end < len(after) else 0
         if same and len(rows) > lead + trail + 1:
-            rows = [*rows[:lead], Row("gap"), *rows[len(rows) - trail :]]
+            rows = [*rows[:lead], DiffRow("gap"), *rows[len(rows) - trail :]]
         yield from rows
 
 
-def _stretches(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[bool, int, int, int, int]]:
+def _blocks(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[bool, int, int, int, int]]:
     head = _shared(before, after)
     tail = _shared(before[head:][::-1], after[head:][::-1])
     old_end, new_end = len(before) - tail, len(after) - tail

@@ -29,8 +29,10 @@ def query_string(values: Mapping[str, object]) -> str:
     return f"?{urlencode(stated, errors='surrogateescape')}" if stated else ""
 
 
-def url(*parts: str, **query: object) -> str:
-    return "/" + "/".join(quote(part, safe="", errors="surrogateescape") for part in parts) + query_string(query)
+def url(*segments: str, **query: object) -> str:
+    return (
+        "/" + "/".join(quote(segment, safe="", errors="surrogateescape") for segment in segments) + query_string(query)
+    )
 
 
 def duration(seconds: float | None) -> str:

@@ -14,13 +14,13 @@ from aiohttp.typedefs import Handler
 from seatrial.client.sources import JobSource
 from seatrial.kube.errors import ClusterError
 from seatrial.results.records import NotFound
-from seatrial.viewer import peers
-from seatrial.viewer.cache import in_background
-from seatrial.viewer.library import Library
+from seatrial.viewer import socket_owner
+from seatrial.viewer.background import in_background
+from seatrial.viewer.job_cache import JobCache
 from seatrial.viewer.pages import comparing, files, jobs, trial
-from seatrial.viewer.visit import Download, Visit
+from seatrial.viewer.request import Download, PageRequest
 
-Page = Callable[[Visit], str | Download]
+Page = Callable[[PageRequest], str | Download]
 
 _JOB = "/jobs/{job:[^/]+}"
 _TRIAL = f"{_JOB}/trials/{{trial:[^/]+}}"
@@ -63,14 +63,14 @@ def serve(source: JobSource, port: int, on_ready: Callable[[str], object] = prin
 
 
 def application(source: JobSource) -> web.Application:
-    library = Library(source)
-    library.start_reading()
+    cache = JobCache(source)
+    cache.jobs.start()  # while the browser starts
     app = web.Application(middlewares=[_only_our_user])
     app.on_response_prepare.append(_add_guards)
     app.router.add_static("/static", Path(__file__).with_name("static"))
     for path, page in _PAGES.items():
-        app.router.add_get(path, _handler(library, page))
-    app.router.add_get("/{rest:.*}", _handler(library, _no_such_page))
+        app.router.add_get(path, _handler(cache, page))
+    app.router.add_get("/{rest:.*}", _handler(cache, _no_such_page))
     return app
 
 
@@ -79,7 +79,7 @@ async def _only_our_user(request: web.Request, handler: Handler) -> web.StreamRe
     if not _LOOPBACK.fullmatch(request.headers.get("Host", "")):
         raise web.HTTPForbidden(text="The viewer answers only as localhost or 127.0.0.1.")
     own, peer = (request.get_extra_info(end) for end in ("sockname", "peername"))
-    if not (own and peer and peers.is_trusted(own[1], peer[1])):
+    if not (own and peer and socket_owner.is_trusted(own[1], peer[1])):
         raise web.HTTPForbidden(text="The viewer answers only the user who started it.")
     foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
     if foreign and request.headers.get("Sec-Fetch-Dest") != "document":
@@ -92,16 +92,16 @@ async def _add_guards(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.setdefault(name, value)
 
 
-def _no_such_page(_: Visit) -> str:
+def _no_such_page(_: PageRequest) -> str:
     raise FileNotFoundError("There is no such page.")
 
 
-def _handler(library: Library, page: Page) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+def _handler(cache: JobCache, page: Page) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     async def handle(request: web.Request) -> web.StreamResponse:
         # A file's name need not be UTF-8.
         query = parse_qsl(request.rel_url.raw_query_string, errors="surrogateescape")
-        visit = Visit(library, request.rel_url.raw_path, dict(request.match_info), query)
-        status, answer = await asyncio.wrap_future(in_background(lambda: _answer(page, visit)))
+        asked = PageRequest(cache, request.rel_url.raw_path, dict(request.match_info), query)
+        status, answer = await asyncio.wrap_future(in_background(lambda: _answer(page, asked)))
         if isinstance(answer, Download):
             return await _send(request, answer)
         return web.Response(status=status, text=answer, content_type="text/html")
@@ -109,15 +109,15 @@ def _handler(library: Library, page: Page) -> Callable[[web.Request], Awaitable[
     return handle
 
 
-def _answer(page: Page, visit: Visit) -> tuple[int, str | Download]:
+def _answer(page: Page, request: PageRequest) -> tuple[int, str | Download]:
     try:
-        return 200, page(visit)
+        return 200, page(request)
     except (NotFound, FileNotFoundError) as error:
-        return 404, visit.render("error", heading="Not found", cause=str(error))
+        return 404, request.render("error", heading="Not found", cause=str(error))
     except ValueError as error:
-        return 422, visit.render("error", heading="This cannot be shown", cause=str(error))
+        return 422, request.render("error", heading="This cannot be shown", cause=str(error))
     except (ClusterError, OSError) as error:
-        return 502, visit.render("error", heading="The results cannot be read", cause=str(error), live=True)
+        return 502, request.render("error", heading="The results cannot be read", cause=str(error), live=True)
 
 
 async def _send(request: web.Request, download: Download) -> web.StreamResponse:

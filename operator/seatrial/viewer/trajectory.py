@@ -1,4 +1,7 @@
-"""An agent's trajectory (ATIF), reduced to what a page shows. The agent may have written any of it."""
+"""An agent's trajectory (ATIF), reduced to what a page shows. The agent may have written any of it.
+
+`harbor.atif` says whether a file keeps the format's rules. These types ask less, so one that breaks them is shown.
+"""
 
 import json
 from dataclasses import dataclass
@@ -10,25 +13,25 @@ from seatrial.results.text import terminal_output
 
 MAX_BYTES = 64 * 1024**2
 _MAX_TEXT = 20_000
-_MAX_PARTS = 50
+_MAX_ITEMS = 50
 
 
-class _Call(msgspec.Struct):
+class _ShownCall(msgspec.Struct):
     tool_call_id: str = ""
     function_name: str = ""
     arguments: Any = None
 
 
-class _Result(msgspec.Struct):
+class _ShownResult(msgspec.Struct):
     source_call_id: str | None = None
     content: Any = None
 
 
-class _Observation(msgspec.Struct):
-    results: list[_Result] = []
+class _ShownObservation(msgspec.Struct):
+    results: list[_ShownResult] = []
 
 
-class Metrics(msgspec.Struct):
+class _ShownMetrics(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cost_usd: float | None = None
@@ -43,16 +46,16 @@ class Action:
     result: str
 
 
-class Step(msgspec.Struct):
+class ShownStep(msgspec.Struct):
     step_id: int
     source: str
     message: Any = ""
     timestamp: str | None = None
     model_name: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[_Call] | None = None
-    observation: _Observation | None = None
-    metrics: Metrics | None = None
+    tool_calls: list[_ShownCall] | None = None
+    observation: _ShownObservation | None = None
+    metrics: _ShownMetrics | None = None
 
     @property
     def text(self) -> str:
@@ -69,30 +72,30 @@ class Step(msgspec.Struct):
             results.setdefault(result.source_call_id, []).append(result.content)
         calls = [(call, results.pop(call.tool_call_id, [])) for call in self.tool_calls or ()]
         actions = [
-            Action(call.function_name, _arguments(call), _content(answer)) for call, answer in calls[:_MAX_PARTS]
+            Action(call.function_name, _arguments(call), _content(answer)) for call, answer in calls[:_MAX_ITEMS]
         ]
-        if len(calls) > _MAX_PARTS:
-            actions.append(Action(None, [], f"[{len(calls) - _MAX_PARTS:,} more calls are in trajectory.json]"))
+        if len(calls) > _MAX_ITEMS:
+            actions.append(Action(None, [], f"[{len(calls) - _MAX_ITEMS:,} more calls are in trajectory.json]"))
         return [*actions, Action(None, [], _content(list(results.values())))] if results else actions
 
 
-class _Trajectory(msgspec.Struct):
-    steps: list[Step]
+class _ShownTrajectory(msgspec.Struct):
+    steps: list[ShownStep]
 
 
-def parse(content: bytes) -> list[Step]:
+def parse(content: bytes) -> list[ShownStep]:
     """Raises ValueError, with the cause."""
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 1024**2} MiB")
     try:
         # Unlike msgspec, json accepts the half of a surrogate pair that a program leaves when it cuts its output short.
-        return msgspec.convert(json.loads(content), _Trajectory).steps
+        return msgspec.convert(json.loads(content), _ShownTrajectory).steps
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
-def _arguments(call: _Call) -> list[tuple[str, str]]:
-    if isinstance(call.arguments, dict) and len(call.arguments) <= _MAX_PARTS:
+def _arguments(call: _ShownCall) -> list[tuple[str, str]]:
+    if isinstance(call.arguments, dict) and len(call.arguments) <= _MAX_ITEMS:
         return [(name[:200], _clipped(_literal(value))) for name, value in call.arguments.items()]
     return [("arguments", _clipped(_literal(call.arguments)))] if call.arguments else []
 

@@ -6,11 +6,11 @@ import pytest
 
 from seatrial.client.sources import DirectorySource
 from seatrial.store.files import LocalFiles
-from seatrial.viewer import cache, logs, trajectory
+from seatrial.viewer import background, logs, trajectory
 from seatrial.viewer.differences import side_by_side
-from seatrial.viewer.library import Library
+from seatrial.viewer.job_cache import JobCache
 from seatrial.viewer.pages.jobs import overview
-from seatrial.viewer.visit import Visit
+from seatrial.viewer.request import PageRequest
 from tests.support.jobs import result, write_job
 
 
@@ -63,9 +63,9 @@ def test_a_broken_trajectory_is_refused_with_a_cause(content):
 
 
 def test_a_slow_reading_does_not_hold_a_page_or_start_twice(monkeypatch):
-    monkeypatch.setattr(cache, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(background, "PAGE_WAIT_SECONDS", 0.01)
     release, calls = threading.Event(), []
-    value = cache.Refreshed(lambda: (calls.append(1), release.wait(), "read")[-1])
+    value = background.CachedValue(lambda: (calls.append(1), release.wait(), "read")[-1])
     assert (value.soon(), value.soon()) == (None, None)
     assert len(calls) <= 1
     release.set()
@@ -78,9 +78,9 @@ def test_result_rows_show_while_a_jobs_trials_are_still_being_listed(tmp_path, m
     source, listed = DirectorySource(tmp_path), threading.Event()
     trials = source.trials(source.job("job"))
     monkeypatch.setattr(source, "trials", lambda _: listed.wait() and trials)
-    visit = Visit(Library(source), "/jobs/job", {"job": "job"}, [])
-    early = overview(visit)
+    request = PageRequest(JobCache(source), "/jobs/job", {"job": "job"}, [])
+    early = overview(request)
     assert ("0.125" in early, 'id="reading"' in early) == (True, True)
     listed.set()
-    visit.analysis()
-    assert 'id="charts"' in overview(visit)
+    request.analysis()
+    assert 'id="charts"' in overview(request)

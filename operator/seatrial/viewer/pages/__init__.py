@@ -1,1 +1,1 @@
-"""Each page is a function from a visit to a response."""
+"""Each page is a function from a request to a response."""

@@ -1,4 +1,4 @@
-"""Side by side: two jobs or rows, and two trials' artifacts."""
+"""ComparedTrials by side: two jobs or rows, and two trials' artifacts."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,42 +6,42 @@ from dataclasses import dataclass
 from seatrial.results.compare import CompareError, compare, select
 from seatrial.results.records import TrialRecord, row_label, scores
 from seatrial.viewer import differences
-from seatrial.viewer.analysis import Analysis, Scale, reward_choices
-from seatrial.viewer.visit import Visit
+from seatrial.viewer.analysis import JobAnalysis, Scale, reward_choices
+from seatrial.viewer.request import PageRequest
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
-    analysis: Analysis
+class ComparedTrials:
+    analysis: JobAnalysis
     row: str  # empty for the whole job
     trials: list[TrialRecord]
 
 
-def jobs(visit: Visit) -> str:
-    ticked = [value for name, value in visit.pairs if name == "job"]
+def jobs(request: PageRequest) -> str:
+    ticked = request.every("job")
     # The list of jobs is newest first, and the earlier job is the one to compare against.
-    first = visit.query.get("a") or (ticked[-1] if ticked else None)
-    second = visit.query.get("b") or (ticked[0] if ticked else first)
-    known = visit.library.jobs.soon() or visit.library.source.live_jobs()
+    first = request.query.get("a") or (ticked[-1] if ticked else None)
+    second = request.query.get("b") or (ticked[0] if ticked else first)
+    known = request.cache.jobs.soon() or request.cache.source.live_jobs()
     if not first or not second:
-        return visit.render("compare", known=known)
-    analyses = visit.analysis(first), visit.analysis(second)
+        return request.render("compare", known=known)
+    analyses = request.analysis(first), request.analysis(second)
     one_job = analyses[0].job.id == analyses[1].job.id
-    before = _side(analyses[0], visit.query.get("row_a"), 0 if one_job else None)
-    after = _side(analyses[1], visit.query.get("row_b"), 1 if one_job else None)
+    before = _side(analyses[0], request.query.get("row_a"), 0 if one_job else None)
+    after = _side(analyses[1], request.query.get("row_b"), 1 if one_job else None)
     keys = [key for key in reward_choices(analyses[0].job) if key in reward_choices(analyses[1].job)]
-    key = visit.query["reward"] if visit.query.get("reward") in keys else next(iter(keys), None)
-    visit.query |= {"a": first, "b": second, "job": ""}
+    key = request.reward_key(keys) if keys else None
+    request.query |= {"a": first, "b": second, "job": ""}
     values = {"known": known, "sides": (before, after), "keys": keys}
     try:
         result = compare(scores(before.trials), scores(after.trials), key)
     except CompareError as error:
-        return visit.render("compare", problem=str(error), **values)
+        return request.render("compare", problem=str(error), **values)
     scales = [Scale.of(analysis.job, result.reward) for analysis in analyses]
-    return visit.render(
+    return request.render(
         "compare",
         result=result,
-        tasks=visit.paged(result.flipped if visit.query.get("only") == "flipped" else result.tasks, 100),
+        tasks=request.paged(result.flipped if request.query.get("only") == "flipped" else result.tasks, 100),
         scale=Scale(min(scale.low for scale in scales), max(scale.high for scale in scales)),
         examples=lambda task: _examples(before, after, task, result.reward),
         unlike=not before.row and not after.row and set(analyses[0].rows) != set(analyses[1].rows),
@@ -49,15 +49,17 @@ def jobs(visit: Visit) -> str:
     )
 
 
-def _side(analysis: Analysis, row: str | None, default: int | None) -> Side:
+def _side(analysis: JobAnalysis, row: str | None, default: int | None) -> ComparedTrials:
     """A row that the job lacks was chosen for another job, before the form was changed."""
     labels = [row_label(key) for key, trials in analysis.by_row.items() if trials]
     if row not in labels:
         row = labels[min(default, len(labels) - 1)] if default is not None and labels else ""
-    return Side(analysis, row or "", select(analysis.trials, row) if row else analysis.trials)
+    return ComparedTrials(analysis, row or "", select(analysis.trials, row) if row else analysis.trials)
 
 
-def _examples(before: Side, after: Side, task: str, key: str) -> tuple[TrialRecord, TrialRecord] | None:
+def _examples(
+    before: ComparedTrials, after: ComparedTrials, task: str, key: str
+) -> tuple[TrialRecord, TrialRecord] | None:
     """One graded attempt from each side: the two whose rewards lie furthest apart."""
 
     def reward(trial: TrialRecord) -> float:
@@ -77,18 +79,18 @@ def _examples(before: Side, after: Side, task: str, key: str) -> tuple[TrialReco
     return max(extremes, key=lambda pair: abs(reward(pair[0]) - reward(pair[1])))
 
 
-def artifacts(visit: Visit) -> str:
-    query = visit.query
-    ticked = [value for name, value in visit.pairs if name == "trial"]
+def artifacts(request: PageRequest) -> str:
+    query = request.query
+    ticked = request.every("trial")
     if len(ticked) == 2:
         query |= {"a": ticked[0], "b": ticked[1], "trial": ""}
     if not {"job", "a", "b"} <= query.keys():
         raise ValueError("Choose exactly two trials to compare.")
-    before, after = visit.trial(query["job"], query["a"]), visit.trial(query.get("job_b", query["job"]), query["b"])
-    pair = differences.Pair(visit.files, before, after)
+    before, after = request.trial(query["job"], query["a"]), request.trial(query.get("job_b", query["job"]), query["b"])
+    pair = differences.TrialPair(request.files, before, after)
     found = pair.differences(query.get("path"))
-    page = visit.paged([difference for difference in found if difference.state != "same"], 10)
-    return visit.render(
+    page = request.paged([difference for difference in found if difference.state != "same"], 10)
+    return request.render(
         "diff",
         sides=(before, after),
         states=Counter(difference.state for difference in found),

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from seatrial.kube.errors import ClusterError
-from seatrial.protocol.result import MAIN_KEY
 from seatrial.results.export import FORMATS
 from seatrial.results.records import JobRecord, TrialRecord, row_label
 from seatrial.viewer import charts
 from seatrial.viewer.analysis import Scale, reward_choices, short_labels
-from seatrial.viewer.visit import Download, Visit
+from seatrial.viewer.request import Download, PageRequest
 
 PERIODS = {
     "hour": timedelta(hours=1),
@@ -26,15 +25,15 @@ _SUFFIXES = {"markdown": "md", "junit": "xml"}
 _HEAT_CELLS = 2000
 
 
-def index(visit: Visit) -> str:
+def index(request: PageRequest) -> str:
     try:
-        found, problem = visit.library.jobs.soon(), None
+        found, problem = request.cache.jobs.soon(), None
     except ClusterError as error:
         found, problem = None, str(error)
-    jobs = visit.library.source.live_jobs() if found is None else found
-    return visit.render(
+    jobs = request.cache.source.live_jobs() if found is None else found
+    return request.render(
         "jobs",
-        jobs=visit.paged([job for job in jobs if _wanted(job, visit.query)], 100),
+        jobs=request.paged([job for job in jobs if _wanted(job, request.query)], 100),
         any_jobs=bool(jobs),
         facets={name: sorted({value for job in jobs for value in values(job)}) for name, values in _FACETS.items()},
         periods=PERIODS,
@@ -53,23 +52,23 @@ def _wanted(job: JobRecord, query: dict[str, str]) -> bool:
     )
 
 
-def overview(visit: Visit) -> str:
+def overview(request: PageRequest) -> str:
     """The result rows need only the job's own record, so they show while a large job's trials are being read."""
-    opened = visit.library.open(visit.parts["job"])
+    opened = request.cache.open(request.route["job"])
     opened.analysis.start()
     job = opened.record.soon()
     if job is None:
-        return visit.render("reading", name=visit.parts["job"], reading=True)
+        return request.render("reading", name=request.route["job"], reading=True)
     analysis = opened.analysis.soon()
     keys = reward_choices(job)
-    key = visit.query["reward"] if visit.query.get("reward") in keys else next(iter(keys), MAIN_KEY)
+    key = request.reward_key(keys)
     scale = Scale.of(job, key)
     values = {"job": job, "keys": keys, "key": key, "scale": scale, "formats": FORMATS, "live": True}
     if analysis is None:
-        return visit.render("job", reading=True, **values)
-    tasks = analysis.tasks(key, visit.query.get("order", ""), visit.query.get("q", "").strip())
-    page = visit.paged(tasks, max(1, min(30, _HEAT_CELLS // max(1, len(analysis.rows)))))
-    return visit.render(
+        return request.render("job", reading=True, **values)
+    tasks = analysis.tasks(key, request.query.get("order", ""), request.query.get("q", "").strip())
+    page = request.paged(tasks, max(1, min(30, _HEAT_CELLS // max(1, len(analysis.rows)))))
+    return request.render(
         "job",
         analysis=analysis,
         tasks=page,
@@ -84,8 +83,8 @@ def overview(visit: Visit) -> str:
     )
 
 
-def trials(visit: Visit) -> str:
-    analysis, query = visit.analysis(), visit.query
+def trials(request: PageRequest) -> str:
+    analysis, query = request.analysis(), request.query
     words = query.get("q", "").strip().casefold()
     tests: dict[str, Callable[[TrialRecord], bool]] = {
         "task": lambda trial: analysis.task_of(trial) == query["task"],
@@ -97,22 +96,22 @@ def trials(visit: Visit) -> str:
     found = [trial for task in analysis.by_task.values() for trial in task]
     for name in tests.keys() & query.keys():
         found = list(filter(tests[name], found))
-    return visit.render(
+    return request.render(
         "trials",
         job=analysis.job,
         analysis=analysis,
-        trials=visit.paged(found, 100),
+        trials=request.paged(found, 100),
         formats=FORMATS,
         live=True,
         idle=analysis.job.finished,
     )
 
 
-def export(visit: Visit) -> Download:
-    name = visit.query.get("format", "json")
+def export(request: PageRequest) -> Download:
+    name = request.query.get("format", "json")
     if name not in FORMATS:
         raise ValueError(f"The formats are {', '.join(FORMATS)}.")
-    analysis = visit.library.open(visit.parts["job"]).analysis.newest()
+    analysis = request.cache.open(request.route["job"]).analysis.newest()
     if analysis.job.expired and not analysis.trials and name in ("csv", "junit"):
         raise ValueError("Retention has deleted this job's trials. JSON and Markdown still hold its result rows.")
     content = FORMATS[name](analysis.job, analysis.trials).encode()

@@ -8,9 +8,10 @@ from seatrial.harbor import job_reader
 from seatrial.harbor.trial_reader import decode_result
 from seatrial.harbor.trial_writer import RESULT
 from seatrial.trees.entries import Entry
-from seatrial.viewer import logs, parts
+from seatrial.viewer import logs
 from seatrial.viewer import trajectory as atif
-from seatrial.viewer.visit import OpenTrial, Visit
+from seatrial.viewer.request import PageRequest
+from seatrial.viewer.trial_directory import StepDirectory, TrialDirectory
 
 _INSTRUCTION_BYTES = 100_000
 _TAIL_BYTES = 16 * 1024
@@ -20,7 +21,7 @@ _SIBLINGS = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TimedPhase:
     phase: str
     step: str | None
     start: float  # seconds into the trial
@@ -28,18 +29,18 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class Log:
+class LogTail:
     path: str
     size: int
     tail: logs.Excerpt
 
 
-def render(visit: Visit, template: str, trial: OpenTrial, **values: Any) -> str:
+def render(request: PageRequest, template: str, trial: TrialDirectory, **values: Any) -> str:
     siblings = trial.analysis.by_task[trial.analysis.task_of(trial.record)]
     attempts = [other for other in siblings if other.row == trial.record.row]
-    return visit.render(
+    return request.render(
         template,
-        job=trial.job,
+        job=trial.analysis.job,
         trial=trial.record,
         task=trial.analysis.task_of(trial.record),
         attempts=attempts[:_SIBLINGS],
@@ -49,31 +50,29 @@ def render(visit: Visit, template: str, trial: OpenTrial, **values: Any) -> str:
     )
 
 
-def overview(visit: Visit) -> str:
-    trial = visit.trial()
-    spans = _timeline(visit, trial)
-    instructions = [
-        (part, text) for part in parts.parts(visit.files, trial) if (text := _instruction(visit, trial, part))
-    ]
-    earlier = [entry.name for entry in parts.listing(visit.files, trial.path("retries")) if entry.kind == "directory"]
+def overview(request: PageRequest) -> str:
+    trial = request.trial()
+    spans = _timeline(trial)
+    instructions = [(directory, text) for directory in trial.steps() if (text := _instruction(trial, directory))]
+    earlier = [entry.name for entry in trial.listing("retries") if entry.kind == "directory"]
     length = max((span.start + span.seconds for span in spans), default=0) or 1
-    return render(visit, "trial", trial, instructions=instructions, spans=spans, length=length, earlier=earlier)
+    return render(request, "trial", trial, instructions=instructions, spans=spans, length=length, earlier=earlier)
 
 
-def _instruction(visit: Visit, trial: OpenTrial, part: parts.Part) -> str | None:
+def _instruction(trial: TrialDirectory, directory: StepDirectory) -> str | None:
     """Harbor stores none, and its path to the task leads outside, so there it is the first thing the user said."""
-    content = parts.read_if_there(visit.files, trial.path(f"{part.prefix}instruction.md"), _INSTRUCTION_BYTES + 1)
+    content = trial.read(f"{directory.prefix}instruction.md", _INSTRUCTION_BYTES + 1)
     if content is not None:
         more = "\n\n[The rest is in instruction.md, under Files.]" * (len(content) > _INSTRUCTION_BYTES)
         return content[:_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace") + more
     with suppress(ValueError):
-        return next((step.text for step in _steps(visit, trial, part) or () if step.source == "user"), None)
+        return next((step.text for step in _trajectory(trial, directory) or () if step.source == "user"), None)
     return None
 
 
-def _timeline(visit: Visit, trial: OpenTrial) -> list[Span]:
+def _timeline(trial: TrialDirectory) -> list[TimedPhase]:
     try:
-        stages = decode_result(job_reader.read_document(visit.files, trial.path(RESULT))).stages
+        stages = decode_result(job_reader.read_document(trial.files, trial.path(RESULT))).stages
     except (FileNotFoundError, ValueError, RecursionError):
         return []
     timed = [
@@ -82,55 +81,55 @@ def _timeline(visit: Visit, trial: OpenTrial) -> list[Span]:
         for phase, start, end in stage.timings()
     ]
     timed.sort(key=lambda entry: entry[0])
-    return [Span(phase, step, start - timed[0][0], max(0, end - start)) for start, end, phase, step in timed]
+    return [TimedPhase(phase, step, start - timed[0][0], max(0, end - start)) for start, end, phase, step in timed]
 
 
-def _steps(visit: Visit, trial: OpenTrial, part: parts.Part) -> list[atif.Step] | None:
-    content = parts.read_if_there(visit.files, trial.path(f"{part.prefix}agent/trajectory.json"), atif.MAX_BYTES + 1)
+def _trajectory(trial: TrialDirectory, directory: StepDirectory) -> list[atif.ShownStep] | None:
+    content = trial.read(f"{directory.prefix}agent/trajectory.json", atif.MAX_BYTES + 1)
     return None if content is None else atif.parse(content)
 
 
-def _chosen_part(visit: Visit, choices: list[parts.Part]) -> parts.Part:
-    return next((part for part in choices if part.name == visit.query.get("step")), choices[0])
+def _chosen_step(request: PageRequest, choices: list[StepDirectory]) -> StepDirectory:
+    return next((directory for directory in choices if directory.name == request.query.get("step")), choices[0])
 
 
-def trajectory(visit: Visit) -> str:
-    trial = visit.trial()
-    choices = parts.parts(visit.files, trial)
-    part = _chosen_part(visit, choices)
+def trajectory(request: PageRequest) -> str:
+    trial = request.trial()
+    choices = trial.steps()
+    directory = _chosen_step(request, choices)
     try:
-        steps, problem = _steps(visit, trial, part), None
+        steps, problem = _trajectory(trial, directory), None
     except ValueError as error:
         steps, problem = None, str(error)
-    page = None if steps is None else visit.paged(steps, 40)
-    return render(visit, "trajectory", trial, parts=choices, part=part, steps=page, problem=problem)
+    page = None if steps is None else request.paged(steps, 40)
+    return render(request, "trajectory", trial, directories=choices, directory=directory, steps=page, problem=problem)
 
 
-def output(visit: Visit) -> str:
-    trial = visit.trial()
-    choices = parts.parts(visit.files, trial)
-    part = _chosen_part(visit, choices)
-    groups = {place: _logs(visit, trial, f"{part.prefix}{place}") for place in ("agent", "verifier")}
-    if services := _logs(visit, trial, "services"):
+def output(request: PageRequest) -> str:
+    trial = request.trial()
+    choices = trial.steps()
+    directory = _chosen_step(request, choices)
+    groups = {place: _logs(trial, f"{directory.prefix}{place}") for place in ("agent", "verifier")}
+    if services := _logs(trial, "services"):
         groups["services"] = services
-    return render(visit, "output", trial, parts=choices, part=part, groups=groups)
+    return render(request, "output", trial, directories=choices, directory=directory, groups=groups)
 
 
-def _logs(visit: Visit, trial: OpenTrial, directory: str) -> list[Log]:
+def _logs(trial: TrialDirectory, directory: str) -> list[LogTail]:
     def rank(entry: Entry) -> tuple[bool, bool]:
         return entry.name != "test-stdout.txt", not entry.name.endswith((".txt", ".log"))
 
-    entries = [entry for entry in parts.listing(visit.files, trial.path(directory)) if entry.kind == "file"]
+    entries = [entry for entry in trial.listing(directory) if entry.kind == "file"]
     found = []
     for entry in sorted((entry for entry in entries if entry.name not in _NOT_OUTPUT), key=rank)[:_LOGS_SHOWN]:
         path = f"{directory}/{entry.name}"
         with suppress(FileNotFoundError):
-            found.append(Log(path, entry.size, logs.read_tail(visit.files, trial.path(path), entry.size, _TAIL_BYTES)))
+            found.append(
+                LogTail(path, entry.size, logs.read_tail(trial.files, trial.path(path), entry.size, _TAIL_BYTES))
+            )
     return found
 
 
-def artifacts(visit: Visit) -> str:
-    trial = visit.trial()
-    return render(
-        visit, "artifacts", trial, entries=visit.paged(list(parts.artifacts(visit.files, trial).items()), 200)
-    )
+def artifacts(request: PageRequest) -> str:
+    trial = request.trial()
+    return render(request, "artifacts", trial, entries=request.paged(list(trial.artifacts().items()), 200))

@@ -12,8 +12,8 @@ def is_trusted(own_port: int, peer_port: int) -> bool:
     owners = _owners()
     if (own_port, 0) not in owners:  # this system does not list even our own listener
         return True
-    peers = owners.get((peer_port, own_port))
-    return peers is not None and peers <= _trusted_users()
+    users = owners.get((peer_port, own_port))
+    return users is not None and users <= _trusted_users()
 
 
 def _trusted_users() -> set[int]:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
-PATIENCE_SECONDS = 0.4
+PAGE_WAIT_SECONDS = 0.4
 _LEAST_AGE_SECONDS = 1.0
 # What is slow to read is read seldom, so that an open tab costs a cluster at most a fifth of one client's time.
 _AGE_PER_COST = 4
@@ -29,7 +29,7 @@ def in_background(work: Callable[[], Value]) -> Future[Value]:
     return future
 
 
-class Refreshed(Generic[Value]):
+class CachedValue(Generic[Value]):
     """A value that is read again when it is asked for and has aged. If that is slow, the last one serves meanwhile."""
 
     def __init__(self, read: Callable[[], Value]) -> None:
@@ -48,7 +48,7 @@ class Refreshed(Generic[Value]):
     def soon(self) -> Value | None:
         """None while the first reading is under way."""
         reading = self.start()
-        wait([reading], PATIENCE_SECONDS)
+        wait([reading], PAGE_WAIT_SECONDS)
         return reading.result() if reading.done() else self._last
 
     def get(self) -> Value:

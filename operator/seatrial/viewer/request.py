@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from seatrial.results.records import JobRecord, NotFound, TrialRecord
+from seatrial.protocol.result import MAIN_KEY
+from seatrial.results.records import NotFound
 from seatrial.store.files import FileReader
 from seatrial.viewer import rendering
-from seatrial.viewer.analysis import Analysis
-from seatrial.viewer.library import Library
+from seatrial.viewer.analysis import JobAnalysis
+from seatrial.viewer.job_cache import JobCache
+from seatrial.viewer.trial_directory import TrialDirectory
 
 Item = TypeVar("Item")
 
@@ -29,37 +31,29 @@ class Paged(Generic[Item]):
     total: int
 
 
-@dataclass(frozen=True, slots=True)
-class OpenTrial:
-    analysis: Analysis
-    record: TrialRecord
-
-    @property
-    def job(self) -> JobRecord:
-        return self.analysis.job
-
-    def path(self, relative: str = "") -> str:
-        """In the source's files, which refuse a path that climbs or passes through a link."""
-        return "/".join(part for part in (self.job.path, self.record.name, relative) if part)
-
-
-class Visit:
-    def __init__(self, library: Library, path: str, parts: dict[str, str], query: list[tuple[str, str]]) -> None:
-        self.library = library
-        self.files: FileReader = library.source.files
+class PageRequest:
+    def __init__(self, cache: JobCache, path: str, route: dict[str, str], query: list[tuple[str, str]]) -> None:
+        self.cache = cache
+        self.files: FileReader = cache.source.files
         self.path = path
-        self.parts = parts
-        self.pairs = query
+        self.route = route
+        self._pairs = query
         self.query = dict(query)
 
-    def analysis(self, job: str | None = None) -> Analysis:
-        return self.library.open(job or self.parts["job"]).analysis.get()
+    def analysis(self, job: str | None = None) -> JobAnalysis:
+        return self.cache.open(job or self.route["job"]).analysis.get()
 
-    def trial(self, job: str | None = None, name: str | None = None) -> OpenTrial:
-        analysis, name = self.analysis(job), name or self.parts["trial"]
+    def trial(self, job: str | None = None, name: str | None = None) -> TrialDirectory:
+        analysis, name = self.analysis(job), name or self.route["trial"]
         if name not in analysis.by_name:
             raise NotFound(f"The job {analysis.job.name} has no trial {name}.")
-        return OpenTrial(analysis, analysis.by_name[name])
+        return TrialDirectory(self.files, analysis, analysis.by_name[name])
+
+    def every(self, name: str) -> list[str]:
+        return [value for key, value in self._pairs if key == name]
+
+    def reward_key(self, keys: list[str]) -> str:
+        return self.query["reward"] if self.query.get("reward") in keys else next(iter(keys), MAIN_KEY)
 
     def page_number(self, pages: int) -> int:
         """`last`, or any number beyond it, is the last page."""
@@ -75,4 +69,4 @@ class Visit:
         return self.path + rendering.query_string({**self.query, **changes})
 
     def render(self, template: str, **values: Any) -> str:
-        return rendering.render(template, visit=self, source=self.library.source.title, **values)
+        return rendering.render(template, request=self, source=self.cache.source.title, **values)

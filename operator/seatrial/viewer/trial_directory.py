@@ -1,0 +1,57 @@
+"""Finding things in a trial's directory, which may not exist yet."""
+
+from dataclasses import dataclass
+
+from seatrial.harbor.job_reader import inside
+from seatrial.results.records import TrialRecord
+from seatrial.store.files import FileReader
+from seatrial.trees.entries import Entry
+from seatrial.viewer.analysis import JobAnalysis
+
+_STEP_CONTENTS = {"agent", "verifier", "artifacts", "instruction.md"}
+
+
+@dataclass(frozen=True, slots=True)
+class StepDirectory:
+    name: str | None  # None for the trial's own, which holds a lone step or the one that is running
+    prefix: str
+
+
+@dataclass(frozen=True, slots=True)
+class TrialDirectory:
+    files: FileReader
+    analysis: JobAnalysis
+    record: TrialRecord
+
+    def path(self, relative: str = "") -> str:
+        """In the source's files, which refuse a path that climbs or passes through a link."""
+        return inside(self.analysis.job.path, self.record.name, relative)
+
+    def listing(self, relative: str = "", recursive: bool = False) -> list[Entry]:
+        try:
+            return self.files.list(self.path(relative), recursive)
+        except FileNotFoundError:
+            return []
+
+    def read(self, relative: str, length: int) -> bytes | None:
+        try:
+            return self.files.read(self.path(relative), 0, length)
+        except FileNotFoundError:
+            return None
+
+    def steps(self) -> list[StepDirectory]:
+        names = {entry.name for entry in self.listing()}
+        steps = self.listing("steps") if "steps" in names else []
+        order = {step.name: position for position, step in enumerate(self.record.steps)}
+        steps.sort(key=lambda entry: (order.get(entry.name, len(order)), entry.mtime))
+        found = [StepDirectory(entry.name, f"steps/{entry.name}/") for entry in steps if entry.kind == "directory"]
+        return [*found, StepDirectory(None, "")] if names & _STEP_CONTENTS or not found else found
+
+    def artifacts(self) -> dict[str, Entry]:
+        """Files and links, by their path in the trial's directory."""
+        return {
+            f"{step.prefix}artifacts/{entry.name}": entry
+            for step in self.steps()
+            for entry in self.listing(f"{step.prefix}artifacts", recursive=True)
+            if entry.kind != "directory"
+        }
