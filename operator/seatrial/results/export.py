@@ -31,9 +31,9 @@ def job_document(job: JobRecord) -> dict[str, Any]:
 
 def trial_document(trial: TrialRecord) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(trial)
-    task = document.pop("task_ref")
-    named = {"name": trial.name, "task": task["name"], "dataset": task["dataset"], "task_digest": task["digest"]}
-    return named | document
+    digest = document.pop("task_ref")["digest"]
+    leading = ("name", "task", "agent", "dataset", "model", "variant", "attempt", "phase", "message")
+    return {name: getattr(trial, name) for name in leading} | document | {"task_digest": digest}
 
 
 def to_json(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
