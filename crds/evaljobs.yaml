@@ -1359,7 +1359,7 @@ spec:
             description: How far the job has come, and what it has found.
             properties:
               observedGeneration:
-                description: The generation of the spec that this status speaks of.
+                description: The generation of the spec that this status describes.
                 type: integer
               phase:
                 description: Where the job stands. A failed gate is Failed.
@@ -1370,6 +1370,9 @@ spec:
                 - Suspended
                 - Completed
                 - Failed
+                type: string
+              reason:
+                description: The cause of that phase, in one word.
                 type: string
               message:
                 description: What the job is doing or waiting for, or why it failed.
@@ -1592,7 +1595,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled or Complete.
+                      description: The condition's name.
                       type: string
                     status:
                       description: Whether it holds.
@@ -1609,7 +1612,7 @@ spec:
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation of the spec that it speaks of.
+                      description: The generation of the spec that it describes.
                     lastTransitionTime:
                       type: string
                       description: When `status` last changed.

@@ -16,7 +16,7 @@ import pytest
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.controller.network import build_policy
 from seatrial.controller.pods.build import build_pod
-from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.pods.prepare import prepare_pod
 from seatrial.controller.settings import Settings
 from seatrial.local import layout, testing
@@ -178,7 +178,7 @@ def add_busybox(registry, repository):
 
 
 def as_job(ns, spec):
-    return Job(ns.name, "builds", ns.get("evaljob", "builds")["metadata"]["uid"], EvalJobSpec(**spec))
+    return JobSnapshot(ns.name, "builds", ns.get("evaljob", "builds")["metadata"]["uid"], EvalJobSpec(**spec))
 
 
 def unmanaged(pod):

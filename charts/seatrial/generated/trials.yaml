@@ -57,7 +57,7 @@ spec:
         - spec
         properties:
           spec:
-            description: What is tried. It never changes.
+            description: What is tried. Only `cancel` and `retry` can change.
             properties:
               task:
                 properties:
@@ -108,6 +108,13 @@ spec:
               directory:
                 description: The trial's directory in the store.
                 type: string
+              cancel:
+                type: boolean
+                description: Ends this trial. Clearing it runs the trial again, if it was cancelled.
+              retry:
+                maxLength: 253
+                type: string
+                description: Change this to run the trial again, if it errored.
             required:
             - task
             - agent
@@ -116,8 +123,10 @@ spec:
             - directory
             type: object
             x-kubernetes-validations:
-            - message: 'a Trial''s spec cannot change: edit its EvalJob'
-              rule: self == oldSelf
+            - message: 'a Trial''s spec cannot change, apart from cancel and retry: edit its EvalJob'
+              rule: 'self.task == oldSelf.task && self.agent == oldSelf.agent && self.attempt == oldSelf.attempt && self.identity
+                == oldSelf.identity && self.directory == oldSelf.directory && (has(self.variant) ? self.variant : '''') ==
+                (has(oldSelf.variant) ? oldSelf.variant : '''')'
           status:
             description: How the trial stands or ended.
             properties:
@@ -306,12 +315,50 @@ spec:
               retryErrored:
                 type: string
                 description: The job's spec.retryErrored when the trial ended.
+              observedRetry:
+                type: string
+                description: Its own spec.retry when it ended.
+              observedGeneration:
+                description: The generation of the spec that this status describes. Absent means 1.
+                type: integer
               startedAt:
                 type: string
                 description: When its first pod was made.
               finishedAt:
                 type: string
                 description: When it ended.
+              conditions:
+                description: Complete once it has ended, and Ready if it was scored.
+                items:
+                  properties:
+                    type:
+                      description: The condition's name.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it describes.
+                    lastTransitionTime:
+                      type: string
+                      description: When `status` last changed.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
             type: object
             default:
               phase: Pending

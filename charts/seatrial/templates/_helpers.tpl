@@ -35,7 +35,7 @@ capabilities: {drop: [ALL]}
 {{/* What the operator does in a job's namespace. It reads no Secret, and cannot exec into a pod. */}}
 {{- define "seatrial.jobRules" -}}
 - {apiGroups: [seatrial.dev], resources: [evaljobs], verbs: [get, list, watch]}
-- {apiGroups: [seatrial.dev], resources: [trials], verbs: [get, list, create, delete, deletecollection]}
+- {apiGroups: [seatrial.dev], resources: [trials], verbs: [get, list, watch, create, delete, deletecollection]}
 - {apiGroups: [seatrial.dev], resources: [evaljobs/status, trials/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, delete]}

@@ -5,12 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from seatrial.api.agents import Agent
-from seatrial.api.base import Count, Model, Name, Positive, rules
+from seatrial.api.base import Count, Model, Name, Positive, Token, rules
 from seatrial.api.settings import PodSettings, RunSettings
 from seatrial.api.sources import Files, TaskSource
 
 MAX_TRIALS = 200_000
-Token = Annotated[str, Field(max_length=253)]
 
 
 class Variant(Model):
@@ -38,6 +37,10 @@ class Allowance(Model):
     """US dollars. The model's price has to be known."""
     tokens: Annotated[int, Field(ge=1)] | None = None
     """Input and output tokens together."""
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.usd or self.tokens)
 
 
 class Budget(Model):

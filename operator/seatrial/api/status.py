@@ -1,6 +1,8 @@
 """What the operator reports of an EvalJob."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from seatrial.api.base import Observed
 from seatrial.protocol.result import Usage
@@ -10,7 +12,7 @@ JobPhase = Literal["Pending", "Preparing", "Running", "Suspended", "Completed", 
 
 class Condition(Observed):
     type: str
-    """Ready, Reconciling, Stalled or Complete."""
+    """The condition's name."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -18,7 +20,7 @@ class Condition(Observed):
     message: str = ""
     """The cause, for people."""
     observed_generation: int | None = None
-    """The generation of the spec that it speaks of."""
+    """The generation of the spec that it describes."""
     last_transition_time: str | None = None
     """When `status` last changed."""
 
@@ -111,9 +113,11 @@ class EvalJobStatus(Observed):
     """How far the job has come, and what it has found."""
 
     observed_generation: int = -1
-    """The generation of the spec that this status speaks of."""
+    """The generation of the spec that this status describes."""
     phase: JobPhase = "Pending"
     """Where the job stands. A failed gate is Failed."""
+    reason: str = ""
+    """The cause of that phase, in one word."""
     message: str = ""
     """What the job is doing or waiting for, or why it failed."""
     progress: str = ""
@@ -142,3 +146,9 @@ class EvalJobStatus(Observed):
     """What retention has deleted."""
     conditions: list[Condition] = []
     """Ready, Reconciling and Stalled as kstatus reads them, and Complete once no trial is left to run."""
+
+    @model_validator(mode="after")
+    def _migrate_reason(self) -> Self:
+        """Jobs that the first release stored have it only in their conditions."""
+        self.reason = self.reason or next((each.reason for each in self.conditions), "")
+        return self

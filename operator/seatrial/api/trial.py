@@ -1,16 +1,18 @@
-"""The Trial: one agent's one attempt at one task. The operator makes them; users read them."""
+"""The Trial: one agent's one attempt at one task. The operator makes them; users read, cancel or retry them."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from seatrial.api.base import Model, Observed, rules
+from seatrial.api.base import Model, Observed, Token, rules
+from seatrial.api.status import Condition
 from seatrial.protocol.errors import Error
 from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult
 
 TrialPhase = Literal["Pending", "Running", "Verifying", "Scored", "Errored", "Cancelled"]
 FINISHED = frozenset({"Scored", "Errored", "Cancelled"})
+_FROZEN = ("task", "agent", "attempt", "identity", "directory")
 
 
 class TrialAgent(Model):
@@ -28,9 +30,15 @@ class Identity(Model):
 
 
 class TrialSpec(Model):
-    """What is tried. It never changes."""
+    """What is tried. Only `cancel` and `retry` can change."""
 
-    model_config = rules(("self == oldSelf", "a Trial's spec cannot change: edit its EvalJob"))
+    model_config = rules(
+        (
+            " && ".join(f"self.{name} == oldSelf.{name}" for name in _FROZEN)
+            + " && (has(self.variant) ? self.variant : '') == (has(oldSelf.variant) ? oldSelf.variant : '')",
+            "a Trial's spec cannot change, apart from cancel and retry: edit its EvalJob",
+        )
+    )
 
     task: TaskRef
     """The task."""
@@ -44,6 +52,10 @@ class TrialSpec(Model):
     """Digests of the inputs. An edit of the job that changes neither keeps this trial."""
     directory: str
     """The trial's directory in the store."""
+    cancel: bool | None = None
+    """Ends this trial. Clearing it runs the trial again, if it was cancelled."""
+    retry: Token | None = None
+    """Change this to run the trial again, if it errored."""
 
 
 @dataclass(kw_only=True)
@@ -80,19 +92,35 @@ class TrialStatus(TrialResult):
     """Every earlier try."""
     retry_errored: str | None = None
     """The job's spec.retryErrored when the trial ended."""
+    observed_retry: str | None = None
+    """Its own spec.retry when it ended."""
+    observed_generation: int = 1
+    """The generation of the spec that this status describes. Absent means 1."""
     started_at: str | None = None
     """When its first pod was made."""
     finished_at: str | None = None
     """When it ended."""
+    conditions: list[Condition] = field(default_factory=list)
+    """Complete once it has ended, and Ready if it was scored."""
 
     @classmethod
     def read(cls, manifest: dict[str, Any]) -> "TrialStatus":
-        return _ADAPTER.validate_python(manifest)
+        """The conditions follow from the other fields, so they are not held in memory."""
+        return _ADAPTER.validate_python(manifest | {"conditions": []})
 
     def manifest(self) -> dict[str, Any]:
         """Without the defaults, since a large job has very many of these."""
         stated: dict[str, Any] = _ADAPTER.dump_python(self, mode="json", by_alias=True, exclude_defaults=True)
-        return {"phase": self.phase} | stated
+        return {"phase": self.phase} | stated | {"conditions": self._conditions()}
+
+    def _conditions(self) -> list[dict[str, Any]]:
+        reopened = (record.time for record in reversed(self.retries) if record.requested)
+        since = self.finished_at or next(reopened, self.started_at)
+        common = {"reason": self.reason or self.phase, "observedGeneration": self.observed_generation}
+        return [
+            {"type": name, "status": str(holds), **common, **({"lastTransitionTime": since} if since else {})}
+            for name, holds in (("Ready", self.phase == "Scored"), ("Complete", self.phase in FINISHED))
+        ]
 
 
 _ADAPTER = TypeAdapter(TrialStatus)

@@ -1,6 +1,11 @@
-"""Times as the API server writes them."""
+"""The time, and times as the API server writes them."""
 
+import time
 from datetime import UTC, datetime
+
+
+def now() -> float:
+    return time.time()
 
 
 def stamp(seconds: float) -> str:

@@ -13,21 +13,16 @@ import prometheus_client
 from aiohttp import web
 from pythonjsonlogger.json import JsonFormatter
 
-from seatrial.controller import metrics, namespaces, reports
+from seatrial.controller import metrics, reports, workers
 from seatrial.controller.cluster import addresses, watches
 from seatrial.controller.cluster.api import OperatorApi
-from seatrial.controller.cluster.lease import Lease
-from seatrial.controller.context import Context
-from seatrial.controller.job import reconcile as jobs
+from seatrial.controller.cluster.lease import LeaderLease
+from seatrial.controller.context import OperatorContext
 from seatrial.controller.pods.common import REPORT_PORT
 from seatrial.controller.settings import Settings
-from seatrial.controller.state import JobState, NamespaceState, TrialState
-from seatrial.controller.trial import reconcile as trials
-from seatrial.controller.work_queue import Work
 from seatrial.kube.api import REQUEST_ERRORS
 
 METRICS_PORT = 8081
-WORKERS = 32
 ADDRESS_REFRESH_SEC = 120
 
 log = logging.getLogger(__name__)
@@ -49,9 +44,10 @@ async def _serve(settings: Settings) -> int:
     settings.operator_host = await addresses.service_address(api, settings.namespace, "seatrial-operator")
     settings.gateway_host = await addresses.service_address(api, settings.namespace, "seatrial-gateway")
     settings.network.dns_addresses = addresses.name_servers()
-    context = Context(api, settings)
+    context = OperatorContext(api, settings)
     address = os.environ.get("POD_IP", "127.0.0.1")
-    lease = Lease(api, settings.namespace, os.environ.get("POD_NAME", socket.gethostname()), address)
+    lease = LeaderLease(api, settings.namespace, os.environ.get("POD_NAME", socket.gethostname()), address)
+    api.is_leader = lease.is_held
     ready, stop = asyncio.Event(), asyncio.Event()
     await _listen(reports.application(context, lease, ready), address, REPORT_PORT)
     await _listen(_monitoring(context, lease), address, METRICS_PORT)
@@ -60,71 +56,59 @@ async def _serve(settings: Settings) -> int:
         asyncio.get_running_loop().add_signal_handler(number, leading.cancel)
     with contextlib.suppress(asyncio.CancelledError):
         await leading
-    held = lease.held
+    held = lease.is_held()
     await lease.release()
     await api.session.close()
     return 0 if held or not ready.is_set() else 1
 
 
-async def _lead(context: Context, lease: Lease, ready: asyncio.Event, stop: asyncio.Event) -> None:
+async def _lead(context: OperatorContext, lease: LeaderLease, ready: asyncio.Event, stop: asyncio.Event) -> None:
     await lease.acquire()
     log.info("holding the lease")
     watched, stated = context.settings.watch_namespaces, list(context.settings.network.cluster_ranges)
     tasks = [asyncio.create_task(lease.keep())]
     try:
         await _find_cluster_ranges(context, stated)
-        for feed in context.feeds:
-            for namespace in watched or [""]:
-                await feed.load(context.api, namespace)
-        for each in context.namespaces.values():
-            context.void_unguarded_pods(each)
+        await workers.load(context)
         ready.set()
         background = [
-            watches.resync_forever(context.api, context.feeds, watched),
+            watches.resync_forever(context.api, context.watches, watched),
             _refresh_cluster_ranges(context, stated),
-            *(context.queue.serve(lambda work: _reconcile(context, work)) for _ in range(WORKERS)),
+            *workers.serve(context),
         ]
         tasks += map(asyncio.create_task, background)
         # Last, since kopf ends every task that was made after it started.
-        watching = asyncio.create_task(watches.watch_forever(context.feeds, watched, stop))
+        watching = asyncio.create_task(watches.watch_forever(context.event_handlers(), watched, stop))
         done, _ = await asyncio.wait([*tasks, watching], return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
-        log.info("stopping" if lease.held else "stopping, as the lease could not be renewed")
+        log.info("stopping" if lease.is_held() else "stopping, as the lease could not be renewed")
     finally:
         stop.set()
         for task in tasks:
             task.cancel()
 
 
-async def _reconcile(context: Context, work: Work) -> None:
-    match work:
-        case TrialState():
-            await trials.reconcile(context, work)
-        case JobState():
-            await jobs.reconcile(context, work)
-        case NamespaceState():
-            await namespaces.reconcile(context, work)
-
-
-async def _find_cluster_ranges(context: Context, stated: list[str]) -> None:
+async def _find_cluster_ranges(context: OperatorContext, stated: list[str]) -> None:
     context.settings.network.cluster_ranges = stated + await addresses.public_cluster_ranges(context.api)
 
 
-async def _refresh_cluster_ranges(context: Context, stated: list[str]) -> None:
+async def _refresh_cluster_ranges(context: OperatorContext, stated: list[str]) -> None:
     while True:
         await asyncio.sleep(ADDRESS_REFRESH_SEC)
         with contextlib.suppress(*REQUEST_ERRORS):
             await _find_cluster_ranges(context, stated)
 
 
-def _monitoring(context: Context, lease: Lease) -> web.Application:
-    metrics.LEADER.set_function(lambda: lease.held)
+def _monitoring(context: OperatorContext, lease: LeaderLease) -> web.Application:
+    metrics.LEADER.set_function(lease.is_held)
     metrics.QUEUE_DEPTH.set_function(lambda: len(context.queue))
-    metrics.ACTIVE_JOBS.set_function(lambda: len(context.running))
-    metrics.ACTIVE_TRIALS.set_function(lambda: sum(len(job.run.active) for job in context.running if job.run))
+    metrics.ACTIVE_JOBS.set_function(lambda: len(context.unfinished_jobs))
+    metrics.ACTIVE_TRIALS.set_function(
+        lambda: sum(len(job.active.admitted) for job in context.unfinished_jobs if job.active)
+    )
 
     async def health(_: web.Request) -> web.Response:
-        stalled = [feed.resource.plural for feed in context.feeds if feed.stalled]
+        stalled = [watch.resource.plural for watch in context.watches if watch.stalled]
         return web.Response(status=500, text=f"stalled watches: {stalled}") if stalled else web.Response(text="ok")
 
     async def figures(_: web.Request) -> web.Response:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from seatrial.api.identity import digest
-from seatrial.controller.pods.common import REPORT_PORT, Job
+from seatrial.controller.pods.common import REPORT_PORT, JobSnapshot
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import names, ranges
@@ -20,7 +20,7 @@ _WEB_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True, slots=True)
-class PodNetwork:
+class NetworkConfig:
     labels: dict[str, str]
     spec: Manifest  # to merge into the pod's
     order: NetworkOrder
@@ -28,8 +28,8 @@ class PodNetwork:
 
 
 def pod_network(
-    job: Job, pod_name: str, baseline: Network, phases: list[Network], model_urls: list[str], settings: Settings
-) -> PodNetwork:
+    job: JobSnapshot, pod_name: str, baseline: Network, phases: list[Network], model_urls: list[str], settings: Settings
+) -> NetworkConfig:
     every = [baseline, *phases]
     networks = [network for position, network in enumerate(every) if network not in every[:position]]
     closed = _closed_ranges(settings)
@@ -65,10 +65,10 @@ def pod_network(
     }
     spec = {} if kind == "public" else {"dnsPolicy": "None", "dnsConfig": {"nameservers": [_RESOLVER]}}
     labels, policy = _policy(job.namespace, kind, rules)
-    return PodNetwork(labels, spec, order, [policy])
+    return NetworkConfig(labels, spec, order, [policy])
 
 
-def build_policy(job: Job, settings: Settings) -> tuple[dict[str, str], Manifest]:
+def build_policy(job: JobSnapshot, settings: Settings) -> tuple[dict[str, str], Manifest]:
     """A build reaches what a public trial does, and the registries that the administrator has named."""
     named = {settings.builds.registry, *settings.registries.insecure, *settings.registries.mirrors.values()}
     registries = [rule for registry in sorted(named) if (rule := _to_registry(registry, settings))]

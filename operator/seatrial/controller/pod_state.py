@@ -12,7 +12,7 @@ from seatrial.protocol.errors import Error, ErrorType
 # The kubelet evicts for a pod's own disk limits with the same reason as for a node under pressure.
 _OWN_DISK_LIMIT = re.compile(r"exceeds the total limit|exceeded its local ephemeral storage|Usage of EmptyDir volume")
 _ORDINARY_WAITS = {"ContainerCreating", "PodInitializing"}
-_HOPELESS_WAITS = {"InvalidImageName", "ErrImageNeverPull"}
+_PERMANENT_WAITS = {"InvalidImageName", "ErrImageNeverPull"}
 _FAILED_STARTS = {"StartError", "ContainerCannotRun"}
 _STOPPED_BY_SIGNAL = {137, 143}
 _OVERDUE_SEC = 60
@@ -25,7 +25,7 @@ class Waiting(NamedTuple):
 
 
 @dataclass(slots=True, kw_only=True)
-class Pod:
+class PodState:
     namespace: str
     name: str
     uid: str
@@ -34,6 +34,7 @@ class Pod:
     role: str = ""
     job: str = ""
     trial: str = ""
+    created_at: float = 0
     scheduled: bool = False
     started: bool = False  # our container has run
     ended: bool = False  # our container has exited, or never will run
@@ -43,12 +44,12 @@ class Pod:
     overdue_at: float | None = None  # when a pod that is being deleted should long have gone
     waiting: Waiting | None = None
     fault: Error | None = None  # what it means if no last report comes
-    last_words: str = ""  # our container's termination message
+    termination_message: str = ""  # our container's termination message
     task_exit: str | None = None
-    breach: Error | None = None  # its isolation failed while it ran, so whatever it earns is void
+    isolation_error: Error | None = None  # its isolation failed while it ran, so whatever it earns is void
 
 
-def read_pod(body: Manifest) -> Pod:
+def read_pod(body: Manifest) -> PodState:
     metadata, status = body["metadata"], body.get("status", {})
     labels = metadata.get("labels", {})
     containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
@@ -57,7 +58,7 @@ def read_pod(body: Manifest) -> Pod:
     ours = states.get(names.RUNNER_CONTAINER, {}).get("terminated")
     task = states.get(names.container_name(0, names.MAIN_SERVICE), {}).get("terminated")
     deleting = "deletionTimestamp" in metadata
-    return Pod(
+    return PodState(
         namespace=metadata["namespace"],
         name=metadata["name"],
         uid=metadata["uid"],
@@ -66,6 +67,7 @@ def read_pod(body: Manifest) -> Pod:
         role=labels.get(names.ROLE_LABEL, ""),
         job=labels.get(names.JOB_LABEL, ""),
         trial=labels.get(names.TRIAL_LABEL, ""),
+        created_at=clock.seconds(metadata["creationTimestamp"]),
         scheduled=bool(body.get("spec", {}).get("nodeName")),
         started=any(each.get("containerID") for each in containers if each["name"] == names.RUNNER_CONTAINER),
         ended=ours is not None or status.get("phase") in ("Succeeded", "Failed"),
@@ -74,7 +76,7 @@ def read_pod(body: Manifest) -> Pod:
         overdue_at=clock.seconds(metadata["deletionTimestamp"]) + _OVERDUE_SEC if deleting else None,
         waiting=_waiting(states, conditions),
         fault=_fault(status, states, conditions, deleting),
-        last_words=(ours or {}).get("message", ""),
+        termination_message=(ours or {}).get("message", ""),
         task_exit=task and task.get("reason", "Error"),
     )
 
@@ -147,7 +149,7 @@ def _fault(
 def _unstartable(states: dict[str, Manifest]) -> Error | None:
     for name, state in states.items():
         waiting, ended = state.get("waiting", {}), state.get("terminated", {})
-        if waiting.get("reason") in _HOPELESS_WAITS:
+        if waiting.get("reason") in _PERMANENT_WAITS:
             return Error(ErrorType.IMAGE_PULL, waiting.get("message", ""))
         if ended.get("reason") in _FAILED_STARTS and name != names.RUNNER_CONTAINER:
             # The shim is missing when our container could not start first, such as for want of a Secret.

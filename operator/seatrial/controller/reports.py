@@ -2,17 +2,20 @@
 
 import asyncio
 import hmac
+from collections.abc import Mapping
+from typing import Any
 
 import aiohttp
 from aiohttp import web
 
-from seatrial.controller.cluster.lease import Lease
-from seatrial.controller.context import Context
+from seatrial.controller.cluster.lease import LeaderLease
+from seatrial.controller.context import OperatorContext
 from seatrial.controller.job import preparation
-from seatrial.controller.pod_state import Pod
+from seatrial.controller.pod_state import PodState
 from seatrial.controller.pods.common import REPORT_PORT, callback_path, callback_token
 from seatrial.controller.state import JobState
 from seatrial.controller.trial import rules
+from seatrial.kube.api import Manifest
 from seatrial.protocol import wire
 from seatrial.protocol.report import PrepareReport, TrialReply, TrialReport
 
@@ -20,23 +23,17 @@ LARGEST_PLAN_BYTES = 128 * 2**20
 RECORD_TIMEOUT_SEC = 20
 
 
-def application(context: Context, lease: Lease, ready: asyncio.Event) -> web.Application:
+def application(context: OperatorContext, lease: LeaderLease, ready: asyncio.Event) -> web.Application:
     async def handle(request: web.Request) -> web.Response:
         token = callback_token(context.settings, request.path)
         if not hmac.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {token}".encode()):
             raise web.HTTPUnauthorized
-        if not lease.held and lease.holder_address and "Forwarded" not in request.headers:
+        if lease.holder_address and "Forwarded" not in request.headers:
             return await _forward(context, request, lease.holder_address)
-        if not ready.is_set():
+        if not (ready.is_set() and lease.is_held()):
             raise web.HTTPServiceUnavailable
         namespace, name, owner = (request.match_info[key] for key in ("namespace", "pod", "owner"))
-        jobs = context.namespaces[namespace].jobs.values() if namespace in context.namespaces else ()
-        if pod := context.trial_pods.get(owner, {}).get(name):
-            return await _from_runner(context, request, pod)
-        if job := next((each for each in jobs if each.uid == owner), None):
-            return await _from_prepare(context, request, job, name)
-        # The pod may only be missing from what we have seen so far.
-        raise web.HTTPServiceUnavailable if any(job.run for job in jobs) else web.HTTPGone
+        return web.json_response(await answer(context, namespace, name, owner, await request.read()))
 
     app = web.Application(client_max_size=LARGEST_PLAN_BYTES)
     path = callback_path("{namespace}", "{pod}", "{owner}")
@@ -44,16 +41,26 @@ def application(context: Context, lease: Lease, ready: asyncio.Event) -> web.App
     return app
 
 
-async def _from_runner(context: Context, request: web.Request, pod: Pod) -> web.Response:
-    report = wire.decode(TrialReport, await request.read())
+async def answer(context: OperatorContext, namespace: str, name: str, owner: str, body: bytes) -> Mapping[str, Any]:
+    """Takes a pod's report. A prepare pod that sends none is asking for its job."""
+    jobs = context.namespaces[namespace].jobs.values() if namespace in context.namespaces else ()
+    if pod := context.trial_pods.get(owner, {}).get(name):
+        return await _from_runner(context, pod, wire.decode(TrialReport, body))
+    if job := next((each for each in jobs if each.uid == owner), None):
+        return _from_prepare(context, job, name, body)
+    # The pod may only be missing from what we have seen so far.
+    raise web.HTTPServiceUnavailable if any(not job.status.finished_at for job in jobs) else web.HTTPGone
+
+
+async def _from_runner(context: OperatorContext, pod: PodState, report: TrialReport) -> TrialReply:
     trial = context.trial_of(pod)
     if trial is None:
         job = context.namespace(pod.namespace).jobs.get(pod.job)
-        raise web.HTTPServiceUnavailable if job and not job.run and not job.status.finished_at else web.HTTPGone
+        raise web.HTTPServiceUnavailable if job and not job.active and not job.status.finished_at else web.HTTPGone
     earlier = trial.reports.get(pod.name)
     if report != earlier and (earlier is None or earlier["stage"] not in rules.LAST_STAGES):
         trial.reports[pod.name] = report
-        trial.refusals, trial.not_before = 0, 0
+        trial.pods_asked, trial.not_before = 0, 0
         context.queue.add(trial)
     if report["stage"] in rules.LAST_STAGES:
         recorded = asyncio.get_running_loop().create_future()
@@ -64,37 +71,34 @@ async def _from_runner(context: Context, request: web.Request, pod: Pod) -> web.
     reply: TrialReply = {}
     if pod.task_exit:
         reply["task_exit"] = pod.task_exit
-    if (budget := trial.job.spec and trial.job.spec.budget.job) and (budget.usd or budget.tokens):
+    spec, active = trial.job.revision.spec, trial.job.active
+    if spec and active and spec.budget.job.is_set:
         reply["has_budget"] = True
-        if exhausted := trial.run.spending.exhausts(budget):
+        if exhausted := active.spending.exhausts(spec.budget.job):
             reply["stop_spending"] = exhausted
-    return web.json_response(reply)
+    return reply
 
 
-async def _from_prepare(context: Context, request: web.Request, job: JobState, pod: str) -> web.Response:
-    run, digest = job.run, job.digest
-    if pod != preparation.pod_name(job, digest):
+def _from_prepare(context: OperatorContext, job: JobState, pod: str, body: bytes) -> Manifest:
+    if pod != preparation.pod_name(job):
         raise web.HTTPGone
-    if request.method == "GET":
-        return web.json_response(job.manifest)
-    report = wire.decode(PrepareReport, await request.read())
-    if run is None or run.prepared is None or run.prepared[0] != digest:
-        raise web.HTTPServiceUnavailable
+    if not body:
+        return job.revision.manifest
     # If we stop before the plan is stored, the pod is made again and finds its pins.
-    if "plan" not in run.prepared[1] and "failure" not in run.prepared[1]:
-        run.prepared = (digest, report)
+    if not preparation.is_final(preparation.latest_report(job)):
+        job.prepare_report = (job.revision.digest, wire.decode(PrepareReport, body))
         context.queue.add(job, first=True)
-    return web.json_response({})
+    return {}
 
 
-async def _forward(context: Context, request: web.Request, leader: str) -> web.Response:
+async def _forward(context: OperatorContext, request: web.Request, leader: str) -> web.Response:
     """A replica that stands by is behind the same Service as the one that works."""
     url = request.url.with_host(leader).with_port(REPORT_PORT)
     headers = {"Authorization": request.headers["Authorization"], "Forwarded": "by=standby"}
     try:
         async with context.api.session.request(
             request.method, url, data=await request.read(), headers=headers
-        ) as answer:
-            return web.Response(status=answer.status, body=await answer.read(), content_type=answer.content_type)
+        ) as reply:
+            return web.Response(status=reply.status, body=await reply.read(), content_type=reply.content_type)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise web.HTTPServiceUnavailable from error

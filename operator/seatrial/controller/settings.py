@@ -11,12 +11,12 @@ from seatrial.api.base import Model
 Range = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_network(text)))]
 
 
-class Registries(Model):
+class RegistryAccess(Model):
     insecure: list[str] = []
     mirrors: dict[str, str] = {}
 
 
-class Builds(Model):
+class BuildSettings(Model):
     registry: str = ""
     # A kubernetes.io/dockerconfigjson Secret of this name, in each job's namespace, if the registry needs one.
     push_secret: str = ""
@@ -26,7 +26,7 @@ class Builds(Model):
     security_context: dict[str, Any] = {}
 
 
-class Store(Model):
+class StoreSettings(Model):
     storage_class_name: str | None = None
     access_mode: str = "ReadWriteOnce"
     size: str = "50Gi"
@@ -42,7 +42,7 @@ class OpenService(Model):
     ports: Annotated[list[int], Field(min_length=1)]
 
 
-class Network(Model):
+class NetworkSettings(Model):
     # Ranges beyond the private ones that belong to the cluster, such as nodes with public addresses.
     cluster_ranges: list[Range] = []
     # Private ranges outside the cluster that count as the internet.
@@ -54,7 +54,7 @@ class Network(Model):
     gateway_ports: list[int] = [80, 443, 8000, 8080, 8443]
 
 
-class Gpus(Model):
+class GpuSettings(Model):
     resource: str = "nvidia.com/gpu"
     type_label: str = "nvidia.com/gpu.product"
     # The label's values for each of the types that tasks name, where they differ from the name.
@@ -70,11 +70,11 @@ class Settings(Model):
     max_running_trials: int = 0
     dataset_registry: str = ""
     agent_registry: str = ""
-    registries: Registries = Registries()
-    builds: Builds = Builds()
-    store: Store = Store()
-    network: Network = Network()
-    gpus: Gpus = Gpus()
+    registries: RegistryAccess = RegistryAccess()
+    builds: BuildSettings = BuildSettings()
+    store: StoreSettings = StoreSettings()
+    network: NetworkSettings = NetworkSettings()
+    gpus: GpuSettings = GpuSettings()
     runner_resources: dict[str, Any] = {"requests": {"cpu": "10m", "memory": "48Mi"}}
 
     # Found at start: the addresses of our two Services, and the key that signs pods' credentials.

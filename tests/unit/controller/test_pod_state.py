@@ -6,7 +6,18 @@ DISRUPTED = {"type": "DisruptionTarget", "status": "True"}
 
 
 def read(metadata=None, **status):
-    return read_pod({"metadata": {"namespace": "n", "name": "p", "uid": "u", **(metadata or {})}, "status": status})
+    return read_pod(
+        {
+            "metadata": {
+                "namespace": "n",
+                "name": "p",
+                "uid": "u",
+                "creationTimestamp": "2026-01-01T00:00:00Z",
+                **(metadata or {}),
+            },
+            "status": status,
+        }
+    )
 
 
 def container(name, **state):
@@ -45,9 +56,9 @@ def test_faults_get_their_names(status, fault):
     assert (found and found.type) == fault
 
 
-def test_only_our_container_has_last_words():
-    assert read(**container("task", terminated={"exitCode": 0, "message": "{}"})).last_words == ""
-    assert read(**container("runner", terminated={"exitCode": 0, "message": "{}"})).last_words == "{}"
+def test_only_our_container_has_final_report():
+    assert read(**container("task", terminated={"exitCode": 0, "message": "{}"})).termination_message == ""
+    assert read(**container("runner", terminated={"exitCode": 0, "message": "{}"})).termination_message == "{}"
 
 
 def test_a_pod_that_is_being_deleted_is_lost():

@@ -5,13 +5,14 @@ import pytest
 
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.trial import FINISHED, TrialStatus
-from seatrial.controller.pod_state import Pod, Waiting
+from seatrial.controller.pod_state import PodState, Waiting
 from seatrial.controller.trial import rules
 from seatrial.protocol import wire
 from seatrial.protocol.errors import Error
 from seatrial.protocol.result import TrialResult
 
 NOW = 1_800_000_000
+UNEDITED = rules.TrialRequests()
 
 
 def spec(**fields):
@@ -19,7 +20,7 @@ def spec(**fields):
 
 
 def pod(name, **fields):
-    return Pod(**{"namespace": "n", "name": name, "uid": name, "started": True, **fields})
+    return PodState(**{"namespace": "n", "name": name, "uid": name, "started": True, **fields})
 
 
 def done(rewards=None, error=None):
@@ -28,7 +29,7 @@ def done(rewards=None, error=None):
 
 def decide(*pods, status=None, reports=None, now=NOW, **job):
     return rules.decide(
-        "t", status or TrialStatus(), {each.name: each for each in pods}, reports or {}, spec(**job), now
+        "t", status or TrialStatus(), {each.name: each for each in pods}, reports or {}, spec(**job), UNEDITED, now
     )
 
 
@@ -43,12 +44,16 @@ def test_a_result_scores_the_trial_and_frees_its_pod():
 
 
 def test_a_termination_message_stands_in_for_a_report_even_when_the_pod_is_gone():
-    ended = pod("t-a1", gone=True, fault=Error(type="PodLostError"), last_words=wire.encode(done({"reward": 1})))
+    ended = pod(
+        "t-a1", gone=True, fault=Error(type="PodLostError"), termination_message=wire.encode(done({"reward": 1}))
+    )
     assert decide(ended, status=TrialStatus(pod="t-a1")).status.rewards == {"reward": 1}
 
 
 def test_a_termination_message_that_was_cut_short_is_no_result():
-    ended = pod("t-a1", fault=Error(type="RunnerCrashedError"), last_words=wire.encode(done({"reward": 1}))[:-9])
+    ended = pod(
+        "t-a1", fault=Error(type="RunnerCrashedError"), termination_message=wire.encode(done({"reward": 1}))[:-9]
+    )
     status = decide(ended).status
     assert (status.rewards, status.retries[0].error.type) == (None, "RunnerCrashedError")
 
@@ -110,7 +115,7 @@ def test_a_trial_that_is_made_again_goes_on_from_the_runs_in_the_store():
     assert (unfinished.run, len(unfinished.retries)) == (5, 1)
     old_error = done(error="ApiRateLimitError") | {"stored_run": 4, "replayed": True}
     errored = decide(pod("t-a1"), reports={"t-a1": old_error}, retryErrored="1").status
-    assert rules.wants_reopening(errored, spec(retryErrored="1"))
+    assert rules.wants_reopening(errored, spec(retryErrored="1"), UNEDITED)
     assert rules.reopened("t", errored, NOW).first_wanted_run == 5
 
 
@@ -146,8 +151,8 @@ def test_cancelling_keeps_a_result_that_has_arrived():
 
 def test_asking_for_a_retry_starts_the_budgets_afresh():
     errored = decide(status=TrialStatus(pod="t-a1"), retry={"infrastructure": 0}).status
-    assert not rules.wants_reopening(errored, spec())
-    assert rules.wants_reopening(errored, spec(retryErrored="1"))
+    assert not rules.wants_reopening(errored, spec(), UNEDITED)
+    assert rules.wants_reopening(errored, spec(retryErrored="1"), UNEDITED)
     fresh = replace(rules.reopened("t", errored, NOW), pod="t-a2")
     assert decide(status=fresh, retry={"infrastructure": 1}).status.run == 3
 
@@ -159,8 +164,8 @@ def test_any_history_of_faults_ends_with_every_agent_run_on_record(seed):
     steps, job = chance.randint(1, 3), spec()
     status, pods, reports, truth, graded, agent_runs = TrialStatus(), {}, {}, {}, set(), set()
     for _ in range(600):
-        decision = rules.decide("t", status, pods, reports, job, NOW)
-        assert rules.decide("t", status, pods, reports, job, NOW) == decision
+        decision = rules.decide("t", status, pods, reports, job, UNEDITED, NOW)
+        assert rules.decide("t", status, pods, reports, job, UNEDITED, NOW) == decision
         status = decision.status
         pods = {name: each for name, each in pods.items() if not each.gone and each not in decision.delete}
         if status.phase in FINISHED:

@@ -7,13 +7,13 @@ import pytest
 
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.controller import network
-from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.settings import Settings
 from seatrial.protocol import ranges
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.grant import CANARY_PORT, Grant, allows
 
-JOB = Job("team", "nightly", "uid", EvalJobSpec.model_validate({"tasks": [{"dataset": "hello-world"}]}))
+JOB = JobSnapshot("team", "nightly", "uid", EvalJobSpec.model_validate({"tasks": [{"dataset": "hello-world"}]}))
 PUBLIC = {"mode": "public", "hosts": []}
 NOTHING = {"mode": "no-network", "hosts": []}
 MIRROR = {"namespace": "tools", "name": "mirror", "podLabels": {"app": "mirror"}, "ports": [3142]}

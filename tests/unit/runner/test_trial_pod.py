@@ -5,8 +5,8 @@ import pytest
 
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import wanted_trials
-from seatrial.controller.pods.common import Job
-from seatrial.controller.pods.order import Launch
+from seatrial.controller.pods.common import JobSnapshot
+from seatrial.controller.pods.runner_config import PodRequest
 from seatrial.controller.pods.trial import reserve_pod, trial_pod
 from seatrial.controller.settings import Settings
 from seatrial.protocol.errors import TrialError
@@ -37,7 +37,9 @@ def launch(tmp_path):
         images = {IMAGE: image(IMAGE), "db": image("db", [5432])}
         plan = {"tasks": [planned], "images": images, "agents": {}}
         (trial,) = wanted_trials(spec, plan)
-        return Launch(Job("team", "job", "0123456789", spec), plan, trial, "trial", "uid", "pod", role, 0, 1, 1, images)
+        return PodRequest(
+            JobSnapshot("team", "job", "0123456789", spec), plan, trial, "trial", "uid", "pod", role, 0, 1, 1, images
+        )
 
     return make
 

@@ -1,12 +1,20 @@
 """The Kubernetes client as the operator uses it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from seatrial.controller import metrics
-from seatrial.kube.api import Api, ApiError, Manifest, Resource
+from seatrial.kube.api import LEASES, Api, ApiError, Manifest, Resource
+
+_STATUS_HEADERS = {
+    "Content-Type": "application/json-patch+json",
+    "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+}
 
 
 class OperatorApi(Api):
+    is_leader: Callable[[], bool]
+
     async def request(
         self,
         method: str,
@@ -15,27 +23,26 @@ class OperatorApi(Api):
         query: dict[str, str] | None = None,
         headers: dict[str, str] | None = None,
     ) -> Any:
+        # A process that was frozen wakes with work in hand, before it learns that another has taken over.
+        if method != "GET" and LEASES.api_version not in path and not self.is_leader():
+            raise ApiError(503, "this replica no longer holds the lease")
         metrics.API_REQUESTS.labels(method).inc()
         return await super().request(method, path, body, query, headers)
 
-    async def write_status(self, resource: Resource, namespace: str, name: str, uid: str, status: Manifest) -> bool:
-        """Replaces the status. Returns False if the object is gone."""
+    async def write_status(
+        self, resource: Resource, namespace: str, name: str, version: str, status: Manifest
+    ) -> str | None:
+        """Returns the new resourceVersion, or None if the object has changed or gone since `version`."""
         patch = [
-            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
             {"op": "add", "path": "/status", "value": status},
         ]
-        headers = {
-            "Content-Type": "application/json-patch+json",
-            "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
-        }
         try:
-            await self.request("PATCH", resource.path(namespace, name) + "/status", patch, headers=headers)
+            written = await self.request(
+                "PATCH", f"{resource.path(namespace, name)}/status", patch, None, _STATUS_HEADERS
+            )
         except ApiError as error:
-            if error.status not in (404, 422):
+            if error.status not in (404, 409):
                 raise
-            # A failed test and an invalid status share a code.
-            current = await self.get(resource, namespace, name)
-            if current and current["metadata"]["uid"] == uid:
-                raise
-            return False
-        return True
+            return None
+        return str(written["metadata"]["resourceVersion"])

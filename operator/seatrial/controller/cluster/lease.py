@@ -17,13 +17,16 @@ POLL_SEC = 0.5
 log = logging.getLogger(__name__)
 
 
-class Lease:
+class LeaderLease:
     def __init__(self, api: Api, namespace: str, pod: str, address: str) -> None:
         self._api = api
         self._namespace = namespace
         self._identity = f"{pod} {address}"
         self._seen: tuple[Manifest, float] = ({}, 0.0)
-        self.held = False
+        self._valid_until = 0.0
+
+    def is_held(self) -> bool:
+        return time.monotonic() < self._valid_until and not self.holder_address
 
     @property
     def holder_address(self) -> str | None:
@@ -33,26 +36,21 @@ class Lease:
     async def acquire(self) -> None:
         while not await self._claim():
             await asyncio.sleep(POLL_SEC)
-        self.held = True
 
     async def keep(self) -> None:
         """Returns when the lease can no longer be counted on."""
-        deadline = time.monotonic() + RENEWAL_DEADLINE_SEC
         await asyncio.sleep(RENEW_EVERY_SEC)
-        while (started := time.monotonic()) < deadline and not self.holder_address:
-            renewed = await self._claim(timeout=deadline - started)
-            if renewed:
-                deadline = started + RENEWAL_DEADLINE_SEC
+        while self.is_held():
+            renewed = await self._claim(timeout=self._valid_until - time.monotonic())
             await asyncio.sleep(RENEW_EVERY_SEC if renewed else POLL_SEC)
-        self.held = False
 
     async def release(self) -> None:
-        if self.held:
-            self.held = False
+        if self.is_held():
+            self._valid_until = 0
             await self._claim(release=True, timeout=2)
 
     async def _claim(self, *, release: bool = False, timeout: float = RENEWAL_DEADLINE_SEC) -> bool:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        started, now = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         holder = "" if release else self._identity
         spec = {"holderIdentity": holder, "leaseDurationSeconds": DURATION_SEC, "renewTime": now}
         try:
@@ -69,6 +67,7 @@ class Lease:
             log.warning("could not claim the lease: %r", error)
             return False
         self._seen = (spec, time.monotonic())
+        self._valid_until = 0 if release else started + RENEWAL_DEADLINE_SEC
         return True
 
     def _is_free(self, spec: Manifest) -> bool:

@@ -4,15 +4,16 @@ import asyncio
 import itertools
 import logging
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import kopf
 
+from seatrial.controller import clock
 from seatrial.kube.api import REQUEST_ERRORS, Api, Manifest, Resource
 
+EventHandler = Callable[[str | None, Manifest], None]
 RESYNC_SEC = 20
 STALL_SEC = 150
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Feed:
+class Watch:
     """Passes on each object's changes, in order, from whichever of a watch, a list or a write shows them first."""
 
     resource: Resource
@@ -35,22 +36,22 @@ class Feed:
 
     @property
     def stalled(self) -> bool:
-        return self._behind_since is not None and time.monotonic() - self._behind_since > STALL_SEC
+        return self._behind_since is not None and clock.now() - self._behind_since > STALL_SEC
 
     def observe(self, body: Manifest) -> None:
         metadata = body["metadata"]
-        if self._is_news(metadata):
+        if self._is_newer(metadata):
             self._known[metadata["uid"]] = (metadata["namespace"], metadata["name"], int(metadata["resourceVersion"]))
             self.on_change(body)
 
     def forget(self, body: Manifest) -> None:
         uid = body["metadata"]["uid"]
-        self._deleted[uid] = time.monotonic()
+        self._deleted[uid] = clock.now()
         if self._known.pop(uid, None):
             self.on_delete(body)
 
     def watch_event(self, kind: str | None, body: Manifest) -> None:
-        self._last_event, self._behind_since = time.monotonic(), None
+        self._last_event, self._behind_since = clock.now(), None
         (self.forget if kind == "DELETED" else self.observe)(body)
 
     async def load(self, api: Api, namespace: str) -> None:
@@ -59,36 +60,39 @@ class Feed:
 
     async def resync(self, api: Api, namespace: str) -> None:
         """After a watch expires, kopf lists again but reports nothing of what was deleted meanwhile."""
-        started = time.monotonic()
+        started = clock.now()
         missing = {uid: known for uid, known in self._known.items() if namespace in ("", known[0])}
         behind = False
         async for page in api.pages(self.resource, namespace, metadata_only=True, labelSelector=self.selector):
             for item in page["items"] or []:
                 missing.pop(item["metadata"]["uid"], None)
-                behind = behind or self._is_news(item["metadata"])
-        for uid, (home, name, _) in missing.items():
-            self.forget({"metadata": {"uid": uid, "namespace": home, "name": name}})
+                behind = behind or self._is_newer(item["metadata"])
+        for uid, (its_namespace, name, _) in missing.items():
+            self.forget({"metadata": {"uid": uid, "namespace": its_namespace, "name": name}})
         self._deleted = {uid: when for uid, when in self._deleted.items() if started - when < STALL_SEC}
         if behind and self._last_event < started - RESYNC_SEC:
             self._behind_since = self._behind_since or started
             await self.load(api, namespace)
 
-    def _is_news(self, metadata: Manifest) -> bool:
+    def _is_newer(self, metadata: Manifest) -> bool:
         known = self._known.get(metadata["uid"])
         return metadata["uid"] not in self._deleted and (known is None or known[2] < int(metadata["resourceVersion"]))
 
 
-async def resync_forever(api: Api, feeds: list[Feed], namespaces: list[str]) -> None:
+async def resync_forever(api: Api, watches: list[Watch], namespaces: list[str]) -> None:
     while True:
         await asyncio.sleep(RESYNC_SEC)
-        for feed, namespace in itertools.product(feeds, namespaces or [""]):
+        for watch, namespace in itertools.product(watches, namespaces or [""]):
             try:
-                await feed.resync(api, namespace)
+                await watch.resync(api, namespace)
             except REQUEST_ERRORS as error:
-                log.warning("could not list %s: %r", feed.resource.plural, error)
+                log.warning("could not list %s: %r", watch.resource.plural, error)
 
 
-async def watch_forever(feeds: list[Feed], namespaces: list[str], stop: asyncio.Event) -> None:
+async def watch_forever(
+    handlers: dict[tuple[Resource, str], EventHandler], namespaces: list[str], stop: asyncio.Event
+) -> None:
+    """`handlers` is keyed by resource and label selector."""
     registry = kopf.OperatorRegistry()
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -99,11 +103,11 @@ async def watch_forever(feeds: list[Feed], namespaces: list[str], stop: asyncio.
     settings.networking.error_backoffs = itertools.repeat(1)
     kopf.on.login(registry=registry)(kopf.login_with_kubeconfig)
     kopf.on.login(registry=registry)(kopf.login_with_service_account)
-    for feed in feeds:
-        watched = (feed.resource.api_version, feed.resource.plural)
-        kopf.on.event(*watched, id=feed.resource.plural, registry=registry)(_handler(feed))
-        if feed.selector:
-            settings.watching.label_selectors[watched] = feed.selector
+    for (resource, selector), handler in handlers.items():
+        watched = (resource.api_version, resource.plural)
+        kopf.on.event(*watched, id=resource.plural, registry=registry)(_for_kopf(handler))
+        if selector:
+            settings.watching.label_selectors[watched] = selector
     await kopf.operator(
         registry=registry,
         settings=settings,
@@ -114,9 +118,9 @@ async def watch_forever(feeds: list[Feed], namespaces: list[str], stop: asyncio.
     )
 
 
-def _handler(feed: Feed) -> Any:
+def _for_kopf(handler: EventHandler) -> Any:
     async def handle(event: Any, **_: Any) -> None:
-        feed.watch_event(event["type"], event["object"])
+        handler(event["type"], event["object"])
 
     return handle
 

@@ -3,74 +3,90 @@
 import asyncio
 import base64
 import gzip
-import json
-from typing import Any
+from collections import defaultdict
+from typing import Any, TypeVar
 
-from seatrial.controller.context import Context
 from seatrial.controller.pod_state import Waiting
-from seatrial.controller.pods.common import Job, is_owned_by
-from seatrial.controller.state import Blocked, JobState, Run
-from seatrial.kube.api import CONFIGMAPS, ApiError, Manifest
+from seatrial.controller.pods.common import JobSnapshot, is_owned_by
+from seatrial.controller.state import Blocked, JobState
+from seatrial.kube.api import CONFIGMAPS, Api, ApiError, Manifest
 from seatrial.protocol import names, wire
 
+# The subject of a record is this, or a build's key.
+PLAN = "plan"
 # A ConfigMap holds 1 MiB.
 CHUNK_BYTES = 700_000
 _EXPERIMENT = f"{names.GROUP}/experiment"
 
-
-async def load(context: Context, job: JobState, run: Run) -> None:
-    selector = f"{names.JOB_LABEL}={job.name},{_EXPERIMENT}"
-    async for found in context.api.items(CONFIGMAPS, job.namespace.name, labelSelector=selector):
-        if is_owned_by(found, job.uid):
-            run.maps[found["metadata"]["name"]] = found
+Shape = TypeVar("Shape")
 
 
-def read(job: Job, run: Run, digest: str, subject: str) -> Any:
-    """Returns None unless every chunk is there."""
-    first = run.maps.get(_name(job, digest, subject, 0))
-    if first is None:
-        return None
-    chunks = [run.maps.get(_name(job, digest, subject, number)) for number in range(int(first["data"]["chunks"]))]
-    packed = b"".join(base64.b64decode(chunk["binaryData"]["json.gz"]) for chunk in chunks if chunk)
-    return json.loads(gzip.decompress(packed)) if all(chunks) else None
+class JobRecords:
+    def __init__(self, job: JobState) -> None:
+        self._prefix = f"{job.name}-{job.uid[:8]}"
+        # By the experiment's digest: the ConfigMaps by name, and what they hold by subject.
+        self._maps: dict[str, dict[str, Manifest]] = defaultdict(dict)
+        self._values: dict[str, dict[str, Any]] = defaultdict(dict)
+
+    async def load(self, api: Api, job: JobState) -> None:
+        selector = f"{names.JOB_LABEL}={job.name},{_EXPERIMENT}"
+        async for found in api.items(CONFIGMAPS, job.namespace.name, labelSelector=selector):
+            if is_owned_by(found, job.uid):
+                self._maps[found["metadata"]["labels"][_EXPERIMENT]][found["metadata"]["name"]] = found
+
+    def others(self, digest: str) -> list[str]:
+        return [each for each in self._maps if each != digest]
+
+    def read(self, shape: type[Shape], digest: str, subject: str) -> Shape | None:
+        """None unless every chunk is there."""
+        maps, values = self._maps.get(digest, {}), self._values[digest]
+        if subject not in values and (first := maps.get(self._name(digest, subject, 0))):
+            chunks = [maps.get(self._name(digest, subject, number)) for number in range(int(first["data"]["chunks"]))]
+            if all(chunks):
+                packed = b"".join(base64.b64decode(chunk["binaryData"]["json.gz"]) for chunk in chunks if chunk)
+                values[subject] = wire.decode(shape, gzip.decompress(packed))
+        return values.get(subject)
+
+    async def write(self, api: Api, job: JobSnapshot, digest: str, subject: str, value: Any) -> None:
+        packed = await asyncio.to_thread(lambda: gzip.compress(wire.encode(value).encode(), compresslevel=3, mtime=0))
+        starts = range(0, len(packed), CHUNK_BYTES)
+        labels = job.labels("plan" if subject == PLAN else "image") | {_EXPERIMENT: digest}
+        # The first chunk goes last, and so marks the whole. Any others are from a write that was cut short.
+        for number, start in reversed(list(enumerate(starts))):
+            name = self._name(digest, subject, number)
+            content = {"json.gz": base64.b64encode(packed[start : start + CHUNK_BYTES]).decode()}
+            manifest = {
+                "metadata": {
+                    "name": name,
+                    "namespace": job.namespace,
+                    "labels": labels,
+                    "ownerReferences": [job.owner],
+                },
+                "immutable": True,
+                "data": {"chunks": str(len(starts))},
+                "binaryData": content,
+            }
+            try:
+                found = await api.ensure(CONFIGMAPS, manifest)
+            except ApiError as error:
+                raise Blocked(Waiting("ConfigMapRefused", error.message)) from error
+            if found.get("binaryData") != content:
+                await _delete(api, found)
+                found = await api.create(CONFIGMAPS, manifest)
+            self._maps[digest][name] = found
+        self._values[digest][subject] = value
+
+    async def delete(self, api: Api, digest: str) -> None:
+        self._values.pop(digest, None)
+        for name, found in list(self._maps[digest].items()):
+            await _delete(api, found)
+            del self._maps[digest][name]
+        del self._maps[digest]
+
+    def _name(self, digest: str, subject: str, number: int) -> str:
+        return f"{self._prefix}-{digest[:10]}-{subject}-{number}"
 
 
-async def write(context: Context, job: Job, run: Run, digest: str, subject: str, value: Any) -> None:
-    packed = await asyncio.to_thread(lambda: gzip.compress(wire.encode(value).encode(), compresslevel=3, mtime=0))
-    starts = range(0, len(packed), CHUNK_BYTES)
-    labels = job.labels("plan" if subject == "plan" else "image") | {_EXPERIMENT: digest}
-    # The first chunk goes last, and so marks the whole. Any others are from a write that was cut short.
-    for number, start in reversed(list(enumerate(starts))):
-        name = _name(job, digest, subject, number)
-        metadata = {"name": name, "namespace": job.namespace, "labels": labels, "ownerReferences": [job.owner]}
-        content = {"json.gz": base64.b64encode(packed[start : start + CHUNK_BYTES]).decode()}
-        manifest = {
-            "metadata": metadata,
-            "immutable": True,
-            "data": {"chunks": str(len(starts))},
-            "binaryData": content,
-        }
-        try:
-            found = await context.api.ensure(CONFIGMAPS, manifest)
-        except ApiError as error:
-            raise Blocked(Waiting("ConfigMapRefused", error.message)) from error
-        if found.get("binaryData") != content:
-            await _delete(context, found)
-            found = await context.api.create(CONFIGMAPS, manifest)
-        run.maps[name] = found
-
-
-async def prune(context: Context, run: Run, digest: str) -> None:
-    for name, found in list(run.maps.items()):
-        if found["metadata"]["labels"][_EXPERIMENT] != digest:
-            await _delete(context, found)
-            del run.maps[name]
-
-
-def _name(job: Job, digest: str, subject: str, number: int) -> str:
-    return f"{job.name}-{job.uid[:8]}-{digest[:10]}-{subject}-{number}"
-
-
-async def _delete(context: Context, found: Manifest) -> None:
+async def _delete(api: Api, found: Manifest) -> None:
     metadata = found["metadata"]
-    await context.api.delete(CONFIGMAPS, metadata["namespace"], metadata["name"], metadata["uid"])
+    await api.delete(CONFIGMAPS, metadata["namespace"], metadata["name"], metadata["uid"])

@@ -5,9 +5,11 @@ from typing import NamedTuple
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import Condition, EvalJobStatus, JobPhase, SourceStatus, TrialCounts
 from seatrial.controller import clock
-from seatrial.controller.job import admission, gate
+from seatrial.controller.job import gate
+from seatrial.controller.job.active import ActiveJob
+from seatrial.controller.job.experiment import Experiment
 from seatrial.controller.pod_state import Waiting
-from seatrial.controller.state import Experiment, JobState, Run
+from seatrial.controller.state import JobState
 from seatrial.controller.trial import rules
 from seatrial.results.statistics import Score, result_rows
 
@@ -18,24 +20,24 @@ UNDECIDED = frozenset({"WaitingForBaseline", "BaselineNotFound", "BaselineUnusab
 JUDGED = UNDECIDED | {"Completed", "GatePassed", "GateFailed"}
 
 
-class Standing(NamedTuple):
+class PhaseReason(NamedTuple):
     phase: JobPhase
     reason: str
     message: str
 
 
-def add_results(status: EvalJobStatus, run: Run, experiment: Experiment) -> None:
+def add_results(status: EvalJobStatus, active: ActiveJob, experiment: Experiment) -> None:
     spec = experiment.job.spec
     counts = {"Pending": 0, "Running": 0, "Verifying": 0, "Scored": 0, "Errored": 0, "Cancelled": 0}
     scores = []
     rows: dict[tuple[str, str | None, str | None], None] = {}
     for name, wanted in experiment.wanted.items():
-        cell, trial = wanted.cell, run.trials.get(name)
+        cell, trial = wanted.cell, active.trials.get(name)
         row = (cell.agent.name, cell.agent.model, cell.variant)
         rows[row] = None
         # Only what is on record in a Trial is counted.
         seen = (trial.written if trial.finished else trial.status) if trial else None
-        if seen is None or rules.wants_reopening(seen, spec):
+        if trial is None or seen is None or rules.wants_reopening(seen, spec, trial.requests):
             counts["Cancelled" if spec.cancel and trial is None else "Pending"] += 1
             continue
         counts[seen.phase] += 1
@@ -55,7 +57,7 @@ def add_results(status: EvalJobStatus, run: Run, experiment: Experiment) -> None
     means = [(row.mean, row.scored) for row in status.results if row.mean is not None]
     covered = sum(scored for _, scored in means)
     status.mean = f"{sum(mean * scored for mean, scored in means) / covered:.3f} (n={covered})" if covered else ""
-    status.usage = run.spending.usage()
+    status.usage = active.spending.usage()
     status.sources = [SourceStatus.model_validate(source) for source in experiment.plan["sources"]]
     warnings = {f"{task['name']}: {text}"[:500]: None for task in experiment.plan["tasks"] for text in task["warnings"]}
     status.warnings = list(warnings)[:MOST_WARNINGS]
@@ -66,66 +68,66 @@ def clear_results(status: EvalJobStatus) -> None:
     status.trials, status.results, status.progress, status.mean = TrialCounts(), [], "", ""
 
 
-def under_way(status: EvalJobStatus, run: Run, experiment: Experiment, waiting: Waiting | None) -> Standing:
+def under_way(status: EvalJobStatus, active: ActiveJob, experiment: Experiment, waiting: Waiting | None) -> PhaseReason:
     counts = status.trials
     done = f"{counts.scored + counts.errored} of {counts.total} trials have finished."
     if experiment.job.spec.suspend:
-        return Standing("Suspended", "Suspended", f"{done} No more will start.")
-    phase: JobPhase = "Running" if run.trials else "Preparing"
-    held = [trial.status for trial in run.active if trial.status.reason and not trial.finished]
+        return PhaseReason("Suspended", "Suspended", f"{done} No more will start.")
+    phase: JobPhase = "Running" if active.trials or active.backlog else "Preparing"
+    held = [trial.status for trial in active.admitted if trial.status.reason and not trial.finished]
     if held:
         first = min(held, key=lambda each: (each.reason, each.message or ""))
         waiting = Waiting(first.reason or "", f"{len(held)} waiting: {first.message}")
-        if run.has_reserve and len(run.blocked) == len(run.active):
+        if active.memory.has_reserve and len(active.blocked) == len(active.admitted):
             hint = "A task that is graded apart between steps needs room for its agent and its verifier together."
             waiting = Waiting(waiting.reason, f"{waiting.message} {hint}")
-    if stop := _stop(run, experiment):
-        return Standing(phase, stop.reason, f"{done} {stop.message}")
+    if stop := _stop(active, experiment):
+        return PhaseReason(phase, stop.reason, f"{done} {stop.message}")
     if waiting:
-        return Standing(phase, waiting.reason, f"{done} {waiting.message}")
-    if experiment.builds:
-        return Standing(phase, "Building", f"{done} Images left to build: {len(experiment.builds)}.")
-    return Standing("Running", "Running", done)
+        return PhaseReason(phase, waiting.reason, f"{done} {waiting.message}")
+    if active.unbuilt:
+        return PhaseReason(phase, "Building", f"{done} Images left to build: {len(active.unbuilt)}.")
+    return PhaseReason("Running", "Running", done)
 
 
-def failure(status: EvalJobStatus, run: Run, experiment: Experiment) -> Standing | None:
+def failure(status: EvalJobStatus, active: ActiveJob, experiment: Experiment) -> PhaseReason | None:
     """Why a job with no trial left to run has failed, whatever its gate says."""
     counts = status.trials
     if counts.cancelled:
-        return Standing("Failed", "Cancelled", f"{counts.cancelled} of {counts.total} trials were cancelled.")
-    if counts.errored and (stop := _stop(run, experiment)):
-        return Standing("Failed", *stop)
+        return PhaseReason("Failed", "Cancelled", f"{counts.cancelled} of {counts.total} trials were cancelled.")
+    if counts.errored and (stop := _stop(active, experiment)):
+        return PhaseReason("Failed", *stop)
     if not counts.scored:
-        errors = (trial.status.error for trial in run.trials.values())
+        errors = (trial.status.error for trial in active.trials.values())
         cause = next((f" One cause, {error.type}: {error.message}" for error in errors if error), "")
-        return Standing("Failed", "NothingScored", f"All {counts.total} trials errored.{cause}")
+        return PhaseReason("Failed", "NothingScored", f"All {counts.total} trials errored.{cause}")
     return None
 
 
-def judge(status: EvalJobStatus, spec: EvalJobSpec, baseline: JobState | None) -> Standing:
+def judge(status: EvalJobStatus, spec: EvalJobSpec, baseline: JobState | None) -> PhaseReason:
     counts = status.trials
     done = f"{counts.scored} of {counts.total} trials scored, and {counts.errored} errored."
     if spec.gate is None:
-        return Standing("Completed", "Completed", done)
+        return PhaseReason("Completed", "Completed", done)
     if spec.gate.baseline:
         name = spec.gate.baseline.job
         if baseline is None:
-            return Standing("Failed", "BaselineNotFound", f"The gate's baseline, the EvalJob {name}, does not exist.")
-        if not baseline.status.finished_at or baseline.status.experiment != baseline.digest:
-            return Standing("Running", "WaitingForBaseline", f"{done} The gate waits for {name} to finish.")
-        if (ending := current_standing(baseline.status).reason) not in JUDGED:
-            return Standing("Failed", "BaselineUnusable", f"The gate's baseline {name} lacks whole results: {ending}.")
+            return PhaseReason(
+                "Failed", "BaselineNotFound", f"The gate's baseline, the EvalJob {name}, does not exist."
+            )
+        if not baseline.status.finished_at or baseline.status.experiment != baseline.revision.digest:
+            return PhaseReason("Running", "WaitingForBaseline", f"{done} The gate waits for {name} to finish.")
+        if (ending := baseline.status.reason) not in JUDGED:
+            return PhaseReason(
+                "Failed", "BaselineUnusable", f"The gate's baseline {name} lacks whole results: {ending}."
+            )
     if failures := gate.failures(spec.gate, status.results, baseline.status.results if baseline else []):
-        return Standing("Failed", "GateFailed", f"The gate failed. {'; '.join(failures)}.")
-    return Standing("Completed", "GatePassed", f"{done} The gate passed.")
+        return PhaseReason("Failed", "GateFailed", f"The gate failed. {'; '.join(failures)}.")
+    return PhaseReason("Completed", "GatePassed", f"{done} The gate passed.")
 
 
-def current_standing(status: EvalJobStatus) -> Standing:
-    return Standing(status.phase, status.conditions[0].reason if status.conditions else "", status.message)
-
-
-def set_standing(status: EvalJobStatus, standing: Standing, generation: int, now: float) -> None:
-    phase, reason, message = standing
+def set_phase(status: EvalJobStatus, found: PhaseReason, generation: int, now: float) -> None:
+    phase, reason, message = found
     holds = {
         "Ready": phase == "Completed",
         "Reconciling": phase not in ("Completed", "Failed"),
@@ -134,6 +136,7 @@ def set_standing(status: EvalJobStatus, standing: Standing, generation: int, now
     }
     since = {(each.type, each.status): each.last_transition_time for each in status.conditions}
     status.observed_generation, status.phase, status.message = generation, phase, message[:LONGEST_MESSAGE]
+    status.reason = reason
     status.conditions = [
         Condition(
             type=kind,
@@ -147,9 +150,9 @@ def set_standing(status: EvalJobStatus, standing: Standing, generation: int, now
     ]
 
 
-def _stop(run: Run, experiment: Experiment) -> Waiting | None:
-    for agent, error in admission.stopped_agents(run).items():
+def _stop(active: ActiveJob, experiment: Experiment) -> Waiting | None:
+    for agent, error in active.stopped_agents.items():
         return Waiting(error.type, f"The remaining trials of {agent} were stopped: {error.message}")
-    if exhausted := run.spending.exhausts(experiment.job.spec.budget.job):
+    if exhausted := active.spending.exhausts(experiment.job.spec.budget.job):
         return Waiting("BudgetExceeded", exhausted)
     return None

@@ -4,19 +4,29 @@ import posixpath
 
 from seatrial.controller.network import build_policy
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.pods.prepare import mounted, pull_secrets, registry_settings
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import build_order, mounts, wire
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Build
 
 # For pulling our own image, and for a registry that is slow to answer before and after the build.
 _GRACE_SEC = 900
+_POD_PREFIX = "seatrial-build-"
 
 
-def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, settings: Settings) -> Manifest:
-    told: build_order.BuildOrder = {
+def build_pod_name(image: str) -> str:
+    return _POD_PREFIX + image.removeprefix(BUILT_IMAGE_PREFIX)
+
+
+def image_of(pod_name: str) -> str:
+    return BUILT_IMAGE_PREFIX + pod_name.removeprefix(_POD_PREFIX)
+
+
+def build_pod(job: JobSnapshot, name: str, key: str, build: Build, task_directory: str, settings: Settings) -> Manifest:
+    order: build_order.BuildOrder = {
         "version": wire.VERSION,
         "namespace": job.namespace,
         "key": key,
@@ -27,11 +37,11 @@ def build_pod(job: Job, name: str, key: str, build: Build, task_directory: str, 
         "push_secret": settings.builds.push_secret,
         "pull_secrets": pull_secrets(job),
     }
-    secrets, secret_mounts = mounted(secrets=[told["push_secret"], *told["pull_secrets"]])
+    secrets, secret_mounts = mounted(secrets=[order["push_secret"], *order["pull_secrets"]])
     runner = common.own_container(
         settings,
         "seatrial.build",
-        env=[common.json_variable(mounts.ORDER_VARIABLE, told)],
+        env=[common.json_variable(mounts.ORDER_VARIABLE, order)],
         volumeMounts=[_from_store(task_directory, build_order.TASK), *secret_mounts],
     )
     context = posixpath.normpath(f"{task_directory}/{build['context']}")

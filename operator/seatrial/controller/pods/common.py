@@ -23,11 +23,12 @@ _OPT_OUT_ANNOTATIONS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class JobSnapshot:
     namespace: str
     name: str
     uid: str
     spec: EvalJobSpec
+    generation: int = 1
 
     @property
     def directory(self) -> str:
@@ -93,9 +94,9 @@ def own_container(settings: Settings, module: str, **fields: Any) -> Manifest:
     }
 
 
-def job_pod(job: Job, name: str, role: str, deadline_sec: float, **spec: Any) -> Manifest:
+def job_pod(job: JobSnapshot, name: str, role: str, deadline_sec: float, **spec: Any) -> Manifest:
     """A pod that the job owns, placed as the job asks. `spec` adds to or replaces fields of the pod's spec."""
-    wishes = job.spec.pod.stated()
+    placed = job.spec.pod.stated()
     placement = ("nodeSelector", "tolerations", "affinity", "priorityClassName", "serviceAccountName")
     return {
         "apiVersion": "v1",
@@ -109,7 +110,7 @@ def job_pod(job: Job, name: str, role: str, deadline_sec: float, **spec: Any) ->
         },
         "spec": {
             **bare_spec(deadline_sec),
-            **{key: wishes[key] for key in (*placement, "imagePullSecrets") if key in wishes},
+            **{key: placed[key] for key in (*placement, "imagePullSecrets") if key in placed},
             **spec,
         },
     }

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from seatrial.controller.pods.common import Job, literal
+from seatrial.controller.pods.common import JobSnapshot, literal
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
@@ -26,7 +26,7 @@ TASK_SECURITY = {
 
 @dataclass(slots=True)
 class Containers:
-    job: Job
+    job: JobSnapshot
     environment: Environment
     images: Mapping[str, ImageConfig]
     settings: Settings
@@ -92,7 +92,7 @@ def image_reference(name: str, images: Mapping[str, ImageConfig]) -> str:
     return images[name]["reference"]
 
 
-def disk_mb(job: Job, declared: Resources, *, verifies: bool) -> int:
+def disk_mb(job: JobSnapshot, declared: Resources, *, verifies: bool) -> int:
     """Docker does not enforce storage_mb, so it gets the headroom that memory does.
 
     A verifier has room for the artifacts besides, or an agent could have it evicted.
@@ -102,7 +102,7 @@ def disk_mb(job: Job, declared: Resources, *, verifies: bool) -> int:
 
 
 def service_resources(
-    job: Job, environment: Environment, service: Service, settings: Settings, *, verifies: bool
+    job: JobSnapshot, environment: Environment, service: Service, settings: Settings, *, verifies: bool
 ) -> Manifest:
     declared = environment["resources"]
     is_main = service["name"] == names.MAIN_SERVICE

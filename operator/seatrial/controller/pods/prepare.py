@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.sources import Files
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names, prepare_order, wire
@@ -14,8 +14,8 @@ from seatrial.protocol.plan import RegistrySettings
 DEADLINE_SEC = 24 * 3600
 
 
-def prepare_pod(job: Job, name: str, settings: Settings) -> Manifest:
-    told: prepare_order.PrepareOrder = {
+def prepare_pod(job: JobSnapshot, name: str, settings: Settings) -> Manifest:
+    order: prepare_order.PrepareOrder = {
         "version": wire.VERSION,
         "callback": common.callback(settings, job.namespace, name, job.uid),
         "registries": registry_settings(settings),
@@ -28,14 +28,14 @@ def prepare_pod(job: Job, name: str, settings: Settings) -> Manifest:
     sources = _sources(job.spec)
     git_secrets = [source.git.secret_ref.name for source in sources if source.git and source.git.secret_ref]
     volumes, volume_mounts = mounted(
-        secrets=[*git_secrets, *told["pull_secrets"], told["push_secret"]],
+        secrets=[*git_secrets, *order["pull_secrets"], order["push_secret"]],
         claims=[source.volume.claim_name for source in sources if source.volume],
         config_maps=[source.config_map.name for source in sources if source.config_map],
     )
     container = common.own_container(
         settings,
         "seatrial.prepare",
-        env=[common.json_variable(mounts.ORDER_VARIABLE, told)],
+        env=[common.json_variable(mounts.ORDER_VARIABLE, order)],
         volumeMounts=[{"name": common.STORE_VOLUME["name"], "mountPath": mounts.STORE}, *volume_mounts],
         terminationMessagePolicy="FallbackToLogsOnError",
     )
@@ -49,7 +49,7 @@ def registry_settings(settings: Settings) -> RegistrySettings:
     return {"insecure": settings.registries.insecure, "mirrors": settings.registries.mirrors}
 
 
-def pull_secrets(job: Job) -> list[str]:
+def pull_secrets(job: JobSnapshot) -> list[str]:
     return [secret.name for secret in job.spec.pod.image_pull_secrets]
 
 

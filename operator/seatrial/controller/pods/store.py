@@ -1,6 +1,6 @@
 """The pods that work on the store itself: the one that serves it to clients, and the one that expires a job's files."""
 
-from seatrial.controller.pods.common import STORE_VOLUME, Job, bare_spec, job_pod, managed_labels, own_container
+from seatrial.controller.pods.common import STORE_VOLUME, JobSnapshot, bare_spec, job_pod, managed_labels, own_container
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
@@ -32,7 +32,7 @@ def store_pod(namespace: str, claim_uid: str, settings: Settings) -> Manifest:
     }
 
 
-def expire_pod(job: Job, name: str, settings: Settings) -> Manifest:
+def expire_pod(job: JobSnapshot, name: str, settings: Settings) -> Manifest:
     """It succeeds once the job's directory is gone."""
     container = own_container(settings, "seatrial.store_service.expire", args=[job.directory], volumeMounts=_MOUNTS)
     return job_pod(job, name, "expire", _EXPIRE_SECONDS, containers=[container], volumes=[STORE_VOLUME])

@@ -5,9 +5,9 @@ from typing import Any
 
 from seatrial.agents import runner_image
 from seatrial.controller.pods import common, containers
-from seatrial.controller.pods.common import Job, literal
+from seatrial.controller.pods.common import JobSnapshot, literal
 from seatrial.controller.pods.containers import Containers
-from seatrial.controller.pods.order import Launch, beside_idle_agent, briefing
+from seatrial.controller.pods.runner_config import PodRequest, beside_idle_agent, runner_config
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
@@ -29,7 +29,9 @@ _HARBOR_MEMORY = "512Mi"
 # Room for an installed agent in the control volume, which counts towards the sum of the containers' limits.
 _RUNNER_DISK = {"requests": {"ephemeral-storage": "16Mi"}, "limits": {"ephemeral-storage": "2Gi"}}
 
-_EQUIP = f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/{mounts.SHIM_LIVENESS_FIFO}"; done; true'
+_INSTALL_SHIM = (
+    f'for to; do cp {mounts.BUSYBOX} "$to" || exit; mkfifo -m 600 "$to/{mounts.SHIM_LIVENESS_FIFO}"; done; true'
+)
 _COPY_BINDS = f'n=0; for from; do cp -RL "{mounts.TASK}/$from" /binds/$n || exit; n=$((n + 1)); done'
 # As in Docker, an empty volume starts with what the image has at its place, owner and mode included.
 _SEED = '[ ! -d "$1" ] || [ "$(ls -A "$2")" ] || cp -a "$1/." "$2"'
@@ -37,25 +39,25 @@ _COPY_AGENT = '[ -d "$1" ] || { echo "the agent\'s image has no directory $1"; e
 _FILLED = "/.seatrial-volume"
 
 
-def trial_pod(launch: Launch, settings: Settings) -> tuple[Manifest, list[Manifest]]:
+def trial_pod(request: PodRequest, settings: Settings) -> tuple[Manifest, list[Manifest]]:
     """The pod, and the policies that must exist before it. Raises TrialError for a trial that cannot run."""
-    job, told = launch.job, briefing(launch, settings)
-    pod = _placed(job, launch.pod_name, launch.role, _deadline(launch), launch.environment, settings)
-    pod["metadata"]["ownerReferences"] = [common.owner_reference("Trial", launch.trial_name, launch.trial_uid)]
-    pod["metadata"]["labels"] |= {names.TRIAL_LABEL: launch.trial_name} | told.network.labels
-    runner = _runner(launch, told.order, settings)
+    job, config = request.job, runner_config(request, settings)
+    pod = _placed(job, request.pod_name, request.role, _deadline(request), request.environment, settings)
+    pod["metadata"]["ownerReferences"] = [common.owner_reference("Trial", request.trial_name, request.trial_uid)]
+    pod["metadata"]["labels"] |= {names.TRIAL_LABEL: request.trial_name} | config.network.labels
+    runner = _runner(request, config.order, settings)
     spec = pod["spec"]
-    spec |= told.network.spec | {"containers": [runner], "volumes": [common.STORE_VOLUME]}
-    if launch.environment:
-        task = Containers(job, launch.environment, launch.images, settings, verifies=launch.role == "verifier")
-        _add_task(spec, launch, task, settings)
+    spec |= config.network.spec | {"containers": [runner], "volumes": [common.STORE_VOLUME]}
+    if request.environment:
+        task = Containers(job, request.environment, request.images, settings, verifies=request.role == "verifier")
+        _add_task(spec, request, task, settings)
     count = len(spec["containers"]) + len(spec.get("initContainers", ()))
-    told.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
-    runner["env"] = _order_variables(told.order) + told.variables
-    return pod, told.network.policies
+    config.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
+    runner["env"] = _order_variables(config.order) + config.variables
+    return pod, config.network.policies
 
 
-def reserve_pod(job: Job, name: str, environments: list[Environment], settings: Settings) -> Manifest:
+def reserve_pod(job: JobSnapshot, name: str, environments: list[Environment], settings: Settings) -> Manifest:
     """An idle pod that asks for as much of each resource as the largest of these verifier pods."""
     from kubernetes.utils.quantity import parse_quantity
 
@@ -73,15 +75,15 @@ def reserve_pod(job: Job, name: str, environments: list[Environment], settings: 
     for resource, limit in largest["limits"].items():
         largest["limits"][resource] = max(limit, largest["requests"].get(resource, 0))
     resources = {side: {key: f"{each:f}" for key, each in amounts.items()} for side, amounts in largest.items()}
-    neediest = max(environments, key=lambda environment: environment["resources"]["gpus"], default=None)
-    pod = _placed(job, name, "reserve", _RESERVE_SEC, neediest, settings)
+    most_gpus = max(environments, key=lambda environment: environment["resources"]["gpus"], default=None)
+    pod = _placed(job, name, "reserve", _RESERVE_SEC, most_gpus, settings)
     idle = _own_shell(settings, f"trap exit TERM; sleep {_RESERVE_SEC} & wait", [], resources=resources)
     pod["spec"] |= {"containers": [idle], "terminationGracePeriodSeconds": 0}
     return pod
 
 
 def _placed(
-    job: Job, name: str, role: str, deadline_sec: float, environment: Environment | None, settings: Settings
+    job: JobSnapshot, name: str, role: str, deadline_sec: float, environment: Environment | None, settings: Settings
 ) -> Manifest:
     pod = common.job_pod(job, name, role, deadline_sec)
     if job.spec.pod.queue_name:
@@ -99,17 +101,17 @@ def _placed(
     return pod
 
 
-def _runner(launch: Launch, order: Order, settings: Settings) -> Manifest:
-    cell = launch.trial.cell
-    stored = {mounts.TRIAL: f"{launch.job.directory}/{launch.trial.directory_name()}"}
-    if launch.environment:
+def _runner(request: PodRequest, order: Order, settings: Settings) -> Manifest:
+    cell = request.trial.cell
+    stored = {mounts.TRIAL: f"{request.job.directory}/{request.trial.directory_name()}"}
+    if request.environment:
         stored[mounts.TASK] = cell.task["directory"]
     elif cell.recorded:
         stored[mounts.RECORDED_TRIAL] = cell.recorded["directory"]
     if install := order["agent"]["install"]:
         stored[mounts.AGENT_INSTALL] = install["directory"]
     image = settings.image
-    if launch.runs_agent:
+    if request.runs_agent:
         image = runner_image(cell.agent.kind, settings.image, settings.harbor_image)
     runner = common.own_container(
         settings,
@@ -136,7 +138,7 @@ def _from_store(path: str, directory: str) -> Manifest:
     return {"name": "store", "mountPath": path, "subPath": directory, "readOnly": path != mounts.TRIAL}
 
 
-def _add_task(spec: Manifest, launch: Launch, task: Containers, settings: Settings) -> None:
+def _add_task(spec: Manifest, request: PodRequest, task: Containers, settings: Settings) -> None:
     runner = spec["containers"][0]
     controls = [
         {"name": f"control-{position}", "mountPath": f"{mounts.CONTROL_ROOT}/{position}"}
@@ -144,14 +146,14 @@ def _add_task(spec: Manifest, launch: Launch, task: Containers, settings: Settin
     ]
     runner["volumeMounts"] += [*controls, {"name": "logs", "mountPath": mounts.LOGS}]
     directories = [control["mountPath"] for control in controls]
-    copies = _image_copies(launch, task)
+    copies = _image_copies(request, task)
     if copies or task.binds:
-        first = _own_shell(settings, _EQUIP, directories, name="equip", volumeMounts=controls)
-        spec["initContainers"] = [first, *_bind_copy(launch, task, settings), *copies]
+        first = _own_shell(settings, _INSTALL_SHIM, directories, name="equip", volumeMounts=controls)
+        spec["initContainers"] = [first, *_bind_copy(request, task, settings), *copies]
     else:
         # The kubelet starts the next container only after this hook, and it costs less than an init container.
         runner["lifecycle"] = {
-            "postStart": {"exec": {"command": [mounts.BUSYBOX, "sh", "-c", _EQUIP, "sh", *directories]}}
+            "postStart": {"exec": {"command": [mounts.BUSYBOX, "sh", "-c", _INSTALL_SHIM, "sh", *directories]}}
         }
     spec["containers"] += task.manifests
     spec["volumes"] += [{"name": name, "emptyDir": details} for name, details in task.volumes.items()]
@@ -160,19 +162,22 @@ def _add_task(spec: Manifest, launch: Launch, task: Containers, settings: Settin
         spec.setdefault("imagePullSecrets", []).append({"name": settings.builds.push_secret})
 
 
-def _bind_copy(launch: Launch, task: Containers, settings: Settings) -> list[Manifest]:
+def _bind_copy(request: PodRequest, task: Containers, settings: Settings) -> list[Manifest]:
     """A task container never mounts the store, so what it binds is a copy."""
     if not task.binds:
         return []
-    attached = [_from_store(mounts.TASK, launch.trial.cell.task["directory"]), {"name": "binds", "mountPath": "/binds"}]
+    attached = [
+        _from_store(mounts.TASK, request.trial.cell.task["directory"]),
+        {"name": "binds", "mountPath": "/binds"},
+    ]
     return [_own_shell(settings, _COPY_BINDS, task.binds, name="binds", volumeMounts=attached)]
 
 
-def _image_copies(launch: Launch, task: Containers) -> list[Manifest]:
+def _image_copies(request: PodRequest, task: Containers) -> list[Manifest]:
     """Init containers that copy out of others' images. They run only our busybox, so no code of theirs runs yet."""
     wanted = [(_SEED, *seed) for seed in task.seeds]
-    if launch.runs_agent and (source := launch.trial.cell.agent.image):
-        reference = launch.images[source.name]["reference"] if source.name in launch.images else source.name
+    if request.runs_agent and (source := request.trial.cell.agent.image):
+        reference = request.images[source.name]["reference"] if source.name in request.images else source.name
         wanted.append((_COPY_AGENT, reference, source.path, task.scratch("agent")))
         task.manifests[0]["volumeMounts"].append({"name": "agent", "mountPath": mounts.AGENT_FILES, "readOnly": True})
     return [
@@ -213,17 +218,17 @@ def _order_variables(order: Order) -> list[Manifest]:
     return [{"name": mounts.order_variable(number), "value": literal(part)} for number, part in enumerate(parts)]
 
 
-def _deadline(launch: Launch) -> float:
+def _deadline(request: PodRequest) -> float:
     """Beyond every timeout that the runner applies, so it ends only a pod whose runner is stuck or forsaken."""
-    task, open_ended = launch.task, launch.job.spec.timeouts.trial_seconds
-    seconds = _STEP_MARGIN_SEC + sum(phase["timeout_sec"] for phase in launch.verifiers)
-    if launch.environment:
-        seconds += launch.environment["start_timeout_sec"] + _patience(launch.environment["healthcheck"])
-    if launch.role == "verifier":
+    task, open_ended = request.task, request.job.spec.timeouts.trial_seconds
+    seconds = _STEP_MARGIN_SEC + sum(phase["timeout_sec"] for phase in request.verifiers)
+    if request.environment:
+        seconds += request.environment["start_timeout_sec"] + _longest_check(request.environment["healthcheck"])
+    if request.role == "verifier":
         return seconds
     for step in task["steps"]:
         seconds += (step["agent"]["timeout_sec"] or 0) + sum(hook["timeout_sec"] for hook in step["hooks"])
-        seconds += _patience(step["healthcheck"]) + (open_ended if step["workdir"] else 0)
+        seconds += _longest_check(step["healthcheck"]) + (open_ended if step["workdir"] else 0)
     for step in task["steps"][:-1]:
         seconds += _STEP_MARGIN_SEC
         if step["verifier"] and (apart := step["verifier"]["environment"]):
@@ -232,7 +237,7 @@ def _deadline(launch: Launch) -> float:
     return seconds + task["agent_setup_timeout_sec"] + (open_ended if unlimited else 0)
 
 
-def _patience(check: Healthcheck | None) -> float:
+def _longest_check(check: Healthcheck | None) -> float:
     if check is None:
         return 0
     return check["start_period_sec"] + (check["retries"] + 1) * (check["interval_sec"] + check["timeout_sec"])

@@ -3,21 +3,22 @@
 import logging
 import math
 import random
-import time
 from dataclasses import replace
 
 from seatrial.api.identity import WantedTrial
-from seatrial.api.trial import Identity, TrialAgent, TrialSpec, TrialStatus
+from seatrial.api.trial import FINISHED, Identity, TrialAgent, TrialSpec, TrialStatus
 from seatrial.controller import clock, metrics, namespaces
-from seatrial.controller.context import Context
-from seatrial.controller.job import admission
+from seatrial.controller.context import OperatorContext
+from seatrial.controller.job import scheduling
+from seatrial.controller.job.active import ActiveJob
 from seatrial.controller.network import widening_policy
 from seatrial.controller.pod_state import widened
-from seatrial.controller.pods.common import Job, is_owned_by
-from seatrial.controller.pods.order import Launch
+from seatrial.controller.pods.common import JobSnapshot, is_owned_by
+from seatrial.controller.pods.runner_config import PodRequest
 from seatrial.controller.pods.trial import trial_pod
-from seatrial.controller.state import Blocked, Experiment, TrialState
+from seatrial.controller.state import Blocked, TrialState
 from seatrial.controller.trial import rules
+from seatrial.controller.trial.rules import TrialRequests
 from seatrial.controller.work_queue import BACKOFF
 from seatrial.kube.api import TRIALS, ApiError, Manifest
 from seatrial.protocol import names
@@ -35,24 +36,39 @@ PROBE_INTERVAL_SEC = 0.2
 log = logging.getLogger(__name__)
 
 
-async def reconcile(context: Context, trial: TrialState) -> None:
-    if trial.job.run is not trial.run or trial.run.trials.get(trial.name) is not trial:
+async def reconcile(context: OperatorContext, trial: TrialState) -> None:
+    active = trial.job.active
+    if active is None or active.trials.get(trial.name) is not trial or trial.removed:
         return
     if trial.withdrawn:
         await _remove(context, trial)
-    elif trial.uid or await _create_trial(context, trial):
-        await _advance(context, trial)
+    elif trial.uid or await _create_trial(context, trial, active):
+        await _advance(context, trial, active)
 
 
-async def _advance(context: Context, trial: TrialState) -> None:
-    assert trial.uid and trial.job.spec
+def take_stored(trial: TrialState, found: Manifest) -> None:
+    """Takes the Trial as the API server has it. A status that we did not write replaces ours."""
+    trial.uid, trial.resource_version = found["metadata"]["uid"], found["metadata"]["resourceVersion"]
+    trial.requests = max(trial.requests, TrialRequests.read(found))
+    stored = TrialStatus.read(found["status"])
+    if stored != trial.written:
+        trial.status = trial.written = stored
+        trial.ended = trial.ended and trial.finished
+
+
+async def _advance(context: OperatorContext, trial: TrialState, active: ActiveJob) -> None:
+    spec, now = trial.job.revision.spec, clock.now()
+    assert trial.uid and spec
+    if trial.reopen:
+        if rules.wants_reopening(trial.status, spec, trial.requests):
+            _set_status(context, trial, rules.reopened(trial.name, trial.status, now))
+        trial.reopen, trial.ended, trial.pods_asked = False, False, 0
     listeners = list(trial.listeners)
     pods = dict(context.trial_pods.get(trial.uid, {}))
     gone = [pod for pod in pods.values() if pod.gone]
-    decision = rules.decide(trial.name, trial.status, pods, trial.reports, trial.job.spec, time.time())
+    decision = rules.decide(trial.name, trial.status, pods, trial.reports, spec, trial.requests, now)
     _set_status(context, trial, decision.status)
-    urgent = listeners or decision.delete or trial.finished or _retried(trial)
-    if not await _write_status(context, trial, at_once=bool(urgent)):
+    if not await _write_status(context, trial, at_once=bool(listeners or decision.delete)):
         return
     for listener in listeners:
         trial.listeners.remove(listener)
@@ -66,75 +82,84 @@ async def _advance(context: Context, trial: TrialState) -> None:
         has_stored_all = pod.ended or (report is not None and report["stage"] in rules.LAST_STAGES)
         await namespaces.delete_pod(context, pod, at_once=has_stored_all)
     if decision.create:
-        await _launch(context, trial, decision.create)
+        await _launch(context, trial, active, decision.create)
     if decision.wake_after:
         context.queue.add_after(trial, decision.wake_after)
-    if trial.finished and trial in trial.run.active:
-        _note_end(trial)
-        admission.release(context, trial)
+    if decision.status.phase in FINISHED and (not trial.ended or trial in active.admitted):
+        trial.ended = True
+        _notify_job(context, trial, 0)
 
 
-def _retried(trial: TrialState) -> bool:
-    return len(trial.status.retries) != (len(trial.written.retries) if trial.written else 0)
+def _notify_job(context: OperatorContext, trial: TrialState, within: float | None) -> None:
+    """The job counts the change in its next reconcile, which `within` brings forward."""
+    trial.job.changed_trials[trial] = None
+    if within:
+        context.queue.add_after(trial.job, within)
+    elif within is not None:
+        context.queue.add(trial.job, first=True)
 
 
-def _set_status(context: Context, trial: TrialState, status: TrialStatus) -> None:
-    before, run = trial.status, trial.run
+def _set_status(context: OperatorContext, trial: TrialState, status: TrialStatus) -> None:
+    before, lacked_room, spec = trial.status, trial.lacks_room, trial.job.revision.spec
     if status == before:
         return
     trial.status = status
-    run.spending.count(before, -1)
-    run.spending.count(status)
-    for record in status.retries[len(before.retries) :]:
-        metrics.TRIAL_RETRIES.labels(record.error.type).inc()
-    was_blocked = trial in run.blocked
-    (run.blocked.add if trial.lacks_room else run.blocked.discard)(trial)
-    if was_blocked != trial.lacks_room:
-        context.queue.add(trial.job, first=True)
-    elif (status.phase, status.reason) != (before.phase, before.reason):
-        context.queue.add_after(trial.job, 1)
+    if lacked_room != trial.lacks_room or (status.usage != before.usage and spec and spec.budget.job.is_set):
+        _notify_job(context, trial, 0)
+    else:
+        _notify_job(context, trial, 1 if (status.phase, status.reason) != (before.phase, before.reason) else None)
 
 
-async def _write_status(context: Context, trial: TrialState, *, at_once: bool) -> bool:
-    """Returns False if the Trial turns out to be gone."""
-    assert trial.uid
-    status, now = trial.status, time.monotonic()
-    if status is trial.written or status == (trial.written or TrialStatus()):
+async def _write_status(context: OperatorContext, trial: TrialState, *, at_once: bool) -> bool:
+    """Returns False if the Trial has changed or gone meanwhile, and has to be looked at again."""
+    status, written, now = trial.status, trial.written, clock.now()
+    assert written
+    if status is written or status == written:
         return True
-    only_usage = trial.written and replace(status, usage=trial.written.usage) == trial.written
-    trial.write_by = min(trial.write_by or math.inf, now + (USAGE_DELAY_SEC if only_usage else PROGRESS_DELAY_SEC))
-    if not at_once and now < trial.write_by:
-        context.queue.add_after(trial, trial.write_by - now)
+    retried = len(status.retries) != len(written.retries)
+    if not (at_once or retried or trial.finished or status.observed_generation != written.observed_generation):
+        delay = USAGE_DELAY_SEC if replace(status, usage=written.usage) == written else PROGRESS_DELAY_SEC
+        trial.write_by = min(trial.write_by or math.inf, now + delay)
+        if now < trial.write_by:
+            context.queue.add_after(trial, trial.write_by - now)
+            return True
+    namespace = trial.job.namespace.name
+    if version := await context.api.write_status(
+        TRIALS, namespace, trial.name, trial.resource_version, status.manifest()
+    ):
+        trial.resource_version, trial.written, trial.write_by = version, status, None
+        _count_in_metrics(trial, written)
         return True
-    stated = status.manifest()
-    if not await context.api.write_status(TRIALS, trial.job.namespace.name, trial.name, trial.uid, stated):
+    found = await context.api.get(TRIALS, namespace, trial.name)
+    if found and found["metadata"]["uid"] == trial.uid:
+        take_stored(trial, found)
+        _notify_job(context, trial, 1)
+        context.queue.add(trial)
+    else:
         await _remove(context, trial)
-        return False
-    trial.written, trial.write_by = status, None
-    return True
+    return False
 
 
-async def _create_trial(context: Context, trial: TrialState) -> bool:
-    experiment = trial.run.experiment
-    assert experiment
-    manifest = _trial_manifest(experiment.job, trial.name, experiment.wanted[trial.name])
+async def _create_trial(context: OperatorContext, trial: TrialState, active: ActiveJob) -> bool:
+    assert active.experiment
+    manifest = _trial_manifest(active.experiment.job, trial.name, active.experiment.wanted[trial.name])
     try:
         found = await context.api.ensure(TRIALS, manifest)
     except ApiError as error:
         _set_status(context, trial, TrialStatus(reason="TrialRefused", message=error.message))
         raise
-    _set_status(context, trial, TrialStatus())
     metadata = found["metadata"]
-    if not is_owned_by(found, trial.job.uid):
-        # It belongs to a deleted job of the same name, and the garbage collector has not reached it yet.
+    if not is_owned_by(found, trial.job.uid) or "deletionTimestamp" in metadata:
+        # It is on its way out, perhaps with a deleted job of the same name.
         await context.api.delete(TRIALS, metadata["namespace"], trial.name, metadata["uid"])
         context.queue.add_after(trial, 0.2)
         return False
-    trial.uid = metadata["uid"]
+    _set_status(context, trial, TrialStatus.read(found["status"]))
+    take_stored(trial, found)
     return True
 
 
-def _trial_manifest(job: Job, name: str, wanted: WantedTrial) -> Manifest:
+def _trial_manifest(job: JobSnapshot, name: str, wanted: WantedTrial) -> Manifest:
     cell = wanted.cell
     spec = TrialSpec(
         task=task_ref(cell.task),
@@ -149,43 +174,43 @@ def _trial_manifest(job: Job, name: str, wanted: WantedTrial) -> Manifest:
     return {"apiVersion": names.API_VERSION, "kind": "Trial", "metadata": metadata, "spec": spec.manifest()}
 
 
-async def _launch(context: Context, trial: TrialState, role: Role) -> None:
-    experiment, now = trial.run.experiment, time.monotonic()
-    if experiment is None or trial.name not in experiment.wanted or admission.holds_back(trial, role):
+async def _launch(context: OperatorContext, trial: TrialState, active: ActiveJob, role: Role) -> None:
+    experiment, now = active.experiment, clock.now()
+    if experiment is None or trial.name not in experiment.wanted or scheduling.holds_back(active, trial, role):
         return
     if now < trial.not_before:
         context.queue.add_after(trial, trial.not_before - now)
         return
     status = replace(trial.status)
     try:
-        await _create_pod(context, trial, experiment, role)
+        await _create_pod(context, trial, active, role)
         if status.reason == "QuotaExceeded":
             status.reason = status.message = None
             context.offer_room(trial.job.namespace)
     except TrialError as error:
-        rules.finish(status, "Errored", Error(error.kind, error.message), experiment.job.spec, time.time())
+        rules.finish(status, "Errored", error.error, experiment.job.spec, trial.requests, now)
     except Blocked as blocked:
         status.reason, status.message = blocked.waiting
         if blocked.waiting.reason == "PodInvalid":
-            error_found = Error(ErrorType.INVALID_POD, blocked.waiting.message)
-            rules.finish(status, "Errored", error_found, experiment.job.spec, time.time())
+            invalid = Error(ErrorType.INVALID_POD, blocked.waiting.message)
+            rules.finish(status, "Errored", invalid, experiment.job.spec, trial.requests, now)
     # Also after a success, as the kubelet may turn the pod away each time.
-    trial.refusals += 1
-    crowd_pause = random.uniform(0, 2 * PROBE_INTERVAL_SEC * len(trial.run.blocked)) if role == "agent" else 0
-    trial.not_before = now + BACKOFF.pause(trial.refusals) + crowd_pause if trial.refusals > 1 or status.reason else 0
+    trial.pods_asked += 1
+    spread = random.uniform(0, 2 * PROBE_INTERVAL_SEC * len(active.blocked)) if role == "agent" else 0
+    trial.not_before = now + BACKOFF.pause(trial.pods_asked) + spread if trial.pods_asked > 1 or status.reason else 0
     _set_status(context, trial, status)
     context.queue.add(trial)
 
 
-async def _create_pod(context: Context, trial: TrialState, experiment: Experiment, role: Role) -> None:
-    assert trial.uid
-    status, wanted = trial.status, experiment.wanted[trial.name]
-    if role == "agent" and not status.forfeit and (error := admission.obstacle(trial.run, experiment, wanted)):
+async def _create_pod(context: OperatorContext, trial: TrialState, active: ActiveJob, role: Role) -> None:
+    status, experiment = trial.status, active.experiment
+    assert trial.uid and experiment
+    if role == "agent" and not status.forfeit and (error := scheduling.obstacle(active, experiment, trial)):
         raise TrialError(error.kind, error.message)
-    launch = Launch(
+    request = PodRequest(
         job=experiment.job,
         plan=experiment.plan,
-        trial=wanted,
+        trial=experiment.wanted[trial.name],
         trial_name=trial.name,
         trial_uid=trial.uid,
         pod_name=rules.pod_name(trial.name, status, role),
@@ -193,17 +218,17 @@ async def _create_pod(context: Context, trial: TrialState, experiment: Experimen
         step=status.verifier_step or 0,
         run=status.run,
         first_wanted_run=status.first_wanted_run,
-        images=experiment.images,
+        images=active.images,
         forfeit=status.forfeit,
     )
-    manifest, policies = trial_pod(launch, context.settings)
+    manifest, policies = trial_pod(request, context.settings)
     if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):
         error = widened(widening)
         raise TrialError(error.kind, error.message)
     await namespaces.create_pod(context, manifest, policies)
 
 
-async def _remove(context: Context, trial: TrialState) -> None:
+async def _remove(context: OperatorContext, trial: TrialState) -> None:
     """The trial is no longer wanted, or someone deleted its Trial. Its files stay in the store."""
     if trial.uid:
         await context.api.delete(TRIALS, trial.job.namespace.name, trial.name, trial.uid)
@@ -211,13 +236,18 @@ async def _remove(context: Context, trial: TrialState) -> None:
             await namespaces.delete_pod(context, pod)
             if pod.gone:
                 context.drop_pod(pod)
-    admission.forget(context, trial)
+    trial.removed = True
+    _notify_job(context, trial, 0)
 
 
-def _note_end(trial: TrialState) -> None:
+def _count_in_metrics(trial: TrialState, before: TrialStatus) -> None:
     status = trial.status
-    metrics.TRIALS_FINISHED.labels(status.phase, status.reason or "").inc()
-    if status.started_at:
-        metrics.TRIAL_SECONDS.observe(time.time() - clock.seconds(status.started_at))
-    if status.phase == "Errored":
-        log.info("trial errored", extra={"job": trial.lane, "trial": trial.name, "error": status.reason})
+    for record in status.retries[len(before.retries) :]:
+        if not record.requested:
+            metrics.TRIAL_RETRIES.labels(record.error.type).inc()
+    if trial.finished and status.finished_at != before.finished_at:
+        metrics.TRIALS_FINISHED.labels(status.phase, status.reason or "").inc()
+        if status.started_at:
+            metrics.TRIAL_SECONDS.observe(clock.now() - clock.seconds(status.started_at))
+        if status.phase == "Errored":
+            log.info("trial errored", extra={"job": trial.lane, "trial": trial.name, "error": status.reason})

@@ -3,28 +3,42 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from seatrial.api.evaljob import EvalJobSpec, Retry
 from seatrial.api.trial import FINISHED, TrialStatus
 from seatrial.backoff import Backoff
 from seatrial.controller import clock
-from seatrial.controller.pod_state import NO_ROOM, Pod, lost
+from seatrial.controller.pod_state import NO_ROOM, PodState, lost
+from seatrial.kube.api import Manifest
 from seatrial.protocol import wire
 from seatrial.protocol.errors import Error, ErrorType, Retrying
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import RetryRecord, Role, forfeit_rewards
 from seatrial.results.statistics import main_reward
 
+Ending = Literal["Scored", "Errored", "Cancelled"]
 LAST_STAGES = frozenset({"done", "handed-over", "graded"})
 LONGEST_MESSAGE = 4000
 
 
+class TrialRequests(NamedTuple):
+    """The part of a Trial's spec that a user can edit."""
+
+    generation: int = 1
+    cancel: bool = False
+    retry: str = ""
+
+    @classmethod
+    def read(cls, trial: Manifest) -> "TrialRequests":
+        return cls(trial["metadata"]["generation"], trial["spec"].get("cancel", False), trial["spec"].get("retry", ""))
+
+
 @dataclass(slots=True)
-class Decision:
+class TrialDecision:
     status: TrialStatus
     create: Role | None = None
-    delete: list[Pod] = field(default_factory=list)
+    delete: list[PodState] = field(default_factory=list)
     wake_after: float | None = None
 
 
@@ -37,44 +51,51 @@ def pod_name(trial: str, status: TrialStatus, role: Role) -> str:
 def decide(
     name: str,
     before: TrialStatus,
-    pods: Mapping[str, Pod],
+    pods: Mapping[str, PodState],
     reports: Mapping[str, TrialReport],
     spec: EvalJobSpec,
+    requests: TrialRequests,
     now: float,
-) -> Decision:
-    turn = _Turn(name, replace(before), pods, reports, spec, now)
-    status = turn.status
+) -> TrialDecision:
+    update = _TrialUpdate(name, replace(before), pods, reports, spec, requests, now)
+    status = update.status
     if status.phase not in FINISHED and not status.handed_over:
-        turn.follow("agent")
+        update.follow("agent")
     if status.phase not in FINISHED and status.verifier_step is not None:
-        turn.follow("verifier")
-    if status.phase not in FINISHED and spec.cancel:
-        finish(status, "Cancelled", Error(ErrorType.CANCELLED, "The job was cancelled."), spec, now)
-    return turn.decision()
+        update.follow("verifier")
+    if status.phase not in FINISHED and (spec.cancel or requests.cancel):
+        update.finish(
+            "Cancelled", Error(ErrorType.CANCELLED, f"The {'job' if spec.cancel else 'trial'} was cancelled.")
+        )
+    if not wants_reopening(status, spec, requests):
+        status.observed_generation = requests.generation
+    return update.decision()
 
 
 def finish(
     status: TrialStatus,
-    phase: Literal["Scored", "Errored", "Cancelled"],
+    phase: Ending,
     error: Error | None,
     spec: EvalJobSpec,
+    requests: TrialRequests,
     now: float,
 ) -> None:
     if status.forfeit:
         # Whatever became of the pod that was to store it, the score stands.
         phase, error, status.rewards = "Scored", status.forfeit, forfeit_rewards()
     reward = main_reward(status.rewards) if status.rewards else None
-    status.phase, status.finished_at, status.retry_errored = phase, clock.stamp(now), spec.retry_errored or None
+    status.phase, status.finished_at = phase, clock.stamp(now)
+    status.retry_errored, status.observed_retry = spec.retry_errored or None, requests.retry or None
     status.error = error and error.shortened(LONGEST_MESSAGE)
     status.reason, status.message = error.type if error else None, None
     status.reward = None if reward is None else f"{reward:.4g}"
     status.verifier_step = None
 
 
-def wants_reopening(status: TrialStatus, spec: EvalJobSpec) -> bool:
-    if spec.cancel:
+def wants_reopening(status: TrialStatus, spec: EvalJobSpec, requests: TrialRequests) -> bool:
+    if spec.cancel or requests.cancel:
         return False
-    asked = spec.retry_errored not in ("", status.retry_errored)
+    asked = spec.retry_errored not in ("", status.retry_errored) or requests.retry not in ("", status.observed_retry)
     return status.phase == "Cancelled" or (status.phase == "Errored" and asked)
 
 
@@ -86,12 +107,13 @@ def reopened(name: str, status: TrialStatus, now: float) -> TrialStatus:
 
 
 @dataclass(slots=True)
-class _Turn:
+class _TrialUpdate:
     name: str
     status: TrialStatus
-    pods: Mapping[str, Pod]
+    pods: Mapping[str, PodState]
     reports: Mapping[str, TrialReport]
     spec: EvalJobSpec
+    requests: TrialRequests
     now: float
     unwanted: str | None = None
     stored_run: int = 0
@@ -99,22 +121,25 @@ class _Turn:
     def follow(self, role: Role) -> None:
         name = pod_name(self.name, self.status, role)
         pod = self.pods.get(name)
-        report = _last_words(pod) or self.reports.get(name)
+        report = _final_report(pod) or self.reports.get(name)
         if pod and not pod.gone:
             self._note_pod(role, name)
-        if pod and pod.breach:
-            finish(self.status, "Errored", pod.breach, self.spec, self.now)
+        if pod and pod.isolation_error:
+            self.finish("Errored", pod.isolation_error)
             return
         if report:
             self._take(report, role)
         if report and report["stage"] in LAST_STAGES:
             return
         if pod is None or pod.gone or pod.fault:
-            self._lose(role, pod, heard_from=report is not None)
+            self._lose(role, pod, has_reported=report is not None)
         elif role == "verifier" or self.status.verifier_step is None:
             self._note_progress(pod)
 
-    def decision(self) -> Decision:
+    def finish(self, phase: Ending, error: Error | None) -> None:
+        finish(self.status, phase, error, self.spec, self.requests, self.now)
+
+    def decision(self) -> TrialDecision:
         status = self.status
         roles: list[Role] = []
         if status.phase not in FINISHED:
@@ -123,7 +148,7 @@ class _Turn:
         wanted = {pod_name(self.name, status, role): role for role in roles}
         present = [pod for pod in self.pods.values() if not pod.gone]
         spare = [pod for pod in present if pod.name not in wanted or pod.name == self.unwanted]
-        decision = Decision(status, delete=[pod for pod in spare if not pod.deleting])
+        decision = TrialDecision(status, delete=[pod for pod in spare if not pod.deleting])
         for name in wanted.keys() - {pod.name for pod in present}:
             if (pause := self._retry_pause()) > 0:
                 decision.wake_after = pause
@@ -138,7 +163,7 @@ class _Turn:
             self.status.verifier_pod = name
         self.status.started_at = self.status.started_at or clock.stamp(self.now)
 
-    def _note_progress(self, pod: Pod) -> None:
+    def _note_progress(self, pod: PodState) -> None:
         status = self.status
         # The cause that stopped an earlier pod stays on show until this one gets past it.
         if pod.waiting or pod.started or status.reason in NO_ROOM:
@@ -183,18 +208,18 @@ class _Turn:
             self._replace(_next_run(status, record, stored_result_stands=False, after=self.stored_run))
             return
         vars(status).update(found.result_fields(), usage=status.usage)
-        finish(status, "Errored" if found.rewards is None else "Scored", found.error, self.spec, self.now)
+        self.finish("Errored" if found.rewards is None else "Scored", found.error)
         status.run = max(status.run, self.stored_run)
         if report.get("replayed") and not status.retries:
             # An error from before this Trial was made has yet to get the retry that the job may ask for.
             status.retry_errored = None
 
-    def _lose(self, role: Role, pod: Pod | None, *, heard_from: bool) -> None:
+    def _lose(self, role: Role, pod: PodState | None, *, has_reported: bool) -> None:
         status = self.status
         if (status.pod if role == "agent" else status.verifier_pod) is None:
             return
         error = (pod and pod.fault) or lost()
-        if pod and not pod.started and not heard_from and error.kind.is_infrastructure:
+        if pod and not pod.started and not has_reported and error.kind.is_infrastructure:
             # Nothing ran, so this was only a wait. If something did, the next runner finds its mark in the store.
             self._note_pod(role, None)
             self.unwanted = pod.name
@@ -212,7 +237,7 @@ class _Turn:
             status.forfeit = error
             status.pod = status.verifier_pod = status.verifier_step = None
         elif not _may_retry(error, status, self.spec.retry):
-            finish(status, "Errored", error, self.spec, self.now)
+            self.finish("Errored", error)
         else:
             record = _record(pod_name(self.name, status, role), role, error, status, self.now)
             if role == "agent":
@@ -231,12 +256,12 @@ class _Turn:
         return clock.seconds(spent[-1].time) + Backoff(2, 60).pause(len(spent)) - self.now
 
 
-def _last_words(pod: Pod | None) -> TrialReport | None:
+def _final_report(pod: PodState | None) -> TrialReport | None:
     """The report in a termination message. The kubelet may have cut it short, or put something else there."""
-    if pod is None or not pod.last_words.startswith("{"):
+    if pod is None or not pod.termination_message.startswith("{"):
         return None
     try:
-        report = json.loads(pod.last_words)
+        report = json.loads(pod.termination_message)
     except ValueError:
         return None
     return wire.convert(TrialReport, report) if report.get("stage") in LAST_STAGES else None
@@ -271,4 +296,5 @@ def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands:
         first_wanted_run=status.first_wanted_run if stored_result_stands else run,
         retries=[*status.retries, record],
         started_at=status.started_at,
+        observed_generation=status.observed_generation,
     )

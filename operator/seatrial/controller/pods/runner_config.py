@@ -1,4 +1,4 @@
-"""What a trial pod's runner is told. A pod gets only the values that its own phases use."""
+"""What a trial pod's runner is order. A pod gets only the values that its own phases use."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from seatrial.api.base import EnvVar, ValueSource
 from seatrial.api.identity import WantedTrial, recorded_settings, template_names
 from seatrial.controller import network
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import Job
+from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import wire
@@ -19,12 +19,12 @@ from seatrial.protocol.plan import Environment, ImageConfig, JobPlan, Network, T
 from seatrial.providers import routes
 
 _NO_NETWORK: Network = {"mode": "no-network", "hosts": []}
-_BORROWER_CPUS = 0.25
+_INTERIM_VERIFIER_CPUS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
-    job: Job
+class PodRequest:
+    job: JobSnapshot
     plan: JobPlan
     trial: WantedTrial
     trial_name: str
@@ -74,7 +74,10 @@ def beside_idle_agent(environment: Environment) -> Environment:
     Otherwise a node with room for one such trial could never finish it.
     """
     cpus = environment["resources"]["cpus"]
-    return {**environment, "resources": {**environment["resources"], "cpus": cpus and min(cpus, _BORROWER_CPUS)}}
+    return {
+        **environment,
+        "resources": {**environment["resources"], "cpus": cpus and min(cpus, _INTERIM_VERIFIER_CPUS)},
+    }
 
 
 class _Values:
@@ -86,7 +89,7 @@ class _Values:
     def of(self, variables: Iterable[EnvVar]) -> dict[str, Value]:
         return {variable.name: self._value(variable) for variable in variables}
 
-    def route(self, access: ModelAccess | None, kind: str, job: Job) -> ModelRoute | None:
+    def route(self, access: ModelAccess | None, kind: str, job: JobSnapshot) -> ModelRoute | None:
         if access is None or kind in ("oracle", "nop"):
             return None
         key = self._from(ValueSource(secret_key_ref=access.api_key.secret_key_ref)) if access.api_key else None
@@ -102,53 +105,53 @@ class _Values:
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class RunnerConfig:
     order: Order
     variables: list[Manifest]  # for the runner's container
-    network: network.PodNetwork
+    network: network.NetworkConfig
 
 
-def briefing(launch: Launch, settings: Settings) -> Briefing:
-    job, cell, values = launch.job, launch.trial.cell, _Values()
-    agent = _agent_order(launch, values)
-    judge = values.route(job.spec.verifier.judge, "judge", job) if launch.verifiers else None
-    named = template_names(_templated_parts(launch)) if job.spec.variables else set()
-    pod_network = _pod_network(launch, [route["base_url"] for route in (agent["route"], judge) if route], settings)
+def runner_config(request: PodRequest, settings: Settings) -> RunnerConfig:
+    job, cell, values = request.job, request.trial.cell, _Values()
+    agent = _agent_order(request, values)
+    judge = values.route(job.spec.verifier.judge, "judge", job) if request.verifiers else None
+    named = template_names(_templated_parts(request)) if job.spec.variables else set()
+    pod_network = _pod_network(request, [route["base_url"] for route in (agent["route"], judge) if route], settings)
     order: Order = {
         "version": wire.VERSION,
-        "role": launch.role,
-        "step": launch.step,
-        "run": launch.run,
-        "first_wanted_run": launch.first_wanted_run,
+        "role": request.role,
+        "step": request.step,
+        "run": request.run,
+        "first_wanted_run": request.first_wanted_run,
         "job": {"name": job.name, "namespace": job.namespace, "uid": job.uid},
         "trial": {
-            "uid": launch.trial_uid,
-            "name": launch.trial.directory_name(),
+            "uid": request.trial_uid,
+            "name": request.trial.directory_name(),
             "job_directory": job.directory,
             "variant": cell.variant,
-            "attempt": launch.trial.attempt,
+            "attempt": request.trial.attempt,
             "agent_identity": cell.agent_identity,
             "verifier_identity": cell.verifier_identity,
         },
         "settings": recorded_settings(job.spec),
         "task": {**cell.task, "recorded": []},
         "regrade": cell.recorded,
-        "forfeit": launch.forfeit,
-        "images": {name: launch.images[name] for name in _image_names(launch.task) if name in launch.images},
+        "forfeit": request.forfeit,
+        "images": {name: request.images[name] for name in _image_names(request.task) if name in request.images},
         "agent": agent,
-        "verifier_env": values.of(job.spec.verifier.env if launch.verifiers else ()),
+        "verifier_env": values.of(job.spec.verifier.env if request.verifiers else ()),
         "judge": judge,
         "variables": values.of(variable for variable in job.spec.variables if variable.name in named),
         "limits": _limits(job),
         "network": pod_network.order,
-        "callback": common.callback(settings, job.namespace, launch.pod_name, launch.trial_uid),
+        "callback": common.callback(settings, job.namespace, request.pod_name, request.trial_uid),
     }
-    return Briefing(order, values.variables, pod_network)
+    return RunnerConfig(order, values.variables, pod_network)
 
 
-def _agent_order(launch: Launch, values: _Values) -> AgentOrder:
-    agent = launch.trial.cell.agent
-    install = launch.plan["agents"].get(agent.key)
+def _agent_order(request: PodRequest, values: _Values) -> AgentOrder:
+    agent = request.trial.cell.agent
+    install = request.plan["agents"].get(agent.key)
     named: AgentOrder = {
         "name": agent.name,
         "type": agent.kind,
@@ -161,7 +164,7 @@ def _agent_order(launch: Launch, values: _Values) -> AgentOrder:
         "route": None,
         "install": None,
     }
-    if not launch.runs_agent:
+    if not request.runs_agent:
         return named
     return {
         **named,
@@ -169,25 +172,25 @@ def _agent_order(launch: Launch, values: _Values) -> AgentOrder:
         "args": agent.args,
         "kwargs": agent.kwargs,
         "env": values.of(agent.env),
-        "route": values.route(agent, agent.kind, launch.job),
+        "route": values.route(agent, agent.kind, request.job),
         "install": install,
     }
 
 
-def _templated_parts(launch: Launch) -> list[Any]:
-    parts: list[Any] = [launch.environment, launch.verifiers]
-    if launch.runs_agent:
-        is_oracle = launch.trial.cell.agent.kind == "oracle"
-        parts += [launch.task["mcp_servers"], launch.task["solution_env"] if is_oracle else None]
+def _templated_parts(request: PodRequest) -> list[Any]:
+    parts: list[Any] = [request.environment, request.verifiers]
+    if request.runs_agent:
+        is_oracle = request.trial.cell.agent.kind == "oracle"
+        parts += [request.task["mcp_servers"], request.task["solution_env"] if is_oracle else None]
     return parts
 
 
-def _pod_network(launch: Launch, model_urls: list[str], settings: Settings) -> network.PodNetwork:
-    phases = [phase["network"] for phase in launch.verifiers]
-    if launch.runs_agent:
-        phases += [step["agent"]["network"] for step in launch.task["steps"]]
-    baseline = launch.environment["network"] if launch.environment else _NO_NETWORK
-    return network.pod_network(launch.job, launch.pod_name, baseline, phases, model_urls, settings)
+def _pod_network(request: PodRequest, model_urls: list[str], settings: Settings) -> network.NetworkConfig:
+    phases = [phase["network"] for phase in request.verifiers]
+    if request.runs_agent:
+        phases += [step["agent"]["network"] for step in request.task["steps"]]
+    baseline = request.environment["network"] if request.environment else _NO_NETWORK
+    return network.pod_network(request.job, request.pod_name, baseline, phases, model_urls, settings)
 
 
 def _image_names(task: TaskPlan) -> list[str]:
@@ -198,7 +201,7 @@ def _image_names(task: TaskPlan) -> list[str]:
     return [service["image"] for environment in environments if environment for service in environment["services"]]
 
 
-def _limits(job: Job) -> TrialLimits:
+def _limits(job: JobSnapshot) -> TrialLimits:
     limits, budget = job.spec.limits, job.spec.budget.trial
     return {
         "artifact_bytes": limits.artifact_mb << 20,

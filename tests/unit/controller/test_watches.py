@@ -23,8 +23,8 @@ class Listing:
             yield each
 
 
-def feed(seen):
-    return watches.Feed(
+def watch(seen):
+    return watches.Watch(
         PODS,
         "",
         lambda each: seen.append(int(each["metadata"]["resourceVersion"])),
@@ -34,7 +34,7 @@ def feed(seen):
 
 def test_what_arrives_late_is_dropped():
     seen = []
-    pods = feed(seen)
+    pods = watch(seen)
     pods.observe(body("a", 10))
     pods.watch_event("ADDED", body("a", 9))
     pods.watch_event("DELETED", body("a", 11))
@@ -44,7 +44,7 @@ def test_what_arrives_late_is_dropped():
 
 def test_a_list_finds_deletions_that_the_watch_missed():
     seen = []
-    pods = feed(seen)
+    pods = watch(seen)
     pods.observe(body("a", 1))
     pods.observe(body("b", 2))
     asyncio.run(pods.resync(Listing(body("b", 2)), ""))
@@ -55,7 +55,7 @@ def test_a_list_finds_deletions_that_the_watch_missed():
 def test_a_silent_watch_is_made_up_for_and_reported_until_it_speaks(monkeypatch):
     monkeypatch.setattr(watches, "STALL_SEC", -1)
     seen = []
-    pods = feed(seen)
+    pods = watch(seen)
     for _ in range(2):
         asyncio.run(pods.resync(Listing(body("a", 5)), ""))
     assert (seen, pods.stalled) == ([5], True)

@@ -1,0 +1,167 @@
+"""An unfinished job's trials, indexed so that a reconcile costs what has changed and not the size of the job.
+
+Only the job's own reconcile calls the methods that change it.
+"""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+from seatrial.controller.job.experiment import Experiment
+from seatrial.controller.job.records import JobRecords
+from seatrial.controller.job.spending import Spending
+from seatrial.controller.state import JobState, TrialState
+from seatrial.controller.trial import rules
+from seatrial.protocol.errors import Error
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
+from seatrial.protocol.plan import Build, ImageConfig
+from seatrial.protocol.report import BuildReport
+
+# This many trials in a row that a wrong key or model ends stop that agent's others.
+MISCONFIGURED_STREAK = 3
+
+
+class JobMemory(NamedTuple):
+    """What one decision leaves for the next."""
+
+    lost_pods: frozenset[tuple[str, str]] = frozenset()  # the names and UIDs of prepare and build pods
+    has_reserve: bool = False
+    reserve_due: float | None = None
+    last_start: float = 0
+    sizes_compared_at: float = 0
+
+
+class PendingBuild(NamedTuple):
+    build: Build
+    task_directory: str  # of a task that holds its context
+    waiting: dict[str, None]  # the trials that need it
+
+
+class ActiveJob:
+    def __init__(self, job: JobState) -> None:
+        self._job = job
+        self.records = JobRecords(job)
+        self.memory = JobMemory()
+        # The pull secrets of the job's service account, and the generation of the job that they were read for.
+        self.pull_secrets: tuple[int, list[str]] = (0, [])
+        self.experiment: Experiment | None = None
+        self.trials: dict[str, TrialState] = {}
+        self.admitted: set[TrialState] = set()  # each holds a slot
+        self.blocked: set[TrialState] = set()  # no node, quota or queue has room for them
+        self.backlog: OrderedDict[str, None] = OrderedDict()  # those that can start, in order
+        self.images: dict[str, ImageConfig] = {}
+        self.unbuilt: dict[str, PendingBuild] = {}
+        self.build_errors: dict[str, Error] = {}
+        self.spending = Spending()
+        # By agent: how many trials in a row a wrong key or model has ended, and the last such error.
+        self._misconfigured: dict[str, tuple[int, Error]] = {}
+
+    @property
+    def stopped_agents(self) -> dict[str, Error]:
+        return {key: error for key, (streak, error) in self._misconfigured.items() if streak >= MISCONFIGURED_STREAK}
+
+    @property
+    def has_unstarted(self) -> bool:
+        return bool(self.backlog) or any(build.waiting for build in self.unbuilt.values())
+
+    def wants_reopening(self, trial: TrialState) -> bool:
+        spec = self._job.revision.spec
+        return spec is not None and rules.wants_reopening(trial.status, spec, trial.requests)
+
+    def count(self, trial: TrialState) -> None:
+        """Brings every index up to date with this trial."""
+        if self.trials.get(trial.name) is not trial:
+            return
+        before, status = trial.counted, trial.status
+        if status is not before:
+            trial.counted = status
+            if before:
+                self.spending.count(before, -1)
+            self.spending.count(status)
+            if trial.finished and status.finished_at != (before and before.finished_at):
+                self._count_streak(trial)
+        (self.admitted.add if self._needs_slot(trial) else self.admitted.discard)(trial)
+        (self.blocked.add if trial.lacks_room and not trial.removed else self.blocked.discard)(trial)
+        if trial.removed:
+            del self.trials[trial.name]
+            if trial.finished and self.experiment and trial.name in self.experiment.wanted:
+                self.spending.add(status.usage, -1)  # its new Trial finds the stored result, with this usage
+        self._list(trial.name, first=not trial.removed)
+
+    def adopt(self, experiment: Experiment) -> None:
+        """After any edit of the job."""
+        earlier, self.experiment = self.experiment, experiment
+        if earlier is None or earlier.digest != experiment.digest:
+            self.images, self.build_errors, self._misconfigured = dict(experiment.plan["images"]), {}, {}
+            for trial in sorted(self.trials.values(), key=lambda each: each.status.finished_at or ""):
+                if trial.finished and not self.wants_reopening(trial):
+                    self._count_streak(trial)
+        self.backlog, self.unbuilt = OrderedDict(), {}
+        for trial in list(self.trials.values()):
+            self.count(trial)
+        for name in experiment.wanted:
+            if name not in self.trials:
+                self._list(name)
+
+    def start(self, name: str, now: float) -> TrialState:
+        trial = self.trials.setdefault(name, TrialState(lane=self._job.lane, job=self._job, name=name))
+        trial.reopen, trial.admitted_at = trial.finished, now
+        self.count(trial)
+        return trial
+
+    def end_build(self, image: str) -> None:
+        """Once its report is among the records."""
+        self._read_build(image)
+        for name in self.unbuilt.pop(image).waiting:
+            self._list(name)
+
+    def _needs_slot(self, trial: TrialState) -> bool:
+        if trial.removed:
+            return False
+        unanswered = trial.written is not None and trial.written.observed_generation < trial.requests.generation
+        return not trial.ended or trial.withdrawn or trial.reopen or (unanswered and not self.wants_reopening(trial))
+
+    def _list(self, name: str, *, first: bool = False) -> None:
+        """Puts a trial that is left to start in the backlog, or behind the build that it needs."""
+        trial, experiment = self.trials.get(name), self.experiment
+        self.backlog.pop(name, None)
+        if experiment is None or name not in experiment.wanted:
+            return
+        to_start = trial is None or (trial not in self.admitted and self.wants_reopening(trial))
+        if not to_start and trial and trial.finished:
+            return
+        builds = [build for image in experiment.needed_images(name) if (build := self._pending_build(image, name))]
+        if to_start and builds:
+            builds[0].waiting[name] = None
+        elif to_start:
+            self.backlog[name] = None
+            self.backlog.move_to_end(name, last=not first)
+
+    def _pending_build(self, image: str, trial: str) -> PendingBuild | None:
+        known = image in self.images or image in self.unbuilt or image in self.build_errors
+        if not known and image.startswith(BUILT_IMAGE_PREFIX) and not self._read_build(image):
+            assert self.experiment
+            task = self.experiment.wanted[trial].cell.task
+            assert task["plan"]
+            build = task["plan"]["builds"][image.removeprefix(BUILT_IMAGE_PREFIX)]
+            self.unbuilt[image] = PendingBuild(build, task["directory"], {})
+        return self.unbuilt.get(image)
+
+    def _read_build(self, image: str) -> bool:
+        assert self.experiment
+        report = self.records.read(BuildReport, self.experiment.digest, image.removeprefix(BUILT_IMAGE_PREFIX))
+        if report and "image" in report:
+            self.images[image] = report["image"]
+        elif report:
+            self.build_errors[image] = report["error"]
+        return report is not None
+
+    def _count_streak(self, trial: TrialState) -> None:
+        wanted = self.experiment and self.experiment.wanted.get(trial.name)
+        if not wanted or not trial.status.started_at:
+            return
+        key, error = wanted.cell.agent.key, trial.status.error
+        streak = self._misconfigured[key][0] if key in self._misconfigured else 0
+        if error and error.kind.stops_agent:
+            self._misconfigured[key] = (streak + 1, error)
+        elif streak < MISCONFIGURED_STREAK:
+            self._misconfigured.pop(key, None)

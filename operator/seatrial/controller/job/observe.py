@@ -1,0 +1,130 @@
+"""Gathers what a job's rules need. It reads from the API server, and writes nothing to it."""
+
+import asyncio
+from dataclasses import replace
+
+from seatrial.api.base import Reference
+from seatrial.api.evaljob import EvalJobSpec
+from seatrial.controller import clock
+from seatrial.controller.context import OperatorContext
+from seatrial.controller.job import preparation, rules
+from seatrial.controller.job.active import ActiveJob
+from seatrial.controller.job.decision import JobObservation
+from seatrial.controller.job.experiment import Experiment
+from seatrial.controller.job.records import PLAN
+from seatrial.controller.pod_state import Waiting
+from seatrial.controller.pods.common import JobSnapshot, is_owned_by
+from seatrial.controller.state import JobState, TrialState
+from seatrial.controller.trial.reconcile import take_stored
+from seatrial.kube.api import CLAIMS, EVENTS, SERVICE_ACCOUNTS, TRIALS
+from seatrial.protocol import names
+from seatrial.protocol.report import PrepareReport
+
+# A volume that cannot be mounted shows only in Events, which are read once a pod has been slow for this long.
+SLOW_START_SEC = 4
+
+
+async def observe(context: OperatorContext, state: JobState, spec: EvalJobSpec) -> JobObservation | None:
+    """None if the job was edited or deleted meanwhile."""
+    revision, edited, warning = state.revision, None, None
+    if not state.active and (not rules.is_finished(state) or any(edit.requests for edit in state.trial_edits)):
+        await _activate(context, state)
+    active = state.active
+    if active and active.pull_secrets[0] != revision.generation:
+        active.pull_secrets = revision.generation, await _read_namespace(context, state, spec)
+    if active and active.experiment and active.experiment.job.generation == revision.generation:
+        job = active.experiment.job
+    else:
+        job = _snapshot(state, revision.generation, spec, active.pull_secrets[1] if active else [])
+        if active and not (edited := await _experiment(active, revision.digest, job)):
+            warning = await _prepare_warning(context, state)
+    if state.revision is not revision or state.deleted:
+        return None
+    count_changes(context, state)
+    return JobObservation(
+        now=clock.now(),
+        settings=context.settings,
+        state=state,
+        job=job,
+        trial_pods=context.trial_pods,
+        unfinished_jobs=context.unfinished_jobs,
+        edited=edited,
+        prepare_warning=warning,
+    )
+
+
+def count_changes(context: OperatorContext, state: JobState) -> None:
+    """Takes in what the watch and the trials' reconciles have left for the job."""
+    edits, changed, state.trial_edits, state.changed_trials = state.trial_edits, state.changed_trials, [], {}
+    if not (active := state.active):
+        return
+    for edit in edits:
+        if (trial := active.trials.get(edit.name)) and trial.uid == edit.uid:
+            trial.requests = max(trial.requests, edit.requests or trial.requests)
+            trial.withdrawn |= edit.requests is None
+            changed[trial] = None
+            context.queue.add(trial)
+    for trial in changed:
+        active.count(trial)
+
+
+async def _activate(context: OperatorContext, state: JobState) -> None:
+    active = ActiveJob(state)
+    await asyncio.gather(active.records.load(context.api, state), _load_trials(context, state, active))
+    if state.status.usage:
+        active.spending.at_least(state.status.usage)
+    if not state.deleted:
+        state.active = active
+        context.unfinished_jobs.add(state)
+        for trial in active.trials.values():
+            if trial in active.admitted or trial.uid in context.trial_pods:
+                context.queue.add(trial)
+
+
+async def _load_trials(context: OperatorContext, state: JobState, active: ActiveJob) -> None:
+    async for found in context.api.items(TRIALS, state.namespace.name, labelSelector=f"{names.JOB_LABEL}={state.name}"):
+        if is_owned_by(found, state.uid):
+            trial = TrialState(lane=state.lane, job=state, name=found["metadata"]["name"], admitted_at=clock.now())
+            take_stored(trial, found)
+            trial.ended, trial.withdrawn = trial.finished, "deletionTimestamp" in found["metadata"]
+            active.trials[trial.name] = trial
+            active.count(trial)
+
+
+async def _read_namespace(context: OperatorContext, state: JobState, spec: EvalJobSpec) -> list[str]:
+    """Refreshes the store's claim, and returns the pull secrets of the job's service account."""
+    account, state.namespace.claim = await asyncio.gather(
+        context.api.get(SERVICE_ACCOUNTS, state.namespace.name, spec.pod.service_account_name or "default"),
+        context.api.get(CLAIMS, state.namespace.name, names.STORE_NAME),
+    )
+    return [each["name"] for each in (account or {}).get("imagePullSecrets", [])]
+
+
+def _snapshot(state: JobState, generation: int, spec: EvalJobSpec, pull_secrets: list[str]) -> JobSnapshot:
+    # A pod that names pull secrets does not get its service account's, and our own pods read registries too.
+    named = dict.fromkeys([*(each.name for each in spec.pod.image_pull_secrets), *pull_secrets])
+    pod = spec.pod.model_copy(update={"image_pull_secrets": [Reference(name=name) for name in named]})
+    return JobSnapshot(state.namespace.name, state.name, state.uid, spec.model_copy(update={"pod": pod}), generation)
+
+
+async def _experiment(active: ActiveJob, digest: str, job: JobSnapshot) -> Experiment | None:
+    if active.experiment and active.experiment.digest == digest:
+        return replace(active.experiment, job=job)
+    report = active.records.read(PrepareReport, digest, PLAN)
+    return await asyncio.to_thread(Experiment.of, digest, job, report["plan"]) if report and "plan" in report else None
+
+
+async def _prepare_warning(context: OperatorContext, state: JobState) -> Waiting | None:
+    pod, claim = state.namespace.pods.get(preparation.pod_name(state)), state.namespace.claim
+    if pod is None or pod.started or clock.now() < pod.created_at + SLOW_START_SEC:
+        return None
+    subjects = [(pod.uid, "")]
+    if claim and not pod.scheduled:
+        subjects.insert(0, (claim["metadata"]["uid"], f"The claim {names.STORE_NAME} is not bound: "))
+    for uid, prefix in subjects:
+        selector = f"involvedObject.uid={uid}" + ("" if prefix else ",type=Warning")
+        events = [event async for event in context.api.items(EVENTS, pod.namespace, fieldSelector=selector)]
+        failures = [event for event in events if "Failed" in event["reason"]]
+        if failures and (prefix or not pod.waiting):
+            return Waiting(failures[-1]["reason"], prefix + failures[-1]["message"])
+    return None

@@ -1,0 +1,142 @@
+"""Decides what a job does next, and its status. No I/O."""
+
+from seatrial.api.status import EvalJobStatus, StoreStatus
+from seatrial.controller import clock
+from seatrial.controller.job import builds, preparation, reserve, retention, scheduling, summary
+from seatrial.controller.job.decision import RECHECK_SEC, JobDecision, JobObservation
+from seatrial.controller.job.experiment import Experiment
+from seatrial.controller.job.records import PLAN
+from seatrial.controller.job.summary import PhaseReason
+from seatrial.controller.namespaces import store_is_shared
+from seatrial.controller.pod_state import Waiting
+from seatrial.controller.state import JobState
+from seatrial.protocol import names
+from seatrial.protocol.report import PrepareReport
+
+
+def decide(seen: JobObservation) -> JobDecision:
+    state, status = seen.state, seen.state.status.model_copy()
+    decision = JobDecision(memory=state.active.memory) if state.active else JobDecision()
+    if phase := _advance(seen, status, decision) if state.active else _review(seen, status, decision):
+        decision.status = _with_phase(state, status, phase, seen.now)
+    return decision
+
+
+def invalid_status(state: JobState, now: float) -> EvalJobStatus:
+    """Trials that are running go on, under the last spec that could be read."""
+    return _with_phase(
+        state, state.status.model_copy(), PhaseReason("Failed", "InvalidSpec", state.revision.invalid), now
+    )
+
+
+def is_finished(state: JobState) -> bool:
+    """Whether the status on record is the end of the job as it is now written."""
+    status, revision = state.status, state.revision
+    edited = status.observed_generation != revision.generation
+    resumed = edited and status.reason == "Cancelled" and not (revision.spec and revision.spec.cancel)
+    # A mended spec has its verdict worked out from the Trials again, unless they have expired.
+    mended = status.reason == "InvalidSpec" and not status.expired
+    return status.finished_at is not None and status.experiment == revision.digest and not (resumed or mended)
+
+
+def _with_phase(state: JobState, status: EvalJobStatus, phase: PhaseReason, now: float) -> EvalJobStatus:
+    status.started_at = status.started_at or clock.stamp(now)
+    summary.set_phase(status, phase, state.revision.generation, now)
+    return status
+
+
+def _review(seen: JobObservation, status: EvalJobStatus, decision: JobDecision) -> PhaseReason:
+    """A finished job is judged from its status alone, since its Trials may have expired."""
+    retention.decide(seen, status, decision)
+    builds.clean_up(seen, decision)
+    for pod in (*seen.own_pods("prepare"), *seen.own_pods("reserve")):
+        decision.delete(pod)
+    edited = status.observed_generation != seen.state.revision.generation
+    mended = status.reason == "InvalidSpec" and status.trials.scored and not status.trials.cancelled
+    if status.reason in summary.UNDECIDED or (edited and status.reason in summary.JUDGED) or mended:
+        return _judge(seen, status)
+    return PhaseReason(status.phase, status.reason, status.message)
+
+
+def _advance(seen: JobObservation, status: EvalJobStatus, decision: JobDecision) -> PhaseReason | None:
+    """None leaves the status as it is."""
+    state, active, claim = seen.state, seen.active, seen.state.namespace.claim
+    experiment, digest = active.experiment, state.revision.digest
+    if seen.edited:
+        decision.adopt = seen.edited
+        decision.withdraw = [trial for name, trial in active.trials.items() if name not in seen.edited.wanted]
+        return None
+    can_reopen = active.has_unstarted and not seen.job.spec.cancel
+    report = active.records.read(PrepareReport, digest, PLAN)
+    if report and is_finished(state) and not can_reopen:
+        # It was read only to answer an edit of a Trial, which asks for nothing to be run.
+        decision.deactivate = not active.admitted
+        return None
+    status.finished_at, status.experiment, status.expired = None, digest, []
+    if retention.stop(seen, decision):
+        return _preparing(seen, status, Waiting("Preparing", "Waiting for the expiry of its files to stop."), decision)
+    if claim is None:
+        decision.create_store = True
+        return _preparing(seen, status, None, decision)
+    status.store = StoreStatus(
+        claim_name=names.STORE_NAME,
+        path=seen.job.directory,
+        placement="AnyNode" if store_is_shared(claim) else "OneNode",
+    )
+    if experiment and experiment.digest == digest:
+        return _run(seen, experiment, status, decision)
+    if report:
+        return _end_early(seen, status, decision, report.get("reason", "PrepareFailed"), report["failure"])
+    if seen.job.spec.cancel:
+        return _end_early(seen, status, decision, "Cancelled", "The job was cancelled before it was prepared.")
+    return _preparing(seen, status, preparation.decide(seen, decision), decision)
+
+
+def _preparing(
+    seen: JobObservation, status: EvalJobStatus, waiting: Waiting | None, decision: JobDecision
+) -> PhaseReason | None:
+    decision.look_again(RECHECK_SEC)
+    summary.clear_results(status)
+    waiting = seen.state.refusal or waiting
+    return PhaseReason("Preparing", *waiting) if waiting else None
+
+
+def _end_early(
+    seen: JobObservation, status: EvalJobStatus, decision: JobDecision, reason: str, message: str
+) -> PhaseReason:
+    """Trials from before a bad edit are left to finish, so that mending it loses nothing."""
+    summary.clear_results(status)
+    if not seen.active.admitted:
+        status.finished_at, decision.deactivate = clock.stamp(seen.now), True
+    return PhaseReason("Failed", reason, message)
+
+
+def _run(
+    seen: JobObservation, experiment: Experiment, status: EvalJobStatus, decision: JobDecision
+) -> PhaseReason | None:
+    state, active = seen.state, seen.active
+    for pod in seen.own_pods("prepare"):
+        decision.delete(pod)
+    decision.delete_records = active.records.others(experiment.digest)
+    scheduling.decide(seen, experiment, decision)
+    builds.clean_up(seen, decision)
+    waits = builds.decide(seen, decision), reserve.decide(seen, experiment, decision)
+    if waiting := state.refusal or waits[1] or waits[0]:
+        decision.look_again(RECHECK_SEC)
+
+    over = not active.admitted and (seen.job.spec.cancel or not active.has_unstarted)
+    outdated = state.status.observed_generation != state.revision.generation or state.status.finished_at
+    if not (over or outdated) and seen.now < state.summary_due:
+        decision.look_again(state.summary_due - seen.now)
+        return None
+    summary.add_results(status, active, experiment)
+    if not over:
+        return summary.under_way(status, active, experiment, waiting)
+    status.finished_at, decision.deactivate = clock.stamp(seen.now), True
+    return summary.failure(status, active, experiment) or _judge(seen, status)
+
+
+def _judge(seen: JobObservation, status: EvalJobStatus) -> PhaseReason:
+    gate = seen.job.spec.gate
+    baseline = seen.state.namespace.jobs.get(gate.baseline.job) if gate and gate.baseline else None
+    return summary.judge(status, seen.job.spec, baseline)

@@ -1,0 +1,35 @@
+"""Reads the cluster once, and then hands each object on the work queue to its reconciler."""
+
+from collections.abc import Coroutine
+from functools import partial
+
+from seatrial.controller import namespaces
+from seatrial.controller.context import OperatorContext
+from seatrial.controller.job import reconcile as jobs
+from seatrial.controller.state import JobState, NamespaceState, TrialState
+from seatrial.controller.trial import reconcile as trials
+from seatrial.controller.work_queue import Work
+
+WORKERS = 32
+
+
+async def load(context: OperatorContext) -> None:
+    for watch in context.watches:
+        for namespace in context.settings.watch_namespaces or [""]:
+            await watch.load(context.api, namespace)
+    for each in context.namespaces.values():
+        context.invalidate_pods_without_policy(each)
+
+
+def serve(context: OperatorContext) -> list[Coroutine[None, None, None]]:
+    return [context.queue.serve(partial(_reconcile, context)) for _ in range(WORKERS)]
+
+
+async def _reconcile(context: OperatorContext, work: Work) -> None:
+    match work:
+        case TrialState():
+            await trials.reconcile(context, work)
+        case JobState():
+            await jobs.reconcile(context, work)
+        case NamespaceState():
+            await namespaces.reconcile(context, work)

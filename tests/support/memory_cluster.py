@@ -1,0 +1,308 @@
+"""The real reconcilers on an API server in memory, in virtual time. Nodes and pods are simulated."""
+
+import asyncio
+import base64
+import contextlib
+import functools
+import gzip
+import json
+import logging
+import random
+from collections import Counter, defaultdict
+from unittest import mock
+
+from aiohttp import web
+
+from seatrial.controller import clock, reports, workers
+from seatrial.controller.cluster import watches
+from seatrial.controller.context import OperatorContext
+from seatrial.controller.settings import Settings
+from seatrial.protocol import mounts, names
+from tests.support.memory_api import MemoryApi, MemoryServer, copy, matches
+from tests.support.released import saved_resources
+from tests.support.virtual_time import VirtualTimeLoop
+
+NAMESPACE = "team"
+EPOCH = 1_800_000_000
+IMAGE = {"reference": "image", "entrypoint": [], "command": [], "user": "", "workdir": "", "ports": []}
+BUILD = {"context": ".", "dockerfile": "Dockerfile", "args": {}, "target": None, "timeout_sec": 60}
+USAGE = {"input_tokens": 90, "cached_tokens": 0, "output_tokens": 10, "cost_usd": 0.25}
+
+
+def simulated(test=None, *, seed=0, **settings):
+    """Runs `async def test(cluster)`. A reconcile that raises anything but a failed request fails it."""
+    if test is None:
+        return functools.partial(simulated, seed=seed, **settings)
+
+    async def main():
+        cluster = Cluster(seed, settings)
+        await cluster.restart()
+        await test(cluster)
+        cluster.raise_failures()
+
+    def run():
+        random.seed(seed)
+        with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner:
+            loop = runner.get_loop()
+            with mock.patch.object(clock, "now", lambda: EPOCH + loop.time()):
+                runner.run(main())
+
+    return run
+
+
+@functools.cache
+def _released_plan():
+    (record,) = (each for name, each in saved_resources().config_maps.items() if name.startswith("mixed-"))
+    return json.loads(gzip.decompress(base64.b64decode(record["binaryData"]["json.gz"])))["plan"]
+
+
+def plan_of(spec):
+    """A task is named KIND or KIND-ANYTHING: shared, separate, stepped, invalid, built, large or erring."""
+    known = {task["name"]: task for task in _released_plan()["tasks"]}
+    tasks = []
+    for name in (entry["dataset"] for entry in spec["tasks"]):
+        kind = name.partition("-")[0]
+        tasks.append(task := copy(known.get(kind, known["shared"])) | {"name": name})
+        if kind == "built":
+            task["plan"]["environment"]["services"][0]["image"], task["plan"]["builds"] = f"build:{name}", {name: BUILD}
+        if kind == "large":
+            task["plan"]["environment"]["resources"]["cpus"] = 99
+    return _released_plan() | {"tasks": tasks}
+
+
+class Operator:
+    """One process. Its watches deliver each kind's events in order, but late, and some of them again."""
+
+    def __init__(self, cluster):
+        self.cluster, self.leads, self.is_ready = cluster, True, False
+        self.api = MemoryApi(cluster.server, cluster.chance)
+        self.api.is_leader = lambda: self.leads
+        self.context = OperatorContext(self.api, cluster.settings)
+        self._events = defaultdict(asyncio.Queue)
+        self._tasks = []
+
+    async def start(self):
+        await workers.load(self.context)
+        self.is_ready = True
+        work = [*workers.serve(self.context), watches.resync_forever(self.api, self.context.watches, [])]
+        for (resource, selector), handler in self.context.event_handlers().items():
+            for body in self.cluster.server.list(resource.plural):
+                self._see(resource.plural, None, body)
+            work.append(self._deliver(self._events[resource.plural], selector, handler))
+        self.cluster.server.watchers.append(self._see)
+        self._tasks = list(map(self.cluster.spawn, work))
+
+    def stop(self):
+        self.is_ready = False
+        self.cluster.server.watchers.remove(self._see)
+        for task in self._tasks:
+            task.cancel()
+
+    def _see(self, kind, event, body):
+        due = clock.now() + self.cluster.chance.uniform(0, self.cluster.watch_lag)
+        self._events[kind].put_nowait((due, event, body))
+
+    async def _deliver(self, events, selector, handler):
+        delivered = []
+        while True:
+            due, event, body = await events.get()
+            await asyncio.sleep(due - clock.now())
+            await self.api.connected.wait()
+            if matches(body, selector):
+                handler(event, copy(body))
+                delivered = [*delivered[-9:], (event, body)]
+                if self.cluster.chance.random() < self.cluster.stale_rate:
+                    event, body = self.cluster.chance.choice(delivered)
+                    handler(event, copy(body))
+
+
+class Cluster:
+    def __init__(self, seed, settings):
+        self.chance, self.server = random.Random(seed), MemoryServer()
+        self.settings = Settings(image="seatrial", **settings)
+        self.operator = None
+        self.watch_lag, self.stale_rate = 0.02, 0
+        self.agent_seconds = (1, 5)
+        self.can_schedule = lambda pod: "99000m" not in json.dumps(pod["spec"]["containers"][-1]["resources"])
+        self.store = defaultdict(dict)  # by a trial's directory
+        self.agent_runs = Counter()  # likewise
+        self.expired = []
+        self._running, self._failures = {}, []
+        self.server.watchers.append(self._run_pods)
+        handler = logging.Handler()
+        handler.emit = lambda record: record.exc_info and self._failures.append(record.exc_info[1])
+        logger = logging.getLogger("seatrial.controller")
+        logger.handlers, logger.propagate = [handler], False
+
+    # What a user or a fault does.
+
+    async def restart(self, after=0):
+        if self.operator:
+            self.operator.stop()
+        await asyncio.sleep(after)
+        self.operator = Operator(self)
+        await self.operator.start()
+
+    def apply(self, name, *tasks, **spec):
+        spec = {"tasks": [{"dataset": task} for task in tasks], **spec}
+        return self.server.create("evaljobs", {"metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})
+
+    def edit(self, name, **changes):
+        self.server.edit("evaljobs", self.job(name), **changes)
+
+    # What there is to see.
+
+    def job(self, name):
+        return self.server.get("evaljobs", NAMESPACE, name)
+
+    def trials(self, job):
+        return self.server.list("trials", None, f"{names.JOB_LABEL}={job}")
+
+    def pods(self, role=None):
+        return self.server.list("pods", None, f"{names.ROLE_LABEL}={role}" if role else "")
+
+    async def until(self, condition, seconds=600):
+        deadline = clock.now() + seconds
+        while not (value := condition()):
+            self.raise_failures()
+            assert clock.now() < deadline, json.dumps([job["status"] for job in self.server.list("evaljobs")], indent=1)
+            await asyncio.sleep(0.05)
+        return value
+
+    async def finished(self, name):
+        """The job's status, once it has ended as it and its Trials are now written."""
+
+        def ended():
+            job = self.job(name)
+            objects = [job, *([] if job["spec"].get("cancel") else self.trials(name))]
+            current = all(
+                each["status"].get("observedGeneration", 1) == each["metadata"]["generation"] for each in objects
+            )
+            return current and job["status"].get("finishedAt") and job["status"]
+
+        return await self.until(ended)
+
+    def raise_failures(self):
+        if self._failures:
+            raise self._failures[0]
+
+    def spawn(self, coroutine):
+        def note(task):
+            if not task.cancelled() and task.exception():
+                self._failures.append(task.exception())
+
+        task = asyncio.create_task(coroutine)
+        task.add_done_callback(note)
+        return task
+
+    # The garbage collector, the kubelet and what runs in pods.
+
+    def _run_pods(self, kind, event, body):
+        uid, loop = body["metadata"]["uid"], asyncio.get_running_loop()
+        if event == "DELETED" or (event == "ADDED" and kind != "events"):
+            loop.call_later(self.chance.uniform(0, 1), self.server.collect_garbage)
+        if kind != "pods":
+            return
+        if event == "ADDED":
+            self._running[uid] = self.spawn(self._run_pod(body))
+        elif (event == "DELETED" or "deletionTimestamp" in body["metadata"]) and uid in self._running:
+            self._running.pop(uid).cancel()
+            loop.call_later(self.chance.uniform(0, 2), self._remove_pod, body)
+
+    def _current(self, pod):
+        found = self.server.get("pods", pod["metadata"]["namespace"], pod["metadata"]["name"])
+        return found if found and found["metadata"]["uid"] == pod["metadata"]["uid"] else None
+
+    def _remove_pod(self, pod):
+        if found := self._current(pod):
+            self.server.delete("pods", found, at_once=True)
+
+    def _set_state(self, pod, phase, state):
+        containers = [{"name": names.RUNNER_CONTAINER, "containerID": "simulated", "state": state}]
+        status = {"phase": phase, "containerStatuses": containers}
+        self.server.update("pods", self._current(pod), spec=pod["spec"] | {"nodeName": "node"}, status=status)
+
+    async def _run_pod(self, pod):
+        await asyncio.sleep(self.chance.uniform(0.05, 0.5))
+        if not self.can_schedule(pod):
+            unschedulable = {"type": "PodScheduled", "status": "False", "message": "no room"}
+            self.server.update("pods", self._current(pod), status={"conditions": [unschedulable]})
+            while not self.can_schedule(pod):
+                await asyncio.sleep(1)
+        self._set_state(pod, "Running", {"running": {}})
+        with contextlib.suppress(web.HTTPGone):
+            message = await getattr(self, f"_{pod['metadata']['labels'][names.ROLE_LABEL]}")(pod)
+            self._set_state(pod, "Succeeded", {"terminated": {"exitCode": 0, "message": json.dumps(message)}})
+
+    async def _post(self, pod, report, tries=1000):
+        metadata = pod["metadata"]
+        address = metadata["namespace"], metadata["name"], metadata["ownerReferences"][0]["uid"]
+        for _ in range(tries):
+            with contextlib.suppress(web.HTTPServiceUnavailable):
+                if self.operator.is_ready and self.operator.api.connected.is_set():
+                    return await reports.answer(
+                        self.operator.context, *address, json.dumps(report).encode() * bool(report)
+                    )
+            await asyncio.sleep(1)
+        return None
+
+    async def _prepare(self, pod):
+        job = await self._post(pod, None)
+        await self._post(pod, {"plan": plan_of(job["spec"])})
+
+    async def _build(self, pod):
+        await asyncio.sleep(self.chance.uniform(1, 8))
+        return {"image": IMAGE}
+
+    async def _reserve(self, pod):
+        await asyncio.Event().wait()
+
+    async def _expire(self, pod):
+        self.expired.append(pod["spec"]["containers"][0]["args"][0])
+
+    def _order(self, pod):
+        parts = (each["value"] for each in pod["spec"]["containers"][0]["env"] if mounts.ORDER_VARIABLE in each["name"])
+        order = json.loads("".join(parts).replace("$$", "$"))
+        directory = f"{order['trial']['job_directory']}/{order['trial']['name']}"
+        return order, directory, self.store[directory]
+
+    async def _finish(self, pod, stored, **report):
+        report = {"step": 0, "stored_run": stored.get("run", 0)} | report
+        await self._post(pod, report, tries=5)
+        return report
+
+    async def _agent(self, pod):
+        order, directory, stored = self._order(pod)
+        steps = order["task"]["plan"]["steps"]
+        if stored.get("run", 0) >= order["first_wanted_run"] and "outcome" in stored:
+            return await self._finish(pod, stored, stage="done", outcome=stored["outcome"], usage=USAGE, replayed=True)
+        if stored.get("run", 0) >= order["first_wanted_run"] and "handed_over" in stored:
+            return await self._finish(pod, stored, stage="handed-over", step=len(steps) - 1)
+        if stored.get("run", 0) >= order["run"]:
+            return await self._finish(pod, stored, stage="done", outcome={"error": {"type": "PodLostError"}})
+        self.store[directory] = stored = {"run": order["run"]}
+        self.agent_runs[directory] += 1
+        await self._post(pod, {"stage": "running", "step": 0}, tries=1)
+        await asyncio.sleep(self.chance.uniform(*self.agent_seconds))
+        for step in range(len(steps) - 1):
+            while step not in stored:
+                await self._post(pod, {"stage": "waiting", "step": step}, tries=1)
+                await asyncio.sleep(1)
+        if steps[-1]["verifier"]["environment"]:
+            stored["handed_over"] = True
+            return await self._finish(pod, stored, stage="handed-over", step=len(steps) - 1)
+        return await self._conclude(pod, order, stored)
+
+    async def _verifier(self, pod):
+        order, _, stored = self._order(pod)
+        await asyncio.sleep(self.chance.uniform(0.1, 2))
+        if order["step"] == len(order["task"]["plan"]["steps"]) - 1:
+            return await self._conclude(pod, order, stored)
+        stored[order["step"]] = "graded"
+        return await self._finish(pod, stored, stage="graded", step=order["step"])
+
+    async def _conclude(self, pod, order, stored):
+        """An erring task errs on its first run only."""
+        errs = order["task"]["name"].startswith("erring") and stored["run"] == 1
+        stored["outcome"] = {"error": {"type": "ApiRateLimitError"}} if errs else {"rewards": {"reward": 1}}
+        return await self._finish(pod, stored, stage="done", outcome=stored["outcome"], usage=USAGE)
