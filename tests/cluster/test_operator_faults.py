@@ -5,13 +5,22 @@ import os
 import random
 import signal
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from seatrial.local import testing
-from tests.support.cluster import CHART, SYSTEM, Namespace, helm, kubectl, operator_pods, upgrade, wait_for
+from tests.support.cluster import (
+    CHART,
+    SYSTEM,
+    Namespace,
+    helm,
+    kubectl,
+    operator_down,
+    operator_pods,
+    upgrade,
+    wait_for,
+)
 from tests.support.tasks import SEPARATE, stepped_task, task
 
 pytestmark = [pytest.mark.disruptive, pytest.mark.node]
@@ -21,7 +30,7 @@ def leader():
     return kubectl("-n", SYSTEM, "get", "lease/seatrial-operator", "-o=jsonpath={.spec.holderIdentity}").split()[0]
 
 
-def signal_operator(number):
+def operator_process():
     """A container's first process takes these signals only from outside, so it is found by its pod's cgroup."""
     uid = kubectl("-n", SYSTEM, "get", "pod", leader(), "-o=jsonpath={.metadata.uid}")
 
@@ -34,7 +43,11 @@ def signal_operator(number):
                 continue
         return None
 
-    os.kill(wait_for(process, "the operator's process"), number)
+    return wait_for(process, "the operator's process")
+
+
+def signal_operator(number):
+    os.kill(operator_process(), number)
 
 
 def kill_operator():
@@ -47,17 +60,6 @@ def kill_operator():
         lambda: kubectl("-n", SYSTEM, "get", "lease/seatrial-operator", "-o=jsonpath={.spec.holderIdentity}"),
         "a leader",
     )
-
-
-@contextmanager
-def operator_down():
-    kubectl("-n", SYSTEM, "scale", "deploy/seatrial-operator", "--replicas=0")
-    try:
-        wait_for(lambda: not operator_pods(), "the operator to go")
-        yield
-    finally:
-        kubectl("-n", SYSTEM, "scale", "deploy/seatrial-operator", "--replicas=1")
-        kubectl("-n", SYSTEM, "rollout", "status", "deploy/seatrial-operator")
 
 
 def every_mode(call):
@@ -141,10 +143,15 @@ def test_an_upgrade_to_two_replicas_and_the_loss_of_the_leader(ns, referee):
         upgrade(operator__replicas=2, gpus__typeLabel="example.com/gpu")
         wait_for(lambda: f"pod/{leader()}" in operator_pods(), "one of the two to lead")
         frozen = leader()
-        signal_operator(signal.SIGSTOP)
-        referee.release()
-        wait_for(lambda: leader() != frozen, "the other replica to take over")
-        kubectl("-n", SYSTEM, "delete", "pod", frozen, "--force")
+        process = operator_process()
+        os.kill(process, signal.SIGSTOP)
+        try:
+            referee.release()
+            wait_for(lambda: leader() != frozen, "the other replica to take over")
+            ns.wait_job("suite", lambda job: job["status"]["trials"]["scored"] >= 1, "to score under the new leader")
+        finally:
+            os.kill(process, signal.SIGCONT)
+        wait_for(lambda: not Path(f"/proc/{process}").exists(), "the former leader to stop itself")
         assert_whole(ns, referee, 2)
     finally:
         upgrade(operator__replicas=1, gpus__typeLabel="nvidia.com/gpu.product")

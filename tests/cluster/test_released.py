@@ -12,10 +12,9 @@ import tarfile
 
 import pytest
 
-from tests.cluster.test_operator_faults import operator_down
 from tests.support import released
 from tests.support.cli import Terminal
-from tests.support.cluster import cluster_env
+from tests.support.cluster import cluster_env, operator_down
 from tests.support.released import JOBS, by_name, differences, expected_output, export_differences
 from tests.support.task_files import write_files
 from tests.support.tasks import IMAGE, rewarding

@@ -6,6 +6,7 @@ import os
 import subprocess
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 from seatrial.local import cluster
@@ -159,3 +160,14 @@ class Namespace:
         return (
             self.kubectl("get", "evaljobs,trials,pods", "-o=wide") + self.kubectl("events", "--types=Warning")[-3000:]
         )
+
+
+@contextmanager
+def operator_down():
+    kubectl("-n", SYSTEM, "scale", "deploy/seatrial-operator", "--replicas=0")
+    try:
+        wait_for(lambda: not operator_pods(), "the operator to go")
+        yield
+    finally:
+        kubectl("-n", SYSTEM, "scale", "deploy/seatrial-operator", "--replicas=1")
+        kubectl("-n", SYSTEM, "rollout", "status", "deploy/seatrial-operator")
