@@ -1,24 +1,16 @@
 """What `seatrial up` needs of a way to run Kubernetes on this machine."""
 
-import re
-import urllib.error
 import urllib.parse
-import urllib.request
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+import urllib3
+
+from seatrial.images.names import ImageError, parse_image
+from seatrial.images.registry import MANIFEST_TYPES
 from seatrial.local import host, layout
 from seatrial.local.builders import Builder
-
-_COMPONENT = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
-_REFERENCE = re.compile(rf"(?P<path>{_COMPONENT}(?:/{_COMPONENT})*)(?::(?P<tag>\w[\w.-]{{0,127}}))?", re.ASCII)
-_HOST = re.compile(r"[a-z0-9]+(?:[.-]+[a-z0-9]+)*(?::\d+)?")
-_MANIFEST_TYPES = (
-    "application/vnd.docker.distribution.manifest.v2+json",
-    "application/vnd.oci.image.manifest.v1+json",
-    "application/vnd.oci.image.index.v1+json",
-)
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Backend(Protocol):
@@ -34,8 +26,6 @@ class Backend(Protocol):
     def up(self, online: bool) -> None:
         """Start the cluster, unless it runs."""
 
-    def wait_until_ready(self) -> None: ...
-
     def configure_mirrors(self) -> None:
         """Have nodes look in the cluster's registry first for the images of each mirrored registry."""
 
@@ -47,14 +37,10 @@ class Backend(Protocol):
 
 def split_reference(name: str) -> tuple[str, str, str]:
     """An image name's registry, repository and tag, completed as Docker does."""
-    first, slash, rest = name.partition("/")
-    has_registry = slash and ("." in first or ":" in first or first == "localhost")
-    registry, remainder = (first, rest) if has_registry else ("docker.io", name)
-    match = _REFERENCE.fullmatch(remainder)
-    if not match or not _HOST.fullmatch(registry):
-        raise host.LocalClusterError(f"{name!r} is not an image name such as my-task:1 or example.com/team/task:1")
-    path = f"library/{match['path']}" if registry == "docker.io" and "/" not in match["path"] else match["path"]
-    return registry, path, match["tag"] or "latest"
+    with suppress(ImageError):
+        if not (image := parse_image(name)).digest:
+            return image.host, image.path, image.version
+    raise host.LocalClusterError(f"{name!r} is not an image name such as my-task:1 or example.com/team/task:1")
 
 
 def mirror_folder(registry: str) -> str:
@@ -86,13 +72,19 @@ def hosts_toml(registry: str, local: str, fall_through: bool) -> str:
     return f'{last_resort}[host."{mirror}"]\n{options}'
 
 
+def _ask_registry(backend: Backend, path: str, method: str) -> urllib3.BaseHTTPResponse:
+    url = f"http://{backend.registry_from_host}/v2/{path}"
+    try:
+        return urllib3.request(method, url, headers=MANIFEST_TYPES, timeout=60, retries=False)
+    except urllib3.exceptions.HTTPError as error:
+        raise host.LocalClusterError(f"The local cluster's registry does not answer: {error}") from error
+
+
 def wait_for_registry(backend: Backend) -> None:
     def answers() -> bool:
-        try:
-            with _DIRECT.open(f"http://{backend.registry_from_host}/v2/", timeout=60):
-                return True
-        except OSError:
-            return False
+        with suppress(host.LocalClusterError):
+            return _ask_registry(backend, "", "GET").status == 200
+        return False
 
     host.wait_until(answers, "the registry", 60)
 
@@ -100,12 +92,4 @@ def wait_for_registry(backend: Backend) -> None:
 def holds(backend: Backend, path: str) -> bool:
     """Whether the cluster's registry has `path`, a repository and tag."""
     repository, _, tag = path.rpartition(":")
-    url = f"http://{backend.registry_from_host}/v2/{repository}/manifests/{tag}"
-    request = urllib.request.Request(url, method="HEAD", headers={"Accept": ", ".join(_MANIFEST_TYPES)})
-    try:
-        with _DIRECT.open(request, timeout=60):
-            return True
-    except urllib.error.HTTPError:
-        return False
-    except OSError as error:
-        raise host.LocalClusterError(f"The local cluster's registry does not answer: {error}") from error
+    return _ask_registry(backend, f"{repository}/manifests/{tag}", "HEAD").status == 200

@@ -8,12 +8,12 @@ from pathlib import Path
 from seatrial.local import backend, host, kind, layout, release
 from seatrial.local.backend import Backend
 from seatrial.local.host import LocalClusterError
-from seatrial.local.node.backend import Node
+from seatrial.local.node.backend import NodeBackend
 
 __all__ = ["LocalClusterError", "down", "env", "load", "running", "serve", "up", "volume_path"]
 
 _CHOSEN = layout.STATE / "backend"
-_BACKENDS: dict[str, Backend] = {"kind": kind.Kind(), "node": Node()}
+_BACKENDS: dict[str, Backend] = {"kind": kind.KindBackend(), "node": NodeBackend()}
 
 
 def up(online: bool = False, harbor: bool = False) -> None:
@@ -24,7 +24,7 @@ def up(online: bool = False, harbor: bool = False) -> None:
         release.build_images(cluster, harbor)
         release.install(cluster)
     with host.step("Waiting for the operator"):
-        cluster.wait_until_ready()
+        host.run("kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
         release.wait_until_ready()
 
 

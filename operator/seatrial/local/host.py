@@ -47,6 +47,10 @@ def succeeds(*command: str | Path) -> bool:
     return True
 
 
+def api_is_ready() -> bool:
+    return succeeds("kubectl", "get", "--raw=/readyz", "--request-timeout=5s")
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 

@@ -43,7 +43,7 @@ def obstacle() -> str | None:
     return None if host.succeeds("docker", "info") else "no Docker engine answers `docker info`"
 
 
-class Kind:
+class KindBackend:
     registry_from_host = "localhost:5231"  # Docker speaks plain HTTP to localhost
     registry = f"{_REGISTRY_CONTAINER}:5000"
     builder = Docker(registry_from_host)
@@ -65,14 +65,11 @@ class Kind:
             publish = f"--publish=127.0.0.1:{self.registry_from_host.partition(':')[2]}:5000"
             options = ["--detach", "--restart=always", "--network=kind", publish, f"--name={_REGISTRY_CONTAINER}"]
             host.run("docker", "run", *options, "registry:2")
-        host.wait_until(lambda: host.succeeds("kubectl", "get", "--raw=/readyz"), "the API server")
+        host.wait_until(host.api_is_ready, "the API server")
         backend.wait_for_registry(self)
         self.configure_mirrors()
         if not online:
             host.say("A kind node is online whenever Docker is, and pulls the published images.")
-
-    def wait_until_ready(self) -> None:
-        host.run("kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
 
     def configure_mirrors(self) -> None:
         script = 'mkdir -p "/etc/containerd/certs.d/$0" && cat >"/etc/containerd/certs.d/$0/hosts.toml"'

@@ -87,13 +87,13 @@ def _make_base(buildah: Buildah, release: str) -> None:
 def _make_python(buildah: Buildah, release: str, version: str) -> None:
     with tempfile.TemporaryDirectory(dir=layout.CACHE) as context:
         if _DEBIAN_PYTHON[release] == version:
-            parts = {"copy": "", "packages": f"python{version}-venv", "python": f"/usr/bin/python{version}"}
+            settings = {"copy": "", "packages": f"python{version}-venv", "python": f"/usr/bin/python{version}"}
         else:
             tools.install_conda_packages([f"python {version}.*"], Path(context, "python"), runs_at="/opt/python")
             for unused in ("conda-meta", "man", "share/doc", "share/man"):
                 shutil.rmtree(Path(context, "python", unused), ignore_errors=True)
-            parts = {"copy": "COPY python /opt/python", "packages": "", "python": f"/opt/python/bin/python{version}"}
-        _build(buildah, Path(context), _PYTHON.format(base=_own_name(release), **parts), _own_name(release, version))
+            settings = {"copy": "COPY python /opt/python", "packages": "", "python": f"/opt/python/bin/python{version}"}
+        _build(buildah, Path(context), _PYTHON.format(base=_own_name(release), **settings), _own_name(release, version))
 
 
 def _build(buildah: Buildah, context: Path, dockerfile: str, name: str) -> None:

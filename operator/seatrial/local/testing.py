@@ -30,7 +30,7 @@ def stopped(service: str) -> Iterator[None]:
         yield
     finally:
         lifecycle.set_running(service, True)
-        host.wait_until(lifecycle.api_is_ready, "the API server")
+        host.wait_until(host.api_is_ready, "the API server")
 
 
 def restart_api_server() -> None:

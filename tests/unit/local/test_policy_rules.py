@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from seatrial.local.policy.rules import DIRECTIONS, TABLE, Pod, Ruleset, changes, compile_rules, selects
+from seatrial.local.policy.rules import DIRECTIONS, TABLE, PodEndpoint, Ruleset, changes, compile_rules, selects
 
 NAMESPACES = {"a": {"team": "red"}, "b": {"team": "blue"}}
-WEB = Pod("a", "10.244.0.2", {"app": "web"}, (("http", "TCP", 8080),))
-DB = Pod("a", "10.244.0.3", {"app": "db"})
-OTHER_WEB = Pod("b", "10.244.0.4", {"app": "web"}, (("http", "TCP", 80), ("http", "UDP", 81)))
+WEB = PodEndpoint("a", "10.244.0.2", {"app": "web"}, (("http", "TCP", 8080),))
+DB = PodEndpoint("a", "10.244.0.3", {"app": "db"})
+OTHER_WEB = PodEndpoint("b", "10.244.0.4", {"app": "web"}, (("http", "TCP", 80), ("http", "UDP", 81)))
 PODS = [WEB, DB, OTHER_WEB]
 IS_WEB = {"matchLabels": {"app": "web"}}
 
@@ -91,7 +91,7 @@ def test_ports(port, expected):
 def test_one_more_pod_changes_only_elements():
     policies = [policy(ingress=[{"from": [{"podSelector": IS_WEB}]}], egress=[])]
     before = compile_rules(PODS, NAMESPACES, policies)
-    after = compile_rules([*PODS, Pod("a", "10.244.0.9", {"app": "web"})], NAMESPACES, policies)
+    after = compile_rules([*PODS, PodEndpoint("a", "10.244.0.9", {"app": "web"})], NAMESPACES, policies)
     assert [command.split()[:2] for command in changes(before, after)] == [["add", "element"]] * 3
 
 

@@ -25,7 +25,7 @@ _SYSTEM_IMAGES = {
 }
 
 
-class Node:
+class NodeBackend:
     registry = registry_from_host = layout.REGISTRY
     builder = Buildah()
 
@@ -42,7 +42,7 @@ class Node:
         # A test that was killed may have left any of these off.
         for service in services.commands():
             lifecycle.set_running(service, online or service != "uplink")
-        host.wait_until(lifecycle.api_is_ready, "the API server")
+        host.wait_until(host.api_is_ready, "the API server")
         backend.wait_for_registry(self)
         set_enforcement(True)
         dns.configure(online)
@@ -91,9 +91,6 @@ class Node:
                     self.builder.push(reference, reference)
             served.touch()
         host.say(f"Stand-ins made from Debian, not the published images, are served as: {', '.join(names)}")
-
-    def wait_until_ready(self) -> None:
-        host.run("kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
 
     def configure_mirrors(self) -> None:
         online = not (supervisor.HELD / "uplink").exists()

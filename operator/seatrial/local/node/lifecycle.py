@@ -51,7 +51,7 @@ def start() -> None:
     def api_answers() -> bool:
         if process.poll() is not None:
             raise host.LocalClusterError(f"The node could not start:\n{(layout.LOGS / 'node.log').read_text()[-2000:]}")
-        return api_is_ready()
+        return host.api_is_ready()
 
     host.wait_until(api_answers, "the API server")
     for name in _NEED_THE_API:
@@ -60,10 +60,6 @@ def start() -> None:
 
 def mark_started() -> None:
     _STARTED.touch()
-
-
-def api_is_ready() -> bool:
-    return host.succeeds("kubectl", "get", "--raw=/readyz", "--request-timeout=5s")
 
 
 def set_running(service: str, running: bool) -> None:

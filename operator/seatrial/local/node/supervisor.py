@@ -71,19 +71,19 @@ def _prepare() -> None:
     cgroups.mount_as_root()
     resolver.parent.mkdir(parents=True, exist_ok=True)
     resolver.touch()
-    _cover(resolver, f"nameserver {layout.UPLINK_DNS}")
+    _mount_over(resolver, f"nameserver {layout.UPLINK_DNS}")
     for name, value in _KUBELET_EXPECTS.items():
-        _cover(Path("/proc/sys", name), str(value))
+        _mount_over(Path("/proc/sys", name), str(value))
     for name, value in _NETWORK_SETTINGS.items():
         if (setting := Path("/proc/sys/net", name)).exists():
             setting.write_text(str(value))
     host.run("nft", "-f", "-", stdin=_MASQUERADE)
 
 
-def _cover(path: Path, text: str) -> None:
-    cover = Path("/run/covers", path.name)
-    host.write(cover, f"{text}\n")
-    host.run("mount", "--bind", cover, path)
+def _mount_over(path: Path, text: str) -> None:
+    replacement = Path("/run/covers", path.name)
+    host.write(replacement, f"{text}\n")
+    host.run("mount", "--bind", replacement, path)
 
 
 def _spawn(name: str, command: list[str]) -> int:

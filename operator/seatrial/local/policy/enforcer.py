@@ -59,7 +59,7 @@ class Enforcer:
         finally:
             writer.close()
 
-    def _pods(self) -> Iterator[rules.Pod]:
+    def _pods(self) -> Iterator[rules.PodEndpoint]:
         for uid, pod in self._objects[PODS].items():
             metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
             address = self._addresses.get(uid) or status.get("podIP")
@@ -70,7 +70,7 @@ class Enforcer:
                     for port in container.get("ports", ())
                     if "name" in port
                 )
-                yield rules.Pod(metadata["namespace"], address, metadata.get("labels", {}), ports)
+                yield rules.PodEndpoint(metadata["namespace"], address, metadata.get("labels", {}), ports)
 
     def _apply(self) -> None:
         if self._objects.keys() != _QUERIES.keys():

@@ -46,7 +46,7 @@ table {TABLE} {{
 
 
 @dataclass(frozen=True)
-class Pod:
+class PodEndpoint:
     namespace: str
     address: str
     labels: Mapping[str, str]
@@ -76,13 +76,13 @@ def _name(prefix: str, *content: object) -> str:
 
 
 def compile_rules(
-    pods: Sequence[Pod], namespaces: Mapping[str, Mapping[str, str]], policies: Iterable[Object]
+    pods: Sequence[PodEndpoint], namespaces: Mapping[str, Mapping[str, str]], policies: Iterable[Object]
 ) -> Ruleset:
     """`namespaces` gives each one's labels. Policies are as the API server returns them, with defaults filled in."""
     by_namespace: dict[str, list[Object]] = {}
     for policy in policies:
         by_namespace.setdefault(policy["metadata"]["namespace"], []).append(policy["spec"])
-    compiler = _Compiler(pods, namespaces)
+    compiler = _RuleCompiler(pods, namespaces)
     for pod in pods:
         specs = [
             spec for spec in by_namespace.get(pod.namespace, ()) if selects(spec.get("podSelector", {}), pod.labels)
@@ -94,8 +94,8 @@ def compile_rules(
     return compiler.ruleset
 
 
-class _Compiler:
-    def __init__(self, pods: Sequence[Pod], namespaces: Mapping[str, Mapping[str, str]]) -> None:
+class _RuleCompiler:
+    def __init__(self, pods: Sequence[PodEndpoint], namespaces: Mapping[str, Mapping[str, str]]) -> None:
         self.pods = pods
         self.namespaces = namespaces
         self.ruleset = Ruleset()
