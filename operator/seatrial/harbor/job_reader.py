@@ -1,5 +1,6 @@
 """A job as its directory tells it. In a cluster this runs in the store pod, beside the files."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,8 +23,7 @@ from seatrial.store.files import FileReader, LocalFiles
 from seatrial.trees.entries import Entry
 
 # Beyond this a file is not a trial's result, whatever its name.
-_MAX_BYTES = 256 * 1024**2
-_USUAL_BYTES = 32 * 1024
+MAX_BYTES = 256 * 1024**2
 
 Shape = TypeVar("Shape")
 
@@ -55,15 +55,9 @@ def inside(directory: str, *names: str) -> str:
     return "/".join(part for part in (directory, *names) if part)
 
 
-def read_document(files: FileReader, path: str) -> bytes:
-    """Asking for the most at once would cost a large allocation for each small file."""
-    head = files.read(path, 0, _USUAL_BYTES)
-    return head if len(head) < _USUAL_BYTES else files.read(path, 0, _MAX_BYTES)
-
-
 def read_json(files: FileReader, path: str, shape: type[Shape]) -> Shape | None:
     try:
-        return msgspec.json.decode(read_document(files, path), type=shape)
+        return msgspec.json.decode(files.read(path, 0, MAX_BYTES), type=shape)
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
@@ -98,9 +92,10 @@ def read_job(files: LocalFiles, path: str, entries: Sequence[Entry]) -> StoredJo
     return StoredJob(result or JobResult(), trials)
 
 
-def read_trial(files: FileReader, directory: str) -> TrialRecord | None:
+def read_trial(files: LocalFiles, directory: str) -> TrialRecord | None:
     try:
-        content = read_document(files, f"{directory}/{RESULT}")
+        with files.open(f"{directory}/{RESULT}") as file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES))
         return trial_reader.finished_trial(directory, trial_reader.decode_result(content))
     except FileNotFoundError:
         return None
@@ -144,7 +139,7 @@ def _labels(entry: IndexedTrial) -> dict[str, Any]:
     return same | {"object_name": entry.trial}
 
 
-def _indexed(job: FileReader, entry: IndexedTrial, begun: bool) -> TrialRecord:
+def _indexed(job: LocalFiles, entry: IndexedTrial, begun: bool) -> TrialRecord:
     if begun and (trial := read_trial(job, entry.directory)):
         vars(trial).update(_labels(entry))  # copying each record would slow a large job
         return trial

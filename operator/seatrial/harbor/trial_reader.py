@@ -154,11 +154,11 @@ def finished_trial(name: str, result: ResultFile) -> TrialRecord:
     for stage in result.stages:
         for phase, start, end in stage.timings():
             seconds[phase] = round(seconds.get(phase, 0) + end.timestamp() - start.timestamp(), 3)
+    outcome.usage, outcome.seconds = ours.usage or _usage(result), seconds
+    outcome.agent_version = result.agent_info.version
     cancelled = outcome.error is not None and outcome.error.type == ErrorType.CANCELLED
     return TrialRecord(
-        **outcome.result_fields(
-            usage=ours.usage or _usage(result), seconds=seconds, agent_version=result.agent_info.version
-        ),
+        **vars(outcome),
         name=name,
         task_ref=TaskRef(result.task_name, result.source),
         agent=result.agent_info.name,
@@ -214,12 +214,9 @@ def _rewards(stage: TrialOrStep) -> dict[str, float] | None:
 
 
 def _usage(result: ResultFile) -> Usage | None:
-    stages = [result] if result.agent_result else result.stages
-    counted = [stage.agent_result for stage in stages if stage.agent_result and stage.agent_result != _NO_TOKENS]
+    stated = [stage.agent_result for stage in ([result] if result.agent_result else result.stages)]
     return total_usage(
         Usage(each.n_input_tokens or 0, each.n_cache_tokens or 0, each.n_output_tokens or 0, each.cost_usd)
-        for each in counted
+        for each in stated
+        if each and each != AgentResult()
     )
-
-
-_NO_TOKENS = AgentResult()

@@ -98,7 +98,7 @@ def row_label(row: RowKey) -> str:
 
 def task_labels(trials: Iterable[TrialRecord]) -> dict[tuple[str | None, str], str]:
     """By dataset and task. A task goes by its name alone, unless two datasets both have that name."""
-    tasks = {(trial.dataset, trial.task) for trial in trials}
+    tasks = {(trial.task_ref.dataset, trial.task_ref.name) for trial in trials}
     uses = Counter(task for _, task in tasks)
     return {(dataset, task): f"{dataset}: {task}" if dataset and uses[task] > 1 else task for dataset, task in tasks}
 
@@ -107,7 +107,7 @@ def scores(trials: Sequence[TrialRecord]) -> list[Score]:
     """Of the trials that were scored or errored. A cancelled trial is in no figure."""
     labels = task_labels(trials)
     return [
-        Score(labels[trial.dataset, trial.task], trial.row, trial)
+        Score(labels[trial.task_ref.dataset, trial.task_ref.name], trial.row, trial)
         for trial in trials
         if trial.phase in ("Scored", "Errored")
     ]

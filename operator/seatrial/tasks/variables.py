@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.templates import EMBEDDED
@@ -27,30 +26,17 @@ def task_variables(directory: Path) -> dict[str, bool]:
         ]
         if "$" not in text and not places:
             return {}
-        from seatrial.tasks.config import parse
+        from seatrial.tasks.config import read_config
 
-        values = parse(text)
-        values.pop("metadata", None)
-        found += _in_config(values)
-        environment = values.get("environment")
-        own = environment.get("env", {}) if isinstance(environment, dict) else {}
-        found += (use for path in places for use in _in_compose(path) if use[0] not in own)
+        config = read_config(text)
+        for _, table in config.tables():
+            templates = filter(None, map(parse_template, vars(table).get("env", {}).values()))
+            found += ((name, default is not None) for name, default in templates)
+            for header in vars(table).get("headers", {}).values():
+                found += ((use[1], use[2] is not None) for use in EMBEDDED.finditer(header))
+        found += (use for path in places for use in _in_compose(path) if use[0] not in config.environment.env)
     required = {name for name, has_default in found if not has_default}
     return {name: name not in required for name, _ in found if name.isidentifier()}
-
-
-def _in_config(value: Any, key: str = "") -> Iterator[tuple[str, bool]]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _in_config(item)
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            if key == "env" and isinstance(item, str) and (template := parse_template(item)):
-                yield template[0], template[1] is not None
-            elif key == "headers" and isinstance(item, str):
-                yield from ((use[1], use[2] is not None) for use in EMBEDDED.finditer(item))
-            else:
-                yield from _in_config(item, name)
 
 
 def _in_compose(path: Path) -> Iterator[tuple[str, bool]]:

@@ -70,7 +70,7 @@ class JobAnalysis:
         self._has_key = {row_key(row): set(row.rewards) for row in job.rows}
 
     def task_of(self, trial: TrialRecord) -> str:
-        return self._labels[trial.dataset, trial.task]
+        return self._labels[trial.task_ref.dataset, trial.task_ref.name]
 
     @cached_property
     def by_name(self) -> dict[str, TrialRecord]:

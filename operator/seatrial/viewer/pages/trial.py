@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from seatrial.harbor import job_reader
+from seatrial.harbor.job_reader import MAX_BYTES
 from seatrial.harbor.trial_reader import decode_result
 from seatrial.harbor.trial_writer import RESULT
 from seatrial.trees.entries import Entry
@@ -72,8 +72,8 @@ def _instruction(trial: TrialDirectory, directory: StepDirectory) -> str | None:
 
 def _timeline(trial: TrialDirectory) -> list[TimedPhase]:
     try:
-        stages = decode_result(job_reader.read_document(trial.files, trial.path(RESULT))).stages
-    except (FileNotFoundError, ValueError, RecursionError):
+        stages = decode_result(trial.read(RESULT, MAX_BYTES) or b"").stages
+    except (ValueError, RecursionError):
         return []
     timed = [
         (start.timestamp(), end.timestamp(), phase, stage.step_name)
@@ -90,7 +90,7 @@ def _trajectory(trial: TrialDirectory, directory: StepDirectory) -> list[atif.Sh
 
 
 def _chosen_step(request: PageRequest, choices: list[StepDirectory]) -> StepDirectory:
-    return next((directory for directory in choices if directory.name == request.query.get("step")), choices[0])
+    return next((each for each in choices if each.name == request.query.get("step")), choices[0])
 
 
 def trajectory(request: PageRequest) -> str:
@@ -124,9 +124,8 @@ def _logs(trial: TrialDirectory, directory: str) -> list[LogTail]:
     for entry in sorted((entry for entry in entries if entry.name not in _NOT_OUTPUT), key=rank)[:_LOGS_SHOWN]:
         path = f"{directory}/{entry.name}"
         with suppress(FileNotFoundError):
-            found.append(
-                LogTail(path, entry.size, logs.read_tail(trial.files, trial.path(path), entry.size, _TAIL_BYTES))
-            )
+            tail = logs.read_tail(trial.files, trial.path(path), entry.size, _TAIL_BYTES)
+            found.append(LogTail(path, entry.size, tail))
     return found
 
 
