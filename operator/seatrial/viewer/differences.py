@@ -9,7 +9,7 @@ from typing import Literal
 
 from seatrial.store.files import FileReader
 from seatrial.trees.entries import Entry
-from seatrial.viewer.trial_directory import TrialDirectory
+from seatrial.viewer.trial_directory import ViewedTrial
 
 MAX_TEXT_BYTES = 512 * 1024
 MAX_LINES_SHOWN = 1000
@@ -40,7 +40,7 @@ class DiffRow:
 
 
 class TrialPair:
-    def __init__(self, files: FileReader, before: TrialDirectory, after: TrialDirectory) -> None:
+    def __init__(self, files: FileReader, before: ViewedTrial, after: ViewedTrial) -> None:
         self._files = files
         self._trials = before, after
 

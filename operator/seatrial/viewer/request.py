@@ -11,7 +11,7 @@ from seatrial.store.files import FileReader
 from seatrial.viewer import rendering
 from seatrial.viewer.analysis import JobAnalysis
 from seatrial.viewer.job_cache import JobCache
-from seatrial.viewer.trial_directory import TrialDirectory
+from seatrial.viewer.trial_directory import ViewedTrial
 
 Item = TypeVar("Item")
 
@@ -43,11 +43,11 @@ class PageRequest:
     def analysis(self, job: str | None = None) -> JobAnalysis:
         return self.cache.open(job or self.route["job"]).analysis.get()
 
-    def trial(self, job: str | None = None, name: str | None = None) -> TrialDirectory:
+    def trial(self, job: str | None = None, name: str | None = None) -> ViewedTrial:
         analysis, name = self.analysis(job), name or self.route["trial"]
         if name not in analysis.by_name:
             raise NotFound(f"The job {analysis.job.name} has no trial {name}.")
-        return TrialDirectory(self.files, analysis, analysis.by_name[name])
+        return ViewedTrial(self.files, analysis, analysis.by_name[name])
 
     def every(self, name: str) -> list[str]:
         return [value for key, value in self._pairs if key == name]

@@ -18,7 +18,7 @@ class StepDirectory:
 
 
 @dataclass(frozen=True, slots=True)
-class TrialDirectory:
+class ViewedTrial:
     files: FileReader
     analysis: JobAnalysis
     record: TrialRecord

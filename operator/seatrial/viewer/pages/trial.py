@@ -11,7 +11,7 @@ from seatrial.trees.entries import Entry
 from seatrial.viewer import logs
 from seatrial.viewer import trajectory as atif
 from seatrial.viewer.request import PageRequest
-from seatrial.viewer.trial_directory import StepDirectory, TrialDirectory
+from seatrial.viewer.trial_directory import StepDirectory, ViewedTrial
 
 _INSTRUCTION_BYTES = 100_000
 _TAIL_BYTES = 16 * 1024
@@ -35,7 +35,7 @@ class LogTail:
     tail: logs.Excerpt
 
 
-def render(request: PageRequest, template: str, trial: TrialDirectory, **values: Any) -> str:
+def render(request: PageRequest, template: str, trial: ViewedTrial, **values: Any) -> str:
     siblings = trial.analysis.by_task[trial.analysis.task_of(trial.record)]
     attempts = [other for other in siblings if other.row == trial.record.row]
     return request.render(
@@ -59,7 +59,7 @@ def overview(request: PageRequest) -> str:
     return render(request, "trial", trial, instructions=instructions, spans=spans, length=length, earlier=earlier)
 
 
-def _instruction(trial: TrialDirectory, directory: StepDirectory) -> str | None:
+def _instruction(trial: ViewedTrial, directory: StepDirectory) -> str | None:
     """Harbor stores none, and its path to the task leads outside, so there it is the first thing the user said."""
     content = trial.read(f"{directory.prefix}instruction.md", _INSTRUCTION_BYTES + 1)
     if content is not None:
@@ -70,7 +70,7 @@ def _instruction(trial: TrialDirectory, directory: StepDirectory) -> str | None:
     return None
 
 
-def _timeline(trial: TrialDirectory) -> list[TimedPhase]:
+def _timeline(trial: ViewedTrial) -> list[TimedPhase]:
     try:
         stages = decode_result(trial.read(RESULT, MAX_BYTES) or b"").stages
     except (ValueError, RecursionError):
@@ -84,7 +84,7 @@ def _timeline(trial: TrialDirectory) -> list[TimedPhase]:
     return [TimedPhase(phase, step, start - timed[0][0], max(0, end - start)) for start, end, phase, step in timed]
 
 
-def _trajectory(trial: TrialDirectory, directory: StepDirectory) -> list[atif.ShownStep] | None:
+def _trajectory(trial: ViewedTrial, directory: StepDirectory) -> list[atif.ShownStep] | None:
     content = trial.read(f"{directory.prefix}agent/trajectory.json", atif.MAX_BYTES + 1)
     return None if content is None else atif.parse(content)
 
@@ -115,7 +115,7 @@ def output(request: PageRequest) -> str:
     return render(request, "output", trial, directories=choices, directory=directory, groups=groups)
 
 
-def _logs(trial: TrialDirectory, directory: str) -> list[LogTail]:
+def _logs(trial: ViewedTrial, directory: str) -> list[LogTail]:
     def rank(entry: Entry) -> tuple[bool, bool]:
         return entry.name != "test-stdout.txt", not entry.name.endswith((".txt", ".log"))
 
