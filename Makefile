@@ -42,9 +42,9 @@ bench: cluster .venv-harbor/installed
 	@$(ON_CLUSTER) $(BIN)/python -m bench
 
 generate: .venv/installed
-	$(BIN)/python -m seatrial.api.crds
-	$(BIN)/python -m seatrial.api.reference >docs/api.md
-	$(BIN)/python -m seatrial.cli.reference >docs/commands.md
+	$(BIN)/python -m tools.crds
+	$(BIN)/python -m tools.api_reference >docs/api.md
+	$(BIN)/python -m tools.command_reference >docs/commands.md
 
 LOCK := $(UV) pip compile pyproject.toml --quiet --no-header --no-annotate
 FOR_IMAGE := --python-version 3.13 --python-platform linux --no-emit-package py-rattler

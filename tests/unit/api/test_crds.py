@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from seatrial.api import crds, reference
+from tools import api_reference, crds
 
 ROOT = Path(__file__).parents[3]
 DEFINITIONS = crds.definitions()
@@ -28,4 +28,4 @@ def test_kubectl_explain_has_words_for_every_field(name):
 
 
 def test_the_reference_page_matches_the_models():
-    assert (ROOT / "docs/api.md").read_text() == reference.page(), "run make generate"
+    assert (ROOT / "docs/api.md").read_text() == api_reference.page(), "run make generate"

@@ -8,19 +8,19 @@ from pathlib import Path
 import pytest
 import yaml
 
-from seatrial.cli import reference
 from seatrial.kube.blocking import BlockingApi
 from seatrial.kube.config import credentials
 from seatrial.kube.resources import PODS
 from tests.support.cli import write_task
 from tests.support.tasks import task
+from tools import command_reference
 
 ESCAPE = "\x1b]0;title\x07"
 
 
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[3] / "docs/commands.md"
-    assert page.read_text() == reference.page(), "run `make generate`"
+    assert page.read_text() == command_reference.page(), "run `make generate`"
 
 
 def test_help_imports_nothing_heavy():

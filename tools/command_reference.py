@@ -1,4 +1,4 @@
-"""Prints the reference page for the commands: `python -m seatrial.cli.reference`."""
+"""Prints the reference page for the commands: `python -m tools.command_reference`."""
 
 import inspect
 from collections.abc import Iterator

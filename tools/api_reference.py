@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from seatrial.api.crds import Schema, structural_schema
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import TrialSpec, TrialStatus
 from seatrial.protocol import names
+from tools.crds import Schema, structural_schema
 
 _PARTS: dict[str, type] = {
     "EvalJob spec": EvalJobSpec,

@@ -1,0 +1,1 @@
+"""What `make generate` runs in a checkout. None of it is installed."""
