@@ -10,7 +10,7 @@ from typing import Any
 from seatrial.api.agents import Agent
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
-from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, RecordedRun
+from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, RecordedRun, TaskPlan
 
 # Editing these changes neither the trials that are wanted nor any score.
 _OPERATIONAL = {"parallelism", "retry", "budget", "gate", "pod", "retention", "suspend", "cancel"}
@@ -148,6 +148,12 @@ def _pins(environment: Environment, plan: JobPlan) -> list[Any]:
 def _variables(inputs: Any, spec: EvalJobSpec) -> list[Any]:
     named = template_names(inputs) if spec.variables else set()
     return [variable.stated() for variable in spec.variables if variable.name in named]
+
+
+def image_names(plan: TaskPlan) -> list[str]:
+    """Those of the agent's environment, and then of each separate verifier's."""
+    verifiers = (step["verifier"]["environment"] for step in plan["steps"] if step["verifier"])
+    return [service["image"] for each in (plan["environment"], *verifiers) if each for service in each["services"]]
 
 
 def template_names(part_of_plan: Any) -> set[str]:

@@ -8,18 +8,18 @@ import socket
 from pathlib import Path
 
 from seatrial.build.builder import SOCKET
-from seatrial.build.report import encode
 from seatrial.images.configs import read_config
 from seatrial.images.faults import UnreachableError, retry_unreachable
 from seatrial.images.names import NO_REGISTRY, ImageError, ImageName, built_image
 from seatrial.images.registry import DeniedError, NotFoundError, RegistryClients, Repository
 from seatrial.protocol import mounts, wire
-from seatrial.protocol.build_order import TASK, BuildOrder
+from seatrial.protocol.build_order import BuildOrder
 from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.plan import ImageConfig
 from seatrial.protocol.prepare_order import MOUNTS
 from seatrial.protocol.report import BuildReport
 
+MAX_REPORT_BYTES = 4000
 _RETRY_SEC = 120
 
 
@@ -29,7 +29,7 @@ def main() -> None:
     order: BuildOrder = json.loads(os.environ[mounts.ORDER_VARIABLE])
     with socket.create_server(SOCKET, family=socket.AF_UNIX) as listener:
         builder, _ = listener.accept()
-    Path("/dev/termination-log").write_bytes(encode(_outcome(order, builder)))
+    Path("/dev/termination-log").write_bytes(termination_message(_outcome(order, builder)))
     os._exit(0)  # after a timeout, a transfer may still be running
 
 
@@ -52,7 +52,10 @@ def _find_or_build(order: BuildOrder, builder: socket.socket) -> ImageConfig:
     own = RegistryClients(order["registries"], MOUNTS, [order["push_secret"], *order["pull_secrets"]]).own(image)
     if built := retry_unreachable(lambda: already_built(image, own), _RETRY_SEC):
         return built
-    _build(order, image, own, builder)
+    from seatrial.build.run import run_build
+
+    media_type, manifest = run_build(order, own, builder)
+    retry_unreachable(lambda: own.put_manifest(image.version, media_type, manifest), _RETRY_SEC)
     return retry_unreachable(lambda: read_config(image, [own]), _RETRY_SEC)
 
 
@@ -67,22 +70,25 @@ def already_built(image: ImageName, own: Repository) -> ImageConfig | None:
         return None
 
 
-def _build(order: BuildOrder, image: ImageName, own: Repository, builder: socket.socket) -> None:
-    import asyncio
+def termination_message(report: BuildReport) -> bytes:
+    """The report, cut to fit. An error keeps its first line and its end."""
+    encoded = _dump(report)
+    if len(encoded) <= MAX_REPORT_BYTES:
+        return encoded
+    if "error" not in report:
+        message = "the image's ENTRYPOINT and CMD are longer than 3 KB: move the command into a script"
+        return _dump({"error": Error(ErrorType.SANDBOX_BUILD_FAILED, message)})
+    first, _, rest = report["error"].message.partition("\n")
+    rest = rest[-MAX_REPORT_BYTES:]
+    while True:
+        encoded = _dump({"error": Error(report["error"].type, f"{first[:600]}\n...{rest}")})
+        if len(encoded) <= MAX_REPORT_BYTES:
+            return encoded
+        rest = rest[64:]
 
-    from seatrial.build.buildah import read_dockerfile
-    from seatrial.build.dockerfile import named_images
-    from seatrial.build.registry_proxy import put_manifest
-    from seatrial.build.run import run_build
 
-    # Not the push Secret: with it, a FROM line could read another namespace's images.
-    pulling = RegistryClients(order["registries"], MOUNTS, order["pull_secrets"])
-    named = named_images(read_dockerfile(Path(TASK), order["build"]), order["build"]["args"])
-    bases = {base: pulling.sources(base) for base in named}
-    media_type, manifest = asyncio.new_event_loop().run_until_complete(
-        run_build(order, Path(TASK), bases, own, builder)
-    )
-    retry_unreachable(lambda: put_manifest(own, image.version, media_type, manifest), _RETRY_SEC)
+def _dump(report: BuildReport) -> bytes:
+    return json.dumps(report, default=vars, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 if __name__ == "__main__":

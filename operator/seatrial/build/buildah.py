@@ -6,18 +6,18 @@ from pathlib import Path
 from seatrial.build import registry_proxy
 from seatrial.build.builder import FILTERED_CONTEXT, BuilderInput
 from seatrial.images.names import ImageName
-from seatrial.protocol.build_order import CONTEXT, BuildOrder
+from seatrial.protocol.build_order import CONTEXT, TASK, BuildOrder
 from seatrial.protocol.plan import Build
 from seatrial.tasks.scan import decode
 
 _LOCAL_NAME = "localhost/seatrial-result"
 
 
-def read_dockerfile(task: Path, build: Build) -> str:
-    return decode(build["dockerfile"], (task / build["dockerfile"]).read_bytes())
+def read_dockerfile(build: Build) -> str:
+    return decode(build["dockerfile"], Path(TASK, build["dockerfile"]).read_bytes())
 
 
-def builder_input(order: BuildOrder, task: Path, bases: list[ImageName], address: str) -> BuilderInput:
+def builder_input(order: BuildOrder, bases: list[ImageName], address: str) -> BuilderInput:
     build = order["build"]
     options = [
         "--isolation=chroot",
@@ -32,7 +32,7 @@ def builder_input(order: BuildOrder, task: Path, bases: list[ImageName], address
     ]
     cache = f"{address}/{registry_proxy.CACHE}"
     options += [f"--cache-from={cache}", f"--cache-to={cache}"] if order["use_cache"] else ["--no-cache"]
-    dockerfile, ignored = read_dockerfile(task, build), _ignore_rules(task, build)
+    dockerfile, ignored = read_dockerfile(build), _ignore_rules(build)
     filters = bool(ignored) and "--mount" in dockerfile
     return {
         "files": {
@@ -49,10 +49,10 @@ def builder_input(order: BuildOrder, task: Path, bases: list[ImageName], address
     }
 
 
-def _ignore_rules(task: Path, build: Build) -> str:
+def _ignore_rules(build: Build) -> str:
     for name in (f"{build['dockerfile']}.dockerignore", f"{build['context']}/.dockerignore"):
-        if (task / name).is_file():
-            return decode(name, (task / name).read_bytes())
+        if Path(TASK, name).is_file():
+            return decode(name, Path(TASK, name).read_bytes())
     return ""
 
 

@@ -97,7 +97,7 @@ class RegistryProxy:
             self.result = request.content_type, manifest
         else:
             tag = f"{CACHE}-{request.match_info['version']}"
-            await _upstream(put_manifest, self._own, tag, request.content_type, manifest)
+            await _upstream(self._own.put_manifest, tag, request.content_type, manifest)
         return server.Response(
             status=201, headers={"Docker-Content-Digest": f"sha256:{hashlib.sha256(manifest).hexdigest()}"}
         )
@@ -151,7 +151,3 @@ class RegistryProxy:
 
 async def _upstream(call: Callable[..., T], *arguments: object) -> T:
     return await asyncio.to_thread(retry_unreachable, lambda: call(*arguments), _RETRY_SEC)
-
-
-def put_manifest(repository: Repository, tag: str, media_type: str, manifest: bytes) -> None:
-    repository.require("PUT", f"manifests/{tag}", {"Content-Type": media_type}, manifest).close()

@@ -9,29 +9,35 @@ from pathlib import Path
 
 from aiohttp import web as server
 
-from seatrial.build.buildah import builder_input
+from seatrial.build.buildah import builder_input, read_dockerfile
 from seatrial.build.builder import BuilderInput
+from seatrial.build.dockerfile import named_images
 from seatrial.build.registry_proxy import RegistryProxy
-from seatrial.images.names import ImageName
-from seatrial.images.registry import Repository
+from seatrial.images.registry import RegistryClients, Repository
 from seatrial.protocol.build_order import BuildOrder
 from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.prepare_order import MOUNTS
 
 _TAIL_BYTES = 16_384
 _TAIL_LINES = 25
 _NO_NAMESPACES = ("unshare(CLONE_NEWUSER)", "remount /, flags", "uid_map")
 
 
-async def run_build(
-    order: BuildOrder, task: Path, bases: dict[ImageName, list[Repository]], own: Repository, builder: socket.socket
-) -> tuple[str, bytes]:
+def run_build(order: BuildOrder, own: Repository, builder: socket.socket) -> tuple[str, bytes]:
     """Returns the built image's media type and manifest. Its layers are in `own` by then."""
+    return asyncio.new_event_loop().run_until_complete(_build(order, own, builder))
+
+
+async def _build(order: BuildOrder, own: Repository, builder: socket.socket) -> tuple[str, bytes]:
+    # Not the push Secret: with it, a FROM line could read another namespace's images.
+    pulling = RegistryClients(order["registries"], MOUNTS, order["pull_secrets"])
+    bases = named_images(read_dockerfile(order["build"]), order["build"]["args"])
     with tempfile.TemporaryDirectory() as upload_directory:
-        proxy = RegistryProxy(own, list(bases.values()), Path(upload_directory))
+        proxy = RegistryProxy(own, [pulling.sources(base) for base in bases], Path(upload_directory))
         runner = server.AppRunner(proxy.application(), access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         await server.TCPSite(runner, "127.0.0.1", 0).start()
-        build_input = builder_input(order, task, list(bases), "{}:{}".format(*runner.addresses[0]))
+        build_input = builder_input(order, bases, "{}:{}".format(*runner.addresses[0]))
         tail = bytearray()
         try:
             async with asyncio.timeout(build_input["timeout_sec"]):

@@ -8,6 +8,7 @@ from seatrial.api.identity import digest
 from seatrial.controller.pods.common import REPORT_PORT, JobSnapshot
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
+from seatrial.kube.selectors import selects
 from seatrial.protocol import names, ranges
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.grant import CANARY_PORT, CONTROL_PORT, Grant, normal_host
@@ -84,25 +85,13 @@ def widening_policy(pod_labels: dict[str, str], policies: Iterable[Manifest]) ->
     for policy in policies:
         name, spec = policy["metadata"]["name"], policy["spec"]
         rules = {key: value for key, value in spec.items() if key != "podSelector" and value}
-        selected = _selects(spec.get("podSelector", {}), pod_labels)
+        selected = selects(spec.get("podSelector", {}), pod_labels)
         if name == _policy_name(label):
             if not selected or not label.endswith(_fingerprint(rules)):
                 return str(name)
         elif selected and any(direction.lower() in rules for direction in spec["policyTypes"]):
             return str(name)
     return None
-
-
-def _selects(selector: Manifest, labels: dict[str, str]) -> bool:
-    terms = [
-        {"key": key, "operator": "In", "values": [value]} for key, value in selector.get("matchLabels", {}).items()
-    ]
-    for term in (*terms, *selector.get("matchExpressions", ())):
-        value = labels.get(term["key"])
-        found = value in term["values"] if term.get("values") else value is not None
-        if found != (term["operator"] in ("In", "Exists")):
-            return False
-    return True
 
 
 def _policy(namespace: str, kind: str, egress: list[Manifest]) -> tuple[dict[str, str], Manifest]:

@@ -77,6 +77,9 @@ class Repository:
             raise DeniedError(f"{self.name} does not exist or is private, and {why}")
         raise ImageError(f"{self.name} answered {response.status} {response.reason}")
 
+    def put_manifest(self, tag: str, media_type: str, manifest: bytes) -> None:
+        self.require("PUT", f"manifests/{tag}", {"Content-Type": media_type}, manifest).close()
+
     def _url(self, scheme: str) -> str:
         return f"{scheme}://{self._host}/v2/{self._path}/"
 

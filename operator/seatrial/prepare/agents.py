@@ -1,7 +1,5 @@
 """Fetches each version of a packaged agent into the store, once. npm checks every download against its digest."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -10,17 +8,15 @@ import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from seatrial.agents import BUILT_IN, agent_class
+from seatrial.agents import agent_class
 from seatrial.agents.packaged import PackagedAgent, processor
+from seatrial.api.agents import Agent
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import AgentInstall
 from seatrial.store import layout
 from seatrial.trees.writing import publish
-
-if TYPE_CHECKING:
-    from seatrial.api.agents import Agent
 
 # A version or a tag. npm would also take a path, or a git URL whose scripts it runs.
 _VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9.+-]*(?<!\.tgz)(?<!\.tar)(?<!\.tar\.gz)")
@@ -29,10 +25,10 @@ _NPM_SECONDS = 900
 
 def install_agent(
     agent: Agent, store: Path, default_registry: str = "", pinned_version: str | None = None
-) -> AgentInstall | None:
-    """None for an agent that we do not install. An exact version that is in the store needs no network."""
-    if agent.kind not in BUILT_IN or not issubclass(packaged := agent_class(agent.kind), PackagedAgent):
-        return None
+) -> AgentInstall:
+    """An exact version that is in the store needs no network."""
+    packaged = agent_class(agent.kind)
+    assert issubclass(packaged, PackagedAgent)
     wanted = _checked(pinned_version or agent.version or "latest", packaged.package)
     # What one job's own registry serves must not stand in for the maker's package in another job.
     origin = f"-{hashlib.sha256(agent.registry.encode()).hexdigest()[:8]}" if agent.registry else ""

@@ -1,7 +1,9 @@
 """Datasets that a Harbor registry.json lists."""
 
+import difflib
 import json
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -10,8 +12,7 @@ from packaging.version import InvalidVersion, Version
 from seatrial.api.sources import TaskSource
 from seatrial.images import web
 from seatrial.prepare import checkouts, git
-from seatrial.prepare.context import PrepareContext
-from seatrial.prepare.found import FoundSource, FoundTask
+from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.paths import directory_in, relative
 from seatrial.prepare.progress import PrepareError, concurrently
 from seatrial.protocol.errors import ErrorType, TrialError
@@ -35,8 +36,7 @@ def read_dataset(context: PrepareContext, entry: TaskSource, reference: str, lab
     for task in listed:
         if task["url"]:
             paths[task["url"], task["ref"]].append(task["path"])
-    fetched = concurrently(lambda at: checkouts.check_out(context, *at, paths[at], None), list(paths), _FETCHES_AT_ONCE)
-    roots = dict(zip(paths, fetched, strict=True))
+    roots = concurrently(lambda at: checkouts.check_out(context, *at, paths[at], None), paths, _FETCHES_AT_ONCE)
     tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
     commits = {commit for _, commit in paths}
     return FoundSource(label, label, commits.pop() if len(commits) == 1 else None, tasks)
@@ -55,10 +55,8 @@ def _listed(context: PrepareContext, entry: TaskSource, reference: str) -> list[
         raise PrepareError("DatasetNotFound", f"{url} lists no tasks for {reference}")
     names = set(select([task["name"] for task in tasks], entry.include, entry.exclude))
     tasks = [task for task in tasks if task["name"] in names][: entry.limit]
-    refs = list({(task["url"], task["ref"]) for task in tasks if task["url"]})
-    commits = dict(
-        zip(refs, concurrently(lambda at: checkouts.resolve(context, *at, None), refs, _FETCHES_AT_ONCE), strict=True)
-    )
+    refs = {(task["url"], task["ref"]) for task in tasks if task["url"]}
+    commits = concurrently(lambda at: checkouts.resolve(context, *at, None), refs, _FETCHES_AT_ONCE)
     return [task | {"ref": commits.get((task["url"], task["ref"]))} for task in tasks]
 
 
@@ -109,15 +107,11 @@ def default_version(versions: list[str]) -> str:
         return "head"
     numbered = {}
     for version in versions:
-        try:
+        with suppress(InvalidVersion):
             numbered[version] = Version(version)
-        except InvalidVersion:
-            continue
     return max(numbered, key=numbered.__getitem__) if numbered else max(versions)
 
 
 def _suggestion(name: str, registry: Any) -> str:
-    import difflib
-
     near = difflib.get_close_matches(name, {str(dataset["name"]) for dataset in registry})
     return f". Did you mean {' or '.join(near)}?" if near else ""

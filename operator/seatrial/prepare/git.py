@@ -121,10 +121,8 @@ class Remote:
         commits = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
         if found := next((commits[name] for name in candidates if name in commits), None):
             return found
-        if re.fullmatch(r"[0-9a-fA-F]{7,39}", ref):
-            self._fetch_history()
-            if found := self._git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", check=False).strip():
-                return found
+        if re.fullmatch(r"[0-9a-fA-F]{7,39}", ref) and (found := self._find_in_history(ref)):
+            return found
         raise PrepareError("RefNotFound", f"{self.url} has no branch, tag or commit named {ref}")
 
     def check_out(self, commit: str, paths: list[str], target: Path) -> list[str]:
@@ -139,8 +137,7 @@ class Remote:
         except PrepareError as error:
             if error.reason == "GitAccessDenied":
                 raise
-            self._fetch_history()  # older servers give only what a ref leads to
-            if not self._git("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}", check=False):
+            if not self._find_in_history(commit):  # older servers give only what a ref leads to
                 raise PrepareError("RefNotFound", f"{self.url} has no commit {commit}") from None
         if not whole:
             self._git("sparse-checkout", "set", "--cone", "--skip-checks", "--stdin", stdin="\n".join(paths) + "\n")
@@ -169,9 +166,10 @@ class Remote:
             self._git("config", "core.bare", "false")
             self._git("remote", "add", "origin", "--", self.url)
 
-    def _fetch_history(self) -> None:
+    def _find_in_history(self, commit: str) -> str:
         self._start()
         self._git("fetch", "-q", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*")
+        return self._git("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}", check=False).strip()
 
     def _git(
         self, *args: str, cwd: Path | None = None, stdin: str = "", timeout: float | None = None, check: bool = True

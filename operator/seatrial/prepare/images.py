@@ -1,17 +1,17 @@
 """Pins the images that a job's tasks and agents name, and finds the builds that are already done."""
 
-from collections.abc import Iterator
 from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING
 
+from seatrial.api.identity import image_names
 from seatrial.images.faults import UnreachableError
 from seatrial.images.names import NO_REGISTRY, ImageError, ImageName, built_image, parse_image
 from seatrial.prepare.context import PrepareContext
 from seatrial.prepare.progress import PrepareError, concurrently
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
-from seatrial.protocol.plan import ImageConfig, PlannedTask, TaskPlan
+from seatrial.protocol.plan import ImageConfig, PlannedTask
 
 if TYPE_CHECKING:
     from seatrial.images.registry import RegistryClients
@@ -27,20 +27,13 @@ def pin_images(context: PrepareContext, tasks: list[PlannedTask]) -> dict[str, I
     names = sorted({name for task in tasks if task["plan"] for name in image_names(task["plan"])} | of_agents)
     lookup = _Lookup(context)
     with context.progress.if_slow("ReadingImages", f"reading {len(names)} images from their registries"):
-        found = dict(zip(names, concurrently(lookup.find, names, _LOOKUPS_AT_ONCE), strict=True))
+        found = concurrently(lookup.find, names, _LOOKUPS_AT_ONCE)
     for name in of_agents & lookup.errors.keys():
         raise PrepareError(ErrorType.IMAGE_PULL, lookup.errors[name].message)
     for task in tasks:
         if task["plan"] and (errors := [lookup.errors[n] for n in image_names(task["plan"]) if n in lookup.errors]):
             task["plan"], task["error"] = None, errors[0]
     return {name: config for name, config in found.items() if config}
-
-
-def image_names(plan: TaskPlan) -> Iterator[str]:
-    verifiers = (step["verifier"]["environment"] for step in plan["steps"] if step["verifier"])
-    for environment in (plan["environment"], *verifiers):
-        if environment:
-            yield from (service["image"] for service in environment["services"])
 
 
 class _Lookup:

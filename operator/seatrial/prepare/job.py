@@ -6,18 +6,20 @@ from typing import Any
 from seatrial.agents import BUILT_IN
 from seatrial.api.agents import Agent
 from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
-from seatrial.prepare.context import PrepareContext
-from seatrial.prepare.found import FoundSource
+from seatrial.api.identity import WantedTrial, wanted_trials
+from seatrial.harbor.job_start import new_job_files
+from seatrial.prepare.context import FoundSource, PrepareContext
 from seatrial.prepare.images import pin_images
 from seatrial.prepare.pins import Pins
 from seatrial.prepare.progress import PrepareError, PrepareProgress
-from seatrial.prepare.records import write_records
 from seatrial.prepare.sources import read_source
 from seatrial.prepare.store import StoreWriter
 from seatrial.prepare.tasks import plan_tasks
+from seatrial.protocol import names
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import AgentInstall, JobPlan
 from seatrial.protocol.prepare_order import PrepareOrder
+from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.store import layout
 from seatrial.tasks.requirements import unmet
 from seatrial.trees.writing import sync_tree
@@ -47,7 +49,7 @@ def prepare(
             raise
         for snapshot in _snapshots(pins.current):
             sync_tree(store_root / snapshot)
-        write_records(context, job, plan)
+        _write_records(context, job, plan)
         for snapshot in _snapshots(earlier) - _snapshots(pins.current):
             store.remove(snapshot)
     return plan
@@ -63,15 +65,12 @@ def _plan(context: PrepareContext) -> JobPlan:
         tasks = attach_recorded(context, tasks, spec.regrade.job)
     if problems := unmet(spec, tasks):
         raise PrepareError("UnmetRequirements", "; ".join(problems))
+    installed = [agent for agent in spec.agents if agent.kind in _INSTALLED and not spec.regrade]
     return {
         "sources": [{"name": source.name, "commit": source.commit, "tasks": len(source.tasks)} for source in sources],
         "tasks": tasks,
         "images": pin_images(context, tasks),
-        "agents": {
-            agent.key: install
-            for agent in spec.agents
-            if agent.kind in _INSTALLED and not spec.regrade and (install := _install(context, agent))
-        },
+        "agents": {agent.key: _install(context, agent) for agent in installed},
     }
 
 
@@ -101,7 +100,7 @@ def _refuse_too_many(spec: EvalJobSpec, tasks: int) -> None:
         )
 
 
-def _install(context: PrepareContext, agent: Agent) -> AgentInstall | None:
+def _install(context: PrepareContext, agent: Agent) -> AgentInstall:
     from seatrial.prepare.agents import install_agent
 
     # Entries that differ only in their model share a version.
@@ -112,9 +111,41 @@ def _install(context: PrepareContext, agent: Agent) -> AgentInstall | None:
             install = install_agent(agent, context.store.root, context.order["agent_registry"], pinned)
     except TrialError as error:
         raise PrepareError("AgentInstallFailed", f"the agent {agent.name}: {error.message}") from None
-    if install:
-        context.pins.put("agent", entry, install["version"])
+    context.pins.put("agent", entry, install["version"])
     return install
+
+
+def _write_records(context: PrepareContext, job: dict[str, Any], plan: JobPlan) -> None:
+    """The files in a job's directory that describe the job."""
+    trials = [_indexed(trial, context.name) for trial in wanted_trials(context.spec, plan)]
+    metadata = {key: job["metadata"].get(key) for key in ("name", "namespace", "uid", "creationTimestamp")}
+    manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": job["spec"]}
+    files = {
+        layout.PINS: context.pins.current,
+        layout.JOB_MANIFEST: manifest,
+        layout.TRIAL_INDEX: TrialIndex(layout.FORMAT_VERSION, trials),
+        **new_job_files(context.name, context.uid, metadata["creationTimestamp"], context.spec, len(trials)),
+    }
+    for name, content in files.items():
+        context.store.write_json(f"{context.job_directory}/{name}", content)
+
+
+def _indexed(trial: WantedTrial, job: str) -> IndexedTrial:
+    cell, task = trial.cell, trial.cell.task
+    return IndexedTrial(
+        directory=trial.directory_name(),
+        trial=trial.object_name(job),
+        task=task["name"],
+        dataset=task["dataset"],
+        task_directory=task["directory"],
+        task_digest=task["digest"],
+        instructions=[step["instruction"] for step in task["plan"]["steps"]] if task["plan"] else [],
+        agent=cell.agent.name,
+        model=cell.agent.model,
+        variant=cell.variant,
+        attempt=trial.attempt,
+        error=(cell.recorded and cell.recorded["error"]) or task["error"],
+    )
 
 
 def _snapshots(pins: dict[str, Any]) -> set[str]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -71,13 +71,13 @@ class PrepareProgress:
         return retry_unreachable(attempt, timeout_sec, report, self.sleep)
 
 
-def concurrently(work: Callable[[A], T], items: list[A], at_once: int) -> list[T]:
+def concurrently(work: Callable[[A], T], items: Collection[A], at_once: int) -> dict[A, T]:
     if len(items) < 2:
-        return [work(item) for item in items]
+        return {item: work(item) for item in items}
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(at_once)
     try:
-        return list(pool.map(work, items))
+        return dict(zip(items, pool.map(work, items), strict=True))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # after a failure, another item may be waiting without end

@@ -19,7 +19,7 @@ from seatrial.trees.writing import create
 
 def new_snapshot(context: PrepareContext) -> str:
     """A job's snapshots are kept together, and expire with its other files."""
-    return f"{layout.SOURCES}/{layout.job_directory(context.name, context.uid)}/{os.urandom(8).hex()}"
+    return f"{layout.SOURCES}/{context.job_directory}/{os.urandom(8).hex()}"
 
 
 def copy_directory(source: Path, target: Path) -> None:

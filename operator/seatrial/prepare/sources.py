@@ -9,8 +9,7 @@ from typing import Any
 
 from seatrial.api.sources import Files, GitSource, TaskSource, UploadSource
 from seatrial.prepare import snapshots
-from seatrial.prepare.context import PrepareContext
-from seatrial.prepare.found import FoundSource, FoundTask
+from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.paths import directory_in, relative, write_files
 from seatrial.prepare.progress import PrepareError
 from seatrial.protocol import prepare_order

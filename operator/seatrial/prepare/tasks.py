@@ -9,8 +9,7 @@ from pathlib import Path
 
 from seatrial.api.identity import digest
 from seatrial.api.sources import Files
-from seatrial.prepare.context import PrepareContext
-from seatrial.prepare.found import FoundSource, FoundTask
+from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.progress import PrepareError
 from seatrial.prepare.sources import overlay_directory
 from seatrial.protocol.errors import ErrorType, TrialError

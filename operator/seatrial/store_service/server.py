@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
+from seatrial.protocol import wire
 from seatrial.store.files import LocalFiles
 from seatrial.store_service import uploads
 from seatrial.store_service.expire import expire
@@ -73,11 +74,11 @@ class StoreServer:
         files, path = self._files, query.get("path", "")
         match operation:
             case "list":
-                yield _json([entry[:4] for entry in files.list(path, recursive="recursive" in query)])
+                yield wire.encode([entry[:4] for entry in files.list(path, recursive="recursive" in query)]).encode()
             case "stat":
-                yield _json(files.stat(path)[:4])
+                yield wire.encode(files.stat(path)[:4]).encode()
             case "link":
-                yield _json(files.link_target(path))
+                yield wire.encode(files.link_target(path)).encode()
             case "read":
                 length = int(query["length"]) if "length" in query else None
                 yield from files.stream(path, int(query.get("offset", 0)), length)
@@ -109,10 +110,6 @@ class _BlockingBody(io.RawIOBase):
         data = asyncio.run_coroutine_threadsafe(reading, self._loop).result()
         buffer[: len(data)] = data
         return len(data)
-
-
-def _json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def _query(name: str, files: LocalFiles, path: str) -> bytes:

@@ -7,6 +7,7 @@ believes any length that a header claims for a name.
 import os
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from seatrial.trees.entries import CHUNK_BYTES, DamagedError, Entry, Kind, read_exactly
 
@@ -55,16 +56,11 @@ def to_tar(entries: Iterable[Entry]) -> Iterator[bytes]:
     """Small files are gathered into large chunks, since each chunk costs a system call."""
     pending = bytearray()
     for entry in entries:
-        pending += _header(entry)
-        for chunk in entry.content:
+        for chunk in chain([_header(entry)], entry.content, [bytes(-entry.size % tarfile.BLOCKSIZE)]):
             pending += chunk
             if len(pending) >= CHUNK_BYTES:
                 yield bytes(pending)
                 pending.clear()
-        pending += bytes(-entry.size % tarfile.BLOCKSIZE)
-        if len(pending) >= CHUNK_BYTES:
-            yield bytes(pending)
-            pending.clear()
     yield bytes(pending) + _END
 
 

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from seatrial.local.policy.rules import DIRECTIONS, TABLE, PodEndpoint, Ruleset, changes, compile_rules, selects
+from seatrial.kube.selectors import selects
+from seatrial.local.policy.rules import DIRECTIONS, TABLE, PodEndpoint, Ruleset, changes, compile_rules
 
 NAMESPACES = {"a": {"team": "red"}, "b": {"team": "blue"}}
 WEB = PodEndpoint("a", "10.244.0.2", {"app": "web"}, (("http", "TCP", 8080),))

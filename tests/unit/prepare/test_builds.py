@@ -6,9 +6,9 @@ from aiohttp.test_utils import TestClient, TestServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seatrial.build.__main__ import MAX_REPORT_BYTES, termination_message
 from seatrial.build.dockerfile import named_images
 from seatrial.build.registry_proxy import RegistryProxy
-from seatrial.build.report import MAX_BYTES, encode
 from seatrial.images.credentials import Credentials
 from seatrial.images.registry import Repository
 from seatrial.protocol.errors import Error
@@ -35,9 +35,9 @@ def test_the_images_that_a_dockerfile_names(dockerfile, images):
 @settings(derandomize=True, max_examples=40)
 @given(st.text(max_size=30), st.integers(0, 3000))
 def test_a_report_fits_a_termination_message_and_keeps_both_ends(line, repeats):
-    encoded = encode({"error": Error("SandboxBuildFailedError", f"first\n{line * repeats}last")})
+    encoded = termination_message({"error": Error("SandboxBuildFailedError", f"first\n{line * repeats}last")})
     message = json.loads(encoded)["error"]["message"]
-    assert len(encoded) <= MAX_BYTES
+    assert len(encoded) <= MAX_REPORT_BYTES
     assert message.startswith("first\n")
     assert message.endswith("last")
 

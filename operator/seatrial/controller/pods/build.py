@@ -4,11 +4,11 @@ import posixpath
 
 from seatrial.controller.network import build_policy
 from seatrial.controller.pods import common
-from seatrial.controller.pods.common import JobSnapshot
+from seatrial.controller.pods.common import JobSnapshot, store_mount
 from seatrial.controller.pods.prepare import mounted, pull_secrets, registry_settings
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
-from seatrial.protocol import build_order, mounts, wire
+from seatrial.protocol import build_order, wire
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Build
 
@@ -41,8 +41,8 @@ def build_pod(job: JobSnapshot, name: str, key: str, build: Build, task_director
     runner = common.own_container(
         settings,
         "seatrial.build",
-        env=[common.json_variable(mounts.ORDER_VARIABLE, order)],
-        volumeMounts=[_from_store(task_directory, build_order.TASK), *secret_mounts],
+        env=[common.order_variable(common.order_text(order))],
+        volumeMounts=[store_mount(task_directory, build_order.TASK), *secret_mounts],
     )
     context = posixpath.normpath(f"{task_directory}/{build['context']}")
     builder = common.own_container(
@@ -53,14 +53,10 @@ def build_pod(job: JobSnapshot, name: str, key: str, build: Build, task_director
         # The runtime's default capabilities: steps change owners and users, as they do under Docker.
         securityContext={"runAsUser": 0, "runAsGroup": 0, "capabilities": {"drop": ["NET_RAW"]}}
         | settings.builds.security_context,
-        volumeMounts=[_from_store(context, build_order.CONTEXT), {"name": "layers", "mountPath": build_order.STORAGE}],
+        volumeMounts=[store_mount(context, build_order.CONTEXT), {"name": "layers", "mountPath": build_order.STORAGE}],
     )
     volumes = [common.STORE_VOLUME, {"name": "layers", "emptyDir": {}}, *secrets]
     deadline = build["timeout_sec"] + _GRACE_SEC
     pod = common.job_pod(job, name, "build", deadline, containers=[runner, builder], volumes=volumes)
     pod["metadata"]["labels"] |= build_policy(job, settings)[0]
     return pod
-
-
-def _from_store(path: str, target: str) -> Manifest:
-    return {"name": common.STORE_VOLUME["name"], "subPath": path, "mountPath": target, "readOnly": True}

@@ -8,12 +8,13 @@ from typing import Any
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
-from seatrial.protocol import names
+from seatrial.protocol import mounts, names
 from seatrial.protocol.report import Callback
 from seatrial.store import layout
 
 REPORT_PORT = 8080
 STORE_VOLUME = {"name": "store", "persistentVolumeClaim": {"claimName": names.STORE_NAME}}
+STORE_MOUNT = {"name": STORE_VOLUME["name"], "mountPath": mounts.STORE}
 _OPT_OUT_LABELS = {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"}
 _OPT_OUT_ANNOTATIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -67,8 +68,16 @@ def callback(settings: Settings, namespace: str, pod: str, owner_uid: str) -> Ca
     return {"host": settings.operator_host, "port": REPORT_PORT, "path": path, "token": callback_token(settings, path)}
 
 
-def json_variable(name: str, value: Any) -> Manifest:
-    return {"name": name, "value": literal(json.dumps(value, separators=(",", ":"), ensure_ascii=False))}
+def store_mount(directory: str, target: str, *, read_only: bool = True) -> Manifest:
+    return {"name": STORE_VOLUME["name"], "mountPath": target, "subPath": directory, "readOnly": read_only}
+
+
+def order_text(order: object) -> str:
+    return json.dumps(order, default=vars, separators=(",", ":"), ensure_ascii=False)
+
+
+def order_variable(text: str, part: int = 0) -> Manifest:
+    return {"name": mounts.order_variable(part), "value": literal(text)}
 
 
 def literal(text: str) -> str:

@@ -8,7 +8,7 @@ from seatrial.controller.pods import common
 from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
-from seatrial.protocol import mounts, names, prepare_order, wire
+from seatrial.protocol import names, prepare_order, wire
 from seatrial.protocol.plan import RegistrySettings
 
 DEADLINE_SEC = 24 * 3600
@@ -35,8 +35,8 @@ def prepare_pod(job: JobSnapshot, name: str, settings: Settings) -> Manifest:
     container = common.own_container(
         settings,
         "seatrial.prepare",
-        env=[common.json_variable(mounts.ORDER_VARIABLE, order)],
-        volumeMounts=[{"name": common.STORE_VOLUME["name"], "mountPath": mounts.STORE}, *volume_mounts],
+        env=[common.order_variable(common.order_text(order))],
+        volumeMounts=[common.STORE_MOUNT, *volume_mounts],
         terminationMessagePolicy="FallbackToLogsOnError",
     )
     # git and npm need far more than a runner, which a limit meant for runners would deny them.
@@ -57,18 +57,13 @@ def mounted(
     secrets: Iterable[str], claims: Iterable[str] = (), config_maps: Iterable[str] = ()
 ) -> tuple[list[Manifest], list[Manifest]]:
     """Volumes and their mounts. Secrets and ConfigMaps are optional, so that the pod can say which one is missing."""
-    sources: dict[tuple[str, str], Manifest] = {
-        **{
-            (prepare_order.SECRETS, name): {"secret": {"secretName": name, "optional": True}}
-            for name in secrets
-            if name
-        },
-        **{
-            (prepare_order.CLAIMS, name): {"persistentVolumeClaim": {"claimName": name, "readOnly": True}}
-            for name in claims
-        },
-        **{(prepare_order.CONFIG_MAPS, name): {"configMap": {"name": name, "optional": True}} for name in config_maps},
-    }
+    sources: dict[tuple[str, str], Manifest] = {}
+    for name in filter(None, secrets):
+        sources[prepare_order.SECRETS, name] = {"secret": {"secretName": name, "optional": True}}
+    for name in claims:
+        sources[prepare_order.CLAIMS, name] = {"persistentVolumeClaim": {"claimName": name, "readOnly": True}}
+    for name in config_maps:
+        sources[prepare_order.CONFIG_MAPS, name] = {"configMap": {"name": name, "optional": True}}
     volumes, volume_mounts = [], []
     for number, ((kind, name), source) in enumerate(sources.items()):
         # A pod with two volumes of one claim never starts.

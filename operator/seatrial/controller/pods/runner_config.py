@@ -1,4 +1,4 @@
-"""What a trial pod's runner is order. A pod gets only the values that its own phases use."""
+"""What a trial pod's runner is told. A pod gets only the values that its own phases use."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from seatrial.api.agents import ModelAccess
 from seatrial.api.base import EnvVar, ValueSource
-from seatrial.api.identity import WantedTrial, recorded_settings, template_names
+from seatrial.api.identity import WantedTrial, image_names, recorded_settings, template_names
 from seatrial.controller import network
 from seatrial.controller.pods import common
 from seatrial.controller.pods.common import JobSnapshot
@@ -137,7 +137,7 @@ def runner_config(request: PodRequest, settings: Settings) -> RunnerConfig:
         "task": {**cell.task, "recorded": []},
         "regrade": cell.recorded,
         "forfeit": request.forfeit,
-        "images": {name: request.images[name] for name in _image_names(request.task) if name in request.images},
+        "images": {name: request.images[name] for name in image_names(request.task) if name in request.images},
         "agent": agent,
         "verifier_env": values.of(job.spec.verifier.env if request.verifiers else ()),
         "judge": judge,
@@ -191,14 +191,6 @@ def _pod_network(request: PodRequest, model_urls: list[str], settings: Settings)
         phases += [step["agent"]["network"] for step in request.task["steps"]]
     baseline = request.environment["network"] if request.environment else _NO_NETWORK
     return network.pod_network(request.job, request.pod_name, baseline, phases, model_urls, settings)
-
-
-def _image_names(task: TaskPlan) -> list[str]:
-    environments = [
-        task["environment"],
-        *(step["verifier"]["environment"] for step in task["steps"] if step["verifier"]),
-    ]
-    return [service["image"] for environment in environments if environment for service in environment["services"]]
 
 
 def _limits(job: JobSnapshot) -> TrialLimits:

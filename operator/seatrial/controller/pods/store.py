@@ -1,14 +1,15 @@
 """The pods that work on the store itself: the one that serves it to clients, and the one that expires a job's files."""
 
+from seatrial.controller.pods import common
 from seatrial.controller.pods.common import STORE_VOLUME, JobSnapshot, bare_spec, job_pod, managed_labels, own_container
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
-from seatrial.protocol import mounts, names
+from seatrial.protocol import names
 
 # The server leaves once it is idle. This only bounds one that hangs, or that a forgotten viewer keeps busy.
 _SERVE_SECONDS = 24 * 3600
 _EXPIRE_SECONDS = 3600
-_MOUNTS = [{"name": STORE_VOLUME["name"], "mountPath": mounts.STORE}]
+_MOUNTS = [common.STORE_MOUNT]
 
 
 def store_pod(namespace: str, claim_uid: str, settings: Settings) -> Manifest:

@@ -1,11 +1,10 @@
 """Agent and verifier pods: the runner, then one container for each of the task's services."""
 
-import json
 from typing import Any
 
 from seatrial.agents import runner_image
 from seatrial.controller.pods import common, containers
-from seatrial.controller.pods.common import JobSnapshot, literal
+from seatrial.controller.pods.common import JobSnapshot, literal, store_mount
 from seatrial.controller.pods.containers import Containers
 from seatrial.controller.pods.runner_config import PodRequest, beside_idle_agent, runner_config
 from seatrial.controller.settings import Settings
@@ -50,7 +49,7 @@ def trial_pod(request: PodRequest, settings: Settings) -> tuple[Manifest, list[M
     spec |= config.network.spec | {"containers": [runner], "volumes": [common.STORE_VOLUME]}
     if request.environment:
         task = Containers(job, request.environment, request.images, settings, verifies=request.role == "verifier")
-        _add_task(spec, request, task, settings)
+        _add_task(spec, request, task)
     count = len(spec["containers"]) + len(spec.get("initContainers", ()))
     config.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
     runner["env"] = _order_variables(config.order) + config.variables
@@ -103,13 +102,13 @@ def _placed(
 
 def _runner(request: PodRequest, order: Order, settings: Settings) -> Manifest:
     cell = request.trial.cell
-    stored = {mounts.TRIAL: f"{request.job.directory}/{request.trial.directory_name()}"}
+    attached = [store_mount(f"{request.job.directory}/{request.trial.directory_name()}", mounts.TRIAL, read_only=False)]
     if request.environment:
-        stored[mounts.TASK] = cell.task["directory"]
+        attached.append(store_mount(cell.task["directory"], mounts.TASK))
     elif cell.recorded:
-        stored[mounts.RECORDED_TRIAL] = cell.recorded["directory"]
+        attached.append(store_mount(cell.recorded["directory"], mounts.RECORDED_TRIAL))
     if install := order["agent"]["install"]:
-        stored[mounts.AGENT_INSTALL] = install["directory"]
+        attached.append(store_mount(install["directory"], mounts.AGENT_INSTALL))
     image = settings.image
     if request.runs_agent:
         image = runner_image(cell.agent.kind, settings.image, settings.harbor_image)
@@ -118,7 +117,7 @@ def _runner(request: PodRequest, order: Order, settings: Settings) -> Manifest:
         "seatrial.runner",
         image=image,
         resources=_runner_resources(settings, harbor=image != settings.image),
-        volumeMounts=[_from_store(path, directory) for path, directory in stored.items()],
+        volumeMounts=attached,
     )
     # To clear /logs of other users' files, and to answer the pod's DNS queries.
     runner["securityContext"]["capabilities"]["add"] += ["FOWNER", "NET_BIND_SERVICE"]
@@ -134,12 +133,8 @@ def _runner_resources(settings: Settings, *, harbor: bool) -> Manifest:
     return resources
 
 
-def _from_store(path: str, directory: str) -> Manifest:
-    return {"name": "store", "mountPath": path, "subPath": directory, "readOnly": path != mounts.TRIAL}
-
-
-def _add_task(spec: Manifest, request: PodRequest, task: Containers, settings: Settings) -> None:
-    runner = spec["containers"][0]
+def _add_task(spec: Manifest, request: PodRequest, task: Containers) -> None:
+    runner, settings = spec["containers"][0], task.settings
     controls = [
         {"name": f"control-{position}", "mountPath": f"{mounts.CONTROL_ROOT}/{position}"}
         for position in range(len(task.manifests))
@@ -149,7 +144,7 @@ def _add_task(spec: Manifest, request: PodRequest, task: Containers, settings: S
     copies = _image_copies(request, task)
     if copies or task.binds:
         first = _own_shell(settings, _INSTALL_SHIM, directories, name="equip", volumeMounts=controls)
-        spec["initContainers"] = [first, *_bind_copy(request, task, settings), *copies]
+        spec["initContainers"] = [first, *_bind_copy(request, task), *copies]
     else:
         # The kubelet starts the next container only after this hook, and it costs less than an init container.
         runner["lifecycle"] = {
@@ -162,15 +157,13 @@ def _add_task(spec: Manifest, request: PodRequest, task: Containers, settings: S
         spec.setdefault("imagePullSecrets", []).append({"name": settings.builds.push_secret})
 
 
-def _bind_copy(request: PodRequest, task: Containers, settings: Settings) -> list[Manifest]:
+def _bind_copy(request: PodRequest, task: Containers) -> list[Manifest]:
     """A task container never mounts the store, so what it binds is a copy."""
     if not task.binds:
         return []
-    attached = [
-        _from_store(mounts.TASK, request.trial.cell.task["directory"]),
-        {"name": "binds", "mountPath": "/binds"},
-    ]
-    return [_own_shell(settings, _COPY_BINDS, task.binds, name="binds", volumeMounts=attached)]
+    task_mount = store_mount(request.trial.cell.task["directory"], mounts.TASK)
+    attached = [task_mount, {"name": "binds", "mountPath": "/binds"}]
+    return [_own_shell(task.settings, _COPY_BINDS, task.binds, name="binds", volumeMounts=attached)]
 
 
 def _image_copies(request: PodRequest, task: Containers) -> list[Manifest]:
@@ -208,14 +201,14 @@ def _shell(script: str, *arguments: str, busybox: str = mounts.BUSYBOX) -> list[
 
 
 def _order_variables(order: Order) -> list[Manifest]:
-    text = json.dumps(order, default=vars, separators=(",", ":"), ensure_ascii=False)
+    text = common.order_text(order)
     if len(text) > _MAX_ORDER_CHARACTERS:
         message = (
             f"the task's and the agent's settings take {len(text)} characters; a pod can hold {_MAX_ORDER_CHARACTERS}"
         )
         raise TrialError(ErrorType.UNSUPPORTED_TASK, message)
     parts = (text[start : start + _ORDER_PART_CHARACTERS] for start in range(0, len(text), _ORDER_PART_CHARACTERS))
-    return [{"name": mounts.order_variable(number), "value": literal(part)} for number, part in enumerate(parts)]
+    return [common.order_variable(part, number) for number, part in enumerate(parts)]
 
 
 def _deadline(request: PodRequest) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from seatrial.kube.selectors import selects
 from seatrial.local import layout
 
 Object = Mapping[str, Any]
@@ -58,17 +59,6 @@ class Ruleset:
     verdicts: dict[str, dict[str, str]] = field(default_factory=lambda: {name: {} for name in DIRECTIONS})
     chains: dict[str, list[str]] = field(default_factory=dict)  # named for their content, so never edited
     sets: dict[str, set[str]] = field(default_factory=dict)
-
-
-def selects(selector: Object, labels: Mapping[str, str]) -> bool:
-    return selector.get("matchLabels", {}).items() <= labels.items() and all(
-        _holds(term, labels) for term in selector.get("matchExpressions", ())
-    )
-
-
-def _holds(term: Object, labels: Mapping[str, str]) -> bool:
-    matches = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
-    return matches if term["operator"] in ("In", "Exists") else not matches
 
 
 def _name(prefix: str, *content: object) -> str:
