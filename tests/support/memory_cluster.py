@@ -57,7 +57,9 @@ def _released_plan():
 
 
 def plan_of(spec):
-    """A task is named KIND or KIND-ANYTHING: shared, separate, stepped, invalid, built, large or erring."""
+    """A task is named KIND or KIND-ANYTHING: shared, separate, stepped, invalid, built, large, erring, unsound or
+    unsolved. An erring task's provider fails once, an unsound one's tests hang, and an unsolved one has no solution.
+    """
     known = {task["name"]: task for task in _released_plan()["tasks"]}
     tasks = []
     for name in (entry["dataset"] for entry in spec["tasks"]):
@@ -65,6 +67,8 @@ def plan_of(spec):
         tasks.append(task := copy(known.get(kind, known["shared"])) | {"name": name})
         if kind == "built":
             task["plan"]["environment"]["services"][0]["image"], task["plan"]["builds"] = f"build:{name}", {name: BUILD}
+        if kind == "unsolved":
+            task["plan"]["steps"][0]["solution"] = None
         if kind == "large":
             task["plan"]["environment"]["resources"]["cpus"] = 99
     return _released_plan() | {"tasks": tasks}
@@ -274,6 +278,9 @@ class Cluster:
     async def _agent(self, pod):
         order, directory, stored = self._order(pod)
         steps = order["task"]["plan"]["steps"]
+        if order["settled"]:
+            stored["outcome"] = order["settled"]
+            return await self._finish(pod, stored, stage="done", outcome=stored["outcome"])
         if stored.get("run", 0) >= order["first_wanted_run"] and "outcome" in stored:
             return await self._finish(pod, stored, stage="done", outcome=stored["outcome"], usage=USAGE, replayed=True)
         if stored.get("run", 0) >= order["first_wanted_run"] and "handed_over" in stored:
@@ -281,6 +288,9 @@ class Cluster:
         if stored.get("run", 0) >= order["run"]:
             return await self._finish(pod, stored, stage="done", outcome={"error": {"type": "PodLostError"}})
         self.store[directory] = stored = {"run": order["run"]}
+        if order["repeats_grading"]:
+            stored["handed_over"] = True
+            return await self._finish(pod, stored, stage="handed-over", step=len(steps) - 1)
         self.agent_runs[directory] += 1
         await self._post(pod, {"stage": "running", "step": 0}, tries=1)
         await asyncio.sleep(self.chance.uniform(*self.agent_seconds))
@@ -302,7 +312,14 @@ class Cluster:
         return await self._finish(pod, stored, stage="graded", step=order["step"])
 
     async def _conclude(self, pod, order, stored):
-        """An erring task errs on its first run only."""
-        errs = order["task"]["name"].startswith("erring") and stored["run"] == 1
-        stored["outcome"] = {"error": {"type": "ApiRateLimitError"}} if errs else {"rewards": {"reward": 1}}
-        return await self._finish(pod, stored, stage="done", outcome=stored["outcome"], usage=USAGE)
+        """The agent named `looping` makes the tests hang."""
+        task, agent, step = order["task"], order["agent"]["name"], {"mode": "shared", "rewards": {"reward": 1}}
+        outcome = {"rewards": {"reward": 1}, "steps": [step] * len(task["plan"]["steps"])}
+        if "erring" in task["name"] and stored["run"] == 1:
+            outcome = {"error": {"type": "ApiRateLimitError"}}
+        elif task["name"].startswith("unsound") or agent == "looping":
+            error = {"type": "VerifierTimeoutError"}
+            outcome = {"error": error, "steps": [*outcome["steps"][1:], {"mode": "shared", "error": error}]}
+            outcome["control"] = {"kind": "solution"} if agent == "oracle" else None
+        stored["outcome"] = outcome
+        return await self._finish(pod, stored, stage="done", outcome=outcome, usage=USAGE)

@@ -1405,6 +1405,19 @@ spec:
                     type: integer
                 type: object
                 description: The number of trials in each state.
+              work:
+                properties:
+                  keep:
+                    description: Trials that have run or are running.
+                    type: integer
+                  regrade:
+                    description: Trials whose agent's stored work is graded again.
+                    type: integer
+                  run:
+                    description: Trials whose agent has to run.
+                    type: integer
+                type: object
+                description: What was left to do when the spec last changed.
               results:
                 description: One row for each agent, model and variant.
                 items:

@@ -143,7 +143,16 @@ spec:
                   message:
                     description: What happened.
                     type: string
-                required: &id001
+                  blame:
+                    enum: &id001
+                    - agent
+                    - task
+                    - provider
+                    - cluster
+                    - user
+                    type: string
+                    description: Whose fault it is. Only the agent's errors count in a mean.
+                required: &id002
                 - type
                 type: object
                 description: What went wrong.
@@ -173,7 +182,11 @@ spec:
                         message:
                           description: What happened.
                           type: string
-                      required: *id001
+                        blame:
+                          enum: *id001
+                          type: string
+                          description: Whose fault it is. Only the agent's errors count in a mean.
+                      required: *id002
                       type: object
                       description: What went wrong in it.
                   type: object
@@ -194,6 +207,64 @@ spec:
                     description: The cost in US dollars. Absent when a price is unknown.
                 type: object
                 description: What it spent on models.
+              judgeUsage:
+                properties:
+                  inputTokens:
+                    description: Input tokens, cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input tokens read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Output tokens.
+                    type: integer
+                  costUsd:
+                    type: number
+                    description: The cost in US dollars. Absent when a price is unknown.
+                type: object
+                description: The part of `usage` that the judge spent.
+              control:
+                description: Set if the trial's end did not show who caused it.
+                properties:
+                  kind:
+                    description: The task's solution; or, for a task with none, another trial of it; or nothing, if no trial
+                      got through.
+                    enum:
+                    - solution
+                    - trial
+                    - none
+                    type: string
+                  directory:
+                    type: string
+                    description: Its files, within the job's directory.
+                  rewards:
+                    type: object
+                    description: What it earned.
+                    additionalProperties:
+                      type: number
+                  error:
+                    properties:
+                      type:
+                        description: The error's name, which is Harbor's where Harbor has one.
+                        type: string
+                      message:
+                        description: What happened.
+                        type: string
+                      blame:
+                        enum: *id001
+                        type: string
+                        description: Whose fault it is. Only the agent's errors count in a mean.
+                    required: *id002
+                    type: object
+                    description: What went wrong in it.
+                required:
+                - kind
+                type: object
+              events:
+                description: What happened and did not by itself end the trial, such as a process killed for memory.
+                items:
+                  type: string
+                type: array
               agentVersion:
                 type: string
                 description: The version of the agent that ran.
@@ -255,10 +326,27 @@ spec:
                   message:
                     description: What happened.
                     type: string
-                required: *id001
+                  blame:
+                    enum: *id001
+                    type: string
+                    description: Whose fault it is. Only the agent's errors count in a mean.
+                required: *id002
                 type: object
                 description: Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of
                   0.
+              disputed:
+                description: Whether its end waits for a control to settle the blame, or for a last pod to store that.
+                type: boolean
+              canBeRegraded:
+                description: Whether the agent's work is stored, so that a retry repeats only the grading.
+                type: boolean
+              repeatsGrading:
+                description: Whether this run grades the work of an earlier one, and runs no agent.
+                type: boolean
+              regradeOf:
+                type: string
+                description: The directory of the trial whose agent's work it grades, after an edit that touched only the
+                  tests.
               retries:
                 description: Every earlier try.
                 items:
@@ -280,7 +368,11 @@ spec:
                         message:
                           description: What happened.
                           type: string
-                      required: *id001
+                        blame:
+                          enum: *id001
+                          type: string
+                          description: Whose fault it is. Only the agent's errors count in a mean.
+                      required: *id002
                       type: object
                       description: Why.
                     time:

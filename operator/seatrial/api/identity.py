@@ -4,21 +4,28 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from seatrial.api.agents import Agent
 from seatrial.api.evaljob import EvalJobSpec
+from seatrial.protocol.errors import Error
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, RecordedRun, TaskPlan
 
 # Editing these changes neither the trials that are wanted nor any score.
 _OPERATIONAL = {"parallelism", "retry", "budget", "gate", "pod", "retention", "suspend", "cancel"}
+CONTROLS = "controls"
 _NO_BEARING_ON_SCORE = {"apiKey", "prices", "registry", "caBundle"}
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=vars).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_without_blame).encode()).hexdigest()
+
+
+def _without_blame(error: Error) -> dict[str, str]:
+    """The first release's errors had none, and its trials keep their identities."""
+    return {"type": error.type, "message": error.message}
 
 
 def experiment_digest(spec: EvalJobSpec) -> str:
@@ -44,16 +51,24 @@ class WantedTrial:
     cell: Cell
     attempt: int
     identity: str
+    is_control: bool = False
 
     def object_name(self, job: str) -> str:
         """Short enough for a label's value, and legal whatever the task is called."""
         task = re.sub(r"[^a-z0-9]+", "-", self._short_task_name().lower())
         stem = f"{job.replace('.', '-')[:24].rstrip('-')}-{task.strip('-')}"[:44].rstrip("-")
-        return f"{stem}-{digest([job, self.identity])[:12]}"
+        return f"{stem}-{digest([job, self.identity, *(['control'] if self.is_control else [])])[:12]}"
 
     def directory_name(self) -> str:
         task = re.sub(r"[^A-Za-z0-9_.-]+", "-", self._short_task_name())[:32].strip("_-.")
         return f"{task or 'task'}__{self.identity[:12]}"
+
+    def directory(self, job_directory: str) -> str:
+        return f"{self.parent_directory(job_directory)}/{self.directory_name()}"
+
+    def parent_directory(self, job_directory: str) -> str:
+        """Harbor's tools would count a control that lay beside the trials."""
+        return f"{job_directory}/{CONTROLS}" if self.is_control else job_directory
 
     def _short_task_name(self) -> str:
         return self.cell.task["name"].rpartition("/")[2]
@@ -72,6 +87,13 @@ def wanted_trials(spec: EvalJobSpec, plan: JobPlan) -> list[WantedTrial]:
     )
     # Two entries of spec.tasks can select the same task.
     return list({trial.identity: trial for trial in trials}.values())
+
+
+def solution_runs(spec: EvalJobSpec, plan: JobPlan) -> list[WantedTrial]:
+    """For each task and variant, the run of its solution. Where the job has an oracle, that is its first attempt."""
+    oracle = next((agent for agent in spec.agents if agent.kind == "oracle" and not spec.regrade), None)
+    alone = spec.model_copy(update={"agents": [oracle or Agent(name="oracle")], "attempts": 1, "regrade": None})
+    return [replace(trial, is_control=oracle is None) for trial in wanted_trials(alone, plan)]
 
 
 def recorded_settings(spec: EvalJobSpec) -> dict[str, Any]:

@@ -91,6 +91,15 @@ class ResultRow(Observed):
     """What the row's trials spent on models."""
 
 
+class PlannedWork(Observed):
+    keep: int = 0
+    """Trials that have run or are running."""
+    regrade: int = 0
+    """Trials whose agent's stored work is graded again."""
+    run: int = 0
+    """Trials whose agent has to run."""
+
+
 class SourceStatus(Observed):
     name: str
     """The dataset's or task's name."""
@@ -126,6 +135,8 @@ class EvalJobStatus(Observed):
     """The mean over all rows' scored trials, and how many those are, for display."""
     trials: TrialCounts = TrialCounts()
     """The number of trials in each state."""
+    work: PlannedWork | None = None
+    """What was left to do when the spec last changed."""
     results: list[ResultRow] = []
     """One row for each agent, model and variant."""
     usage: Usage | None = None

@@ -88,6 +88,14 @@ class TrialStatus(TrialResult):
     """Whether the agent pod has finished, and only a verifier pod is left to run."""
     forfeit: Error | None = None
     """Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of 0."""
+    disputed: bool = False
+    """Whether its end waits for a control to settle the blame, or for a last pod to store that."""
+    can_be_regraded: bool = False
+    """Whether the agent's work is stored, so that a retry repeats only the grading."""
+    repeats_grading: bool = False
+    """Whether this run grades the work of an earlier one, and runs no agent."""
+    regrade_of: str | None = None
+    """The directory of the trial whose agent's work it grades, after an edit that touched only the tests."""
     retries: list[RetryRecord] = field(default_factory=list)
     """Every earlier try."""
     retry_errored: str | None = None

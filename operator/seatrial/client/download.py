@@ -7,15 +7,14 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from seatrial.api.identity import CONTROLS
 from seatrial.client.activity import Activity, OnActivity
 from seatrial.client.connection import Connection
 from seatrial.client.errors import ClientError
 from seatrial.harbor import job_writer
 from seatrial.harbor.trial_writer import CONFIG, RESULT
 from seatrial.results.records import JobRecord, TrialRecord
-
-# What a runner keeps for itself in a trial's directory.
-_RUNNER_STATE = ".state"
+from seatrial.store.layout import STATE
 
 
 def download(
@@ -45,7 +44,10 @@ def download(
 def _keep_only(job: Path, wanted: set[str]) -> None:
     """Edits of a job leave trials in the store that no longer count, and Harbor's tools would count them."""
     for directory in _directories(job):
-        unwanted = directory / _RUNNER_STATE if directory.name in wanted else directory
+        if directory.name == CONTROLS:
+            _keep_only(directory, {each.name for each in _directories(directory)})
+            continue
+        unwanted = directory / STATE if directory.name in wanted else directory
         if unwanted.is_dir():
             shutil.rmtree(unwanted)
 

@@ -126,7 +126,9 @@ class OperatorContext:
         if not deleted and metadata["generation"] <= body["status"].get("observedGeneration", 1):
             return
         namespace = self.namespaces.get(metadata["namespace"])
-        job = namespace.jobs.get(metadata.get("labels", {}).get(names.JOB_LABEL)) if namespace else None
+        job = next(
+            (namespace.jobs.get(owner["name"]) for owner in metadata.get("ownerReferences", []) if namespace), None
+        )
         if job and is_owned_by(body, job.uid):
             requests = None if deleted else TrialRequests.read(body)
             job.trial_edits.append(TrialEdit(metadata["name"], metadata["uid"], requests))

@@ -14,10 +14,11 @@ from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import FINISHED, TrialStatus
 from seatrial.controller.pod_state import NO_ROOM, PodState, Waiting
-from seatrial.controller.trial.rules import TrialRequests
+from seatrial.controller.trial.rules import TrialRequests, awaits_control
 from seatrial.controller.work_queue import Work
 from seatrial.kube.api import Manifest
 from seatrial.protocol.report import PrepareReport, TrialReport
+from seatrial.protocol.result import TrialResult
 
 if TYPE_CHECKING:
     from seatrial.controller.job.active import ActiveJob
@@ -80,6 +81,7 @@ class TrialState(Work):
     admitted_at: float = 0
     requests: TrialRequests = field(default_factory=TrialRequests)
     reopen: bool = False  # it has finished, and has been given a slot to run again
+    settled: TrialResult | None = None  # it was disputed, and has been given a slot to store this
     withdrawn: bool = False  # its Trial is to go, or has gone
     counted: TrialStatus | None = None  # the status that the job's totals hold
     # From its runners. Those that wait to hear that their last report is on record are the listeners.
@@ -93,12 +95,16 @@ class TrialState(Work):
     write_by: float | None = None
     pods_asked: int = 0  # since a runner last reported
     not_before: float = 0
-    ended: bool = False  # its end is on record, and its pods are deleted
+    ended: bool = False  # it is idle, that is on record, and its pods are deleted
     removed: bool = False
 
     @property
     def finished(self) -> bool:
         return self.status.phase in FINISHED
+
+    @property
+    def is_idle(self) -> bool:
+        return self.finished or awaits_control(self.status)
 
     @property
     def lacks_room(self) -> bool:

@@ -41,7 +41,8 @@ def _complete_trial(files: LocalFiles, job: JobRecord, trial: TrialRecord, names
         return
     recorded = job_reader.read_trial(files, trial.name)
     if recorded and (recorded.phase, recorded.rewards) == (trial.phase, trial.rewards):
-        same_error = (recorded.error and recorded.error.type) == (trial.error and trial.error.type)
+        errors = [each and (each.type, each.blame) for each in (recorded.error, trial.error)]
+        same_error = errors[0] == errors[1] and recorded.control == trial.control
         if same_error and recorded.retries == trial.retries:
             return
         if same_error:

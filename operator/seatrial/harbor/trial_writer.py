@@ -3,7 +3,7 @@
 import time
 from typing import Any, NamedTuple
 
-from seatrial.protocol.errors import Error
+from seatrial.protocol.errors import Blame, Error
 from seatrial.protocol.result import StepResult, TaskRef, TrialResult, Usage
 from seatrial.protocol.run_record import RunRecord, StepRecord, Timings
 from seatrial.store.layout import FORMAT_VERSION
@@ -77,7 +77,8 @@ class TrialFiles(NamedTuple):
             "started_at": stamp(span[0]),
             "finished_at": ended,
             **_timings((record.timings if record else {}) | (single.timings if single else {})),
-            "step_results": [_step_result(step, result, ended) for step in named] or None,
+            "step_results": [_step_result(*pair, result, ended) for pair in zip(named, result.steps, strict=False)]
+            or None,
             "seatrial": {
                 "format": FORMAT_VERSION,
                 "agent": self.agent,
@@ -119,12 +120,12 @@ def tokens(usage: Usage | None) -> Document:
     }
 
 
-def _step_result(step: StepRecord, result: TrialResult, ended: str) -> Document:
+def _step_result(step: StepRecord, graded: StepResult, result: TrialResult, ended: str) -> Document:
     return {
         "step_name": step.name,
         "agent_result": tokens(step.agent_usage),
-        "verifier_result": _verifier_result(step),
-        "exception_info": _exception(step.error, result, ended),
+        "verifier_result": _verifier_result(graded),
+        "exception_info": _exception(graded.error, result, ended),
         **_timings(step.timings),
     }
 
@@ -142,8 +143,9 @@ def _exception(error: Error | None, result: TrialResult, ended: str) -> Document
         "exception_type": error.type,
         "exception_message": error.message,
         "exception_traceback": "",
+        "blame": error.blame,
         "occurred_at": ended,
-        "policy_override": override | ({"should_retry": False} if error.kind.is_forfeit else {}),
+        "policy_override": override | ({"should_retry": False} if error.blame is Blame.AGENT else {}),
     }
 
 

@@ -9,6 +9,7 @@ from seatrial.api.evaljob import MAX_TRIALS, EvalJobSpec
 from seatrial.api.identity import WantedTrial, wanted_trials
 from seatrial.harbor.job_start import new_job_files
 from seatrial.prepare.context import FoundSource, PrepareContext
+from seatrial.prepare.earlier_work import earlier_work
 from seatrial.prepare.images import pin_images
 from seatrial.prepare.pins import Pins
 from seatrial.prepare.progress import PrepareError, PrepareProgress
@@ -49,7 +50,9 @@ def prepare(
             raise
         for snapshot in _snapshots(pins.current):
             sync_tree(store_root / snapshot)
-        _write_records(context, job, plan)
+        wanted = wanted_trials(spec, plan)
+        plan["earlier_work"] = earlier_work(store_root, context.job_directory, wanted)
+        _write_records(context, job, wanted)
         for snapshot in _snapshots(earlier) - _snapshots(pins.current):
             store.remove(snapshot)
     return plan
@@ -115,9 +118,9 @@ def _install(context: PrepareContext, agent: Agent) -> AgentInstall:
     return install
 
 
-def _write_records(context: PrepareContext, job: dict[str, Any], plan: JobPlan) -> None:
+def _write_records(context: PrepareContext, job: dict[str, Any], wanted: list[WantedTrial]) -> None:
     """The files in a job's directory that describe the job."""
-    trials = [_indexed(trial, context.name) for trial in wanted_trials(context.spec, plan)]
+    trials = [_indexed(trial, context.name) for trial in wanted]
     metadata = {key: job["metadata"].get(key) for key in ("name", "namespace", "uid", "creationTimestamp")}
     manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": job["spec"]}
     files = {

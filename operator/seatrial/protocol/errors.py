@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -27,18 +27,30 @@ class Retrying(Enum):
     INFRASTRUCTURE = auto()  # up to spec.retry.infrastructure times
 
 
+class Doubt(Enum):
+    """Whether an error leaves open who caused it, so that a control has to settle that."""
+
+    NONE = auto()
+    ENDS_TRIAL = auto()
+    AFTER_AGENT = auto()  # as ENDS_TRIAL, but only in the set-up of a step after the first
+    BESIDE_ZERO = auto()  # the tests gave 0, and later steps still run
+
+
 class _Handling(NamedTuple):
     blame: Blame
     retrying: Retrying = Retrying.ON_REQUEST
     grading: Grading = Grading.NONE
     stops_agent: bool = False
+    doubt: Doubt = Doubt.NONE
 
 
 _AGENT_FAILURE = _Handling(Blame.AGENT, grading=Grading.TESTS)
 _FORFEIT = _Handling(Blame.AGENT, grading=Grading.FORFEIT)
 _TASK = _Handling(Blame.TASK)
 _TASK_PASSING = _Handling(Blame.TASK, Retrying.MAX_RETRIES)
-_STEP_SETUP = _Handling(Blame.TASK, Retrying.MAX_RETRIES, Grading.TESTS)
+_NO_REWARD = _Handling(Blame.TASK, doubt=Doubt.ENDS_TRIAL)
+_STEP_SETUP = _Handling(Blame.TASK, Retrying.MAX_RETRIES, doubt=Doubt.AFTER_AGENT)
+_DOUBTFUL_ZERO = _Handling(Blame.TASK, doubt=Doubt.BESIDE_ZERO)
 _PROVIDER = _Handling(Blame.PROVIDER, Retrying.MAX_RETRIES)
 _PROVIDER_LASTING = _Handling(Blame.PROVIDER)
 _INFRASTRUCTURE = _Handling(Blame.CLUSTER, Retrying.INFRASTRUCTURE)
@@ -52,7 +64,7 @@ _MISCONFIGURED = _Handling(Blame.USER, stops_agent=True)
 def _member(cls: type["ErrorType"], value: str, handling: _Handling) -> "ErrorType":
     member = str.__new__(cls, value)
     member._name_ = member._value_ = value
-    member.blame, member.retrying, member.grading, member.stops_agent = handling
+    member.blame, member.retrying, member.grading, member.stops_agent, member.doubt = handling
     return member
 
 
@@ -61,6 +73,7 @@ class ErrorType(StrEnum):
     retrying: Retrying
     grading: Grading
     stops_agent: bool
+    doubt: Doubt
 
     def __new__(cls, value: str, handling: _Handling) -> "ErrorType":
         return _member(cls, value, handling)
@@ -87,20 +100,22 @@ class ErrorType(StrEnum):
     # The task.
     INVALID_TASK = "InvalidTaskError", _TASK
     UNSUPPORTED_TASK = "UnsupportedTaskError", _TASK
-    VERIFIER_TIMEOUT = "VerifierTimeoutError", _TASK
-    REWARD_FILE_NOT_FOUND = "RewardFileNotFoundError", _TASK
-    REWARD_FILE_EMPTY = "RewardFileEmptyError", _TASK
-    VERIFIER_OUTPUT_PARSE = "VerifierOutputParseError", _TASK
     ENVIRONMENT_START = "EnvironmentStartError", _TASK_PASSING
     ENVIRONMENT_START_TIMEOUT = "EnvironmentStartTimeoutError", _TASK_PASSING
-    HEALTHCHECK = "HealthcheckError", _TASK_PASSING
     SANDBOX_BUILD_FAILED = "SandboxBuildFailedError", _TASK_PASSING
     IMAGE_PULL = "ImagePullError", _TASK_PASSING
-    ARTIFACT_TRANSFER = "ArtifactTransferError", _TASK_PASSING
     NO_REWARD = "NoRewardError", _TASK_PASSING
 
-    # Harbor's name for a step's failed set-up, among others.
-    RUNTIME = "RuntimeError", _STEP_SETUP
+    # The task, unless a control shows that it is the agent.
+    VERIFIER_TIMEOUT = "VerifierTimeoutError", _NO_REWARD
+    REWARD_FILE_NOT_FOUND = "RewardFileNotFoundError", _NO_REWARD
+    REWARD_FILE_EMPTY = "RewardFileEmptyError", _NO_REWARD
+    VERIFIER_OUTPUT_PARSE = "VerifierOutputParseError", _NO_REWARD
+    ARTIFACT_TRANSFER = "ArtifactTransferError", _NO_REWARD._replace(retrying=Retrying.MAX_RETRIES)
+    HEALTHCHECK = "HealthcheckError", _STEP_SETUP
+    RUNTIME = "RuntimeError", _STEP_SETUP  # Harbor's name for a step's failed set-up, among others
+    HOST_UNREACHABLE = "HostUnreachableError", _DOUBTFUL_ZERO
+    SIDECAR_EXITED = "SidecarExitedError", _DOUBTFUL_ZERO
 
     # The model's provider.
     API_RATE_LIMIT = "ApiRateLimitError", _PROVIDER
@@ -174,13 +189,25 @@ class Error:
     """The error's name, which is Harbor's where Harbor has one."""
     message: str = ""
     """What happened."""
+    blame: Blame | None = None
+    """Whose fault it is. Only the agent's errors count in a mean."""
+
+    def __post_init__(self) -> None:
+        """Evidence can overrule the type's own blame. Results of the first release state none."""
+        object.__setattr__(self, "blame", Blame(self.blame) if self.blame else self.kind.blame)
+
+    @property
+    def grading(self) -> Grading:
+        if self.blame is not Blame.AGENT:
+            return Grading.NONE
+        return Grading.FORFEIT if self.kind.is_forfeit else Grading.TESTS
 
     @property
     def kind(self) -> ErrorType:
         return ErrorType.named(self.type)
 
     def shortened(self, length: int) -> "Error":
-        return Error(self.type, shorten(self.message, length))
+        return replace(self, message=shorten(self.message, length))
 
     def before_agent(self) -> "Error":
         """This error, had it come before the agent ran. An agent that has not run cannot forfeit."""
@@ -191,14 +218,15 @@ class Error:
 class TrialError(Exception):
     """Raises an Error."""
 
-    def __init__(self, kind: ErrorType, message: str) -> None:
+    def __init__(self, kind: ErrorType, message: str, blame: Blame | None = None) -> None:
         super().__init__(message)
         self.kind = kind
         self.message = message
+        self.blame = blame
 
     @property
     def error(self) -> Error:
-        return Error(self.kind.value, self.message)
+        return Error(self.kind.value, self.message, self.blame)
 
 
 def shorten(message: str, length: int) -> str:

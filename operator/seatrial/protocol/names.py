@@ -7,6 +7,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 MANAGED_LABEL = "app.kubernetes.io/managed-by"
 MANAGED_VALUE = "seatrial"
 JOB_LABEL = f"{GROUP}/job"
+# In place of JOB_LABEL on a Trial that is a control, and so none of the job's own.
+CONTROL_LABEL = f"{GROUP}/control-of"
 TRIAL_LABEL = f"{GROUP}/trial"
 # agent, verifier, reserve, prepare, build, store or expire on pods; plan, image or store on ConfigMaps.
 ROLE_LABEL = f"{GROUP}/role"

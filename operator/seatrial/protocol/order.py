@@ -3,9 +3,10 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from seatrial.protocol.errors import Error
-from seatrial.protocol.plan import AgentInstall, ImageConfig, Network, PlannedTask, RecordedRun
+from seatrial.protocol.plan import AgentInstall, ImageConfig, Network, PlannedTask
 from seatrial.protocol.report import Callback
-from seatrial.protocol.result import Role
+from seatrial.protocol.result import Role, TrialResult
+from seatrial.protocol.retrying import RetryBudget
 
 
 class Value(TypedDict):
@@ -90,11 +91,18 @@ class Order(TypedDict):
     step: int  # the step that a verifier pod grades
     run: int  # counts the trial's agent pods from 1
     first_wanted_run: int  # a result stored by this run or a later one is reported again, not earned again
+    pod: str
     job: JobRef
     trial: TrialRef
     settings: dict[str, Any]  # the job's settings that can change a score, to record with the result
     task: PlannedTask
-    regrade: RecordedRun | None  # mounted in the runner at mounts.RECORDED_TRIAL
+    # In place of running the agent, the pod grades again what is stored: that of the trial with this directory,
+    # which is mounted in the runner at mounts.RECORDED_TRIAL, or that of this trial's own last run.
+    regrade_of: str | None
+    repeats_grading: bool
+    grades_every_step: bool  # whatever min_reward says, as a regrade job does
+    settled: TrialResult | None  # the pod only stores this, in place of a result that was disputed
+    retry: RetryBudget
     forfeit: Error | None  # the pod only stores this as the end of `run`, whose own pod was evicted
     images: dict[str, ImageConfig]
     agent: AgentOrder  # a verifier pod gets the name, type and version only

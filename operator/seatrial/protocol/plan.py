@@ -208,6 +208,9 @@ class JobPlan(TypedDict):
     tasks: list[PlannedTask]
     images: dict[str, ImageConfig]  # by Service.image; a build that is missing here has yet to run
     agents: dict[str, AgentInstall]  # by Agent.key, for the agents that we install
+    # What the job's directory held before an edit, by a wanted trial's directory name: the directory of a trial
+    # whose agent did the same work, or "" if the wanted trial itself has run.
+    earlier_work: NotRequired[dict[str, str]]
 
 
 def task_ref(task: PlannedTask) -> TaskRef:

@@ -9,7 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from seatrial.protocol.errors import Error
 from seatrial.protocol.plan import ImageConfig, JobPlan
-from seatrial.protocol.result import TrialResult, Usage
+from seatrial.protocol.result import RetryRecord, TrialResult, Usage
 
 
 class Callback(TypedDict):
@@ -30,6 +30,8 @@ class TrialReport(TypedDict):
     outcome: NotRequired[TrialResult]
     # The last run that the trial's directory has seen. It outlives a Trial, which starts at 1 when it is made again.
     stored_run: NotRequired[int]
+    can_be_regraded: NotRequired[bool]  # another try would need no agent
+    retries: NotRequired[list[RetryRecord]]  # of grading, within the agent's pod
     replayed: NotRequired[bool]  # the outcome was found in the store, not earned by this pod
 
 

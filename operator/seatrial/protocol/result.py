@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from seatrial.protocol.errors import Error
+from seatrial.protocol.errors import Doubt, Error
 
 Rewards = dict[str, float]
 Role = Literal["agent", "verifier"]
@@ -75,6 +75,20 @@ class StepResult:
     """What went wrong in it."""
 
 
+@dataclass(frozen=True)
+class Control:
+    """The run that settled whether the agent or the task is to blame."""
+
+    kind: Literal["solution", "trial", "none"]
+    """The task's solution; or, for a task with none, another trial of it; or nothing, if no trial got through."""
+    directory: str | None = None
+    """Its files, within the job's directory."""
+    rewards: Rewards | None = None
+    """What it earned."""
+    error: Error | None = None
+    """What went wrong in it."""
+
+
 @dataclass(kw_only=True)
 class TrialResult:
     # Only rewards that count: None makes the trial Errored, and {} means that verification was off.
@@ -86,6 +100,12 @@ class TrialResult:
     """Each step that was reached."""
     usage: Usage | None = None
     """What it spent on models."""
+    judge_usage: Usage | None = None
+    """The part of `usage` that the judge spent."""
+    control: Control | None = None
+    """Set if the trial's end did not show who caused it."""
+    events: list[str] = field(default_factory=list)
+    """What happened and did not by itself end the trial, such as a process killed for memory."""
     agent_version: str | None = None
     """The version of the agent that ran."""
     refused_hosts: list[str] = field(default_factory=list)
@@ -94,8 +114,10 @@ class TrialResult:
     """The time that each phase took."""
 
     @property
-    def is_forfeit(self) -> bool:
-        return self.error is not None and self.error.kind.is_forfeit and self.rewards == forfeit_rewards()
+    def has_assigned_zero(self) -> bool:
+        """Whether its 0 is from no verifier."""
+        assigned = self.error is not None and (self.error.kind.is_forfeit or self.error.kind.doubt is not Doubt.NONE)
+        return assigned and self.rewards == assigned_zero()
 
     def result_fields(self, **changes: Any) -> dict[str, Any]:
         """To copy the result from one kind of holder to another."""
@@ -105,7 +127,7 @@ class TrialResult:
 _RESULT_FIELDS = [each.name for each in fields(TrialResult)]
 
 
-def forfeit_rewards() -> Rewards:
+def assigned_zero() -> Rewards:
     """No verifier gives these, so in a mean they stand for a 0 in whatever keys the other trials have."""
     return {MAIN_KEY: 0.0}
 
@@ -124,3 +146,8 @@ class RetryRecord:
     """What that try spent on models."""
     requested: bool = False
     """Whether an edit asked for it. The retry budgets then start afresh."""
+
+
+def is_above_zero(rewards: Rewards | None) -> bool:
+    """By the main reward, or else by any."""
+    return rewards is not None and rewards.get(MAIN_KEY, max(rewards.values(), default=0)) > 0

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from seatrial.protocol.errors import Error, Grading
+from seatrial.protocol.blame import allows_grading, decisive, rewards_of
+from seatrial.protocol.errors import Blame, Error, Grading
 from seatrial.protocol.plan import Step, TaskPlan
-from seatrial.protocol.result import Rewards, StepResult, TrialResult, Usage, forfeit_rewards
+from seatrial.protocol.result import RetryRecord, Rewards, StepResult, TrialResult, Usage, assigned_zero, is_above_zero
 
 Timings = dict[str, list[float]]  # when each of PHASES began and ended
 
@@ -17,12 +18,20 @@ class StepRecord(StepResult):
     errors: list[Error] = field(default_factory=list)
     agent_errors: int = 0  # how many of the errors came before verification; a regrade keeps those
     agent_usage: Usage | None = None
+    # What went wrong around the agent, such as a sidecar's end. They become errors if the tests give 0.
+    agent_symptoms: list[Error] = field(default_factory=list)
     timings: Timings = field(default_factory=dict)
+
+    def take_rewards(self, rewards: Rewards, symptoms: list[Error]) -> None:
+        """`symptoms` are what went wrong around the tests."""
+        self.rewards = rewards
+        if not is_above_zero(rewards):
+            self.errors += self.agent_symptoms + symptoms
 
     def conclude(self) -> StepResult:
         self.error = decisive(self.errors)
-        if self.error and self.error.kind.is_forfeit:
-            self.rewards = forfeit_rewards()
+        if self.error and self.error.grading is Grading.FORFEIT:
+            self.rewards = assigned_zero()
         return StepResult(**{name: getattr(self, name) for name in StepResult.__dataclass_fields__})
 
 
@@ -34,6 +43,8 @@ class RunRecord(TrialResult):
     steps: list[StepRecord] = field(default_factory=list)
     timings: Timings = field(default_factory=dict)
     handed_over: bool = False  # the agent pod has ended, so the last step's verifier pod concludes the trial
+    work: str = ""  # see `work_key`
+    grading_retries: list[RetryRecord] = field(default_factory=list)  # of tests that ran in the agent's container
 
     @property
     def all_errors(self) -> list[Error]:
@@ -41,11 +52,20 @@ class RunRecord(TrialResult):
 
     @property
     def is_forfeit(self) -> bool:
-        return any(error.kind.is_forfeit for error in self.all_errors)
+        return any(error.grading is Grading.FORFEIT for error in self.all_errors)
 
     @property
     def is_gradable(self) -> bool:
-        return all(error.kind.grading is Grading.TESTS for error in self.all_errors)
+        return all(map(allows_grading, self.all_errors))
+
+    @property
+    def can_be_regraded(self) -> bool:
+        """Whether all that failed is grading, and the store holds what a verifier pod needs to repeat it."""
+        failed = [step for step in self.steps if any(error.blame is not Blame.AGENT for error in step.errors)]
+        return self.handed_over and all(
+            step.mode == "separate" and not any(error in step.agent_symptoms for error in step.errors)
+            for step in failed
+        )
 
     def may_go_on(self, step: Step) -> bool:
         """Whether the step after this one runs."""
@@ -57,30 +77,17 @@ class RunRecord(TrialResult):
 
     def conclude(self, plan: TaskPlan) -> TrialResult:
         steps = [step.conclude() for step in self.steps]
-        self.error, self.rewards, self.seconds = decisive(self.all_errors), self._rewards(plan), {}
+        self.error, self.seconds = decisive(self.all_errors), {}
+        self.rewards = rewards_of(steps, self.error, plan)
         for timings in (self.timings, *(step.timings for step in self.steps)):
             for phase, (began, ended) in timings.items():
                 self.seconds[phase] = round(self.seconds.get(phase, 0) + ended - began, 3)
         return TrialResult(**self.result_fields(steps=steps))
 
-    def _rewards(self, plan: TaskPlan) -> Rewards | None:
-        if self.is_forfeit:
-            return forfeit_rewards()
-        if not self.steps or not self.is_gradable:
-            return None
-        if all(step["verifier"] is None for step in plan["steps"]):
-            return {}
-        if plan["reward_strategy"] == "final":
-            return self.steps[-1].rewards
-        graded = [step.rewards for step in self.steps if step.rewards is not None]
-        keys = dict.fromkeys(key for rewards in graded for key in rewards)
-        return {key: sum(rewards.get(key, 0) for rewards in graded) / len(graded) for key in keys} or None
 
-
-def decisive(errors: list[Error]) -> Error | None:
-    """A forfeit outranks the rest, so that no later trouble can turn it into an error or a retry."""
-    ranks = [Grading.FORFEIT, Grading.NONE, Grading.TESTS]
-    return min(errors, key=lambda error: ranks.index(error.kind.grading), default=None)
+def work_key(agent_identity: str, attempt: int) -> str:
+    """Trials that share this differ only in how they are graded."""
+    return f"{agent_identity}-{attempt}"
 
 
 @contextmanager

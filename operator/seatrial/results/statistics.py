@@ -94,7 +94,7 @@ def countable(rewards: Mapping[str, float] | None) -> bool:
 
 def reward_keys(graded: Iterable[Score]) -> Counter[str]:
     """How many trials wrote each key. A forfeit's 0 comes from no verifier, so it stands for the others' keys."""
-    verified = (score for score in graded if not score.result.is_forfeit)
+    verified = (score for score in graded if not score.result.has_assigned_zero)
     return Counter(key for score in verified for key in score.rewards or ())
 
 

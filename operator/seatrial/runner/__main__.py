@@ -29,6 +29,8 @@ def run_pod(session: TrialSession) -> TrialReport:
 
 
 def _run_agent_pod(session: TrialSession) -> TrialReport:
+    if settled := session.order["settled"]:
+        return handover.store_settled(session, settled)
     if replayed := handover.stored_result(session) or handover.stored_handover(session):
         return replayed
     forfeit = session.order["forfeit"]
@@ -41,7 +43,7 @@ def _run_agent_pod(session: TrialSession) -> TrialReport:
     for warning in session.order["task"]["warnings"]:
         with suppress(TrialError):
             session.note(f"Warning: {warning}")
-    if session.order["regrade"]:
+    if session.order["regrade_of"] or session.order["repeats_grading"]:
         from seatrial.runner.trial.regrade import regrade
 
         return regrade(session)

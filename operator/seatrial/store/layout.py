@@ -14,6 +14,10 @@ TRIAL_INDEX = "trials.json"
 PINS = "pins.json"
 JOB_MANIFEST = "evaljob.json"
 
+# In a trial's directory: what only runners read, and in it the record that is left for a verifier pod.
+STATE = ".state"
+PROGRESS = f"{STATE}/progress.json"
+
 
 def job_directory(name: str, uid: str) -> str:
     """The UID keeps a job that is made again under the same name from overwriting the earlier one."""

@@ -8,7 +8,8 @@ import pytest
 from seatrial.protocol import names
 from tests.support.memory_cluster import simulated
 
-KINDS = ["shared", "separate", "stepped", "built", "erring", "invalid"]
+KINDS = ["shared", "separate", "stepped", "built", "erring", "invalid", "unsound", "unsolved", "separate-erring"]
+AGENTS = [{"name": "oracle"}, {"name": "looping", "command": ["true"]}]
 
 
 class History:
@@ -22,7 +23,10 @@ class History:
 
     def apply(self, name):
         tasks = self.chance.sample(KINDS, self.chance.randint(1, 3))
-        self.cluster.apply(name, *tasks, attempts=2, parallelism=self.parallelism[name], retry={"infrastructure": 20})
+        agents = [self.chance.choice(AGENTS)]
+        self.cluster.apply(
+            name, *tasks, agents=agents, attempts=2, parallelism=self.parallelism[name], retry={"infrastructure": 20}
+        )
 
     def check_change(self, kind, event, body):
         if kind != "trials":
@@ -36,7 +40,8 @@ class History:
         unfinished = Counter(
             live[owner]
             for trial in self.server.list("trials")
-            if (owner := trial["metadata"]["ownerReferences"][0]["uid"]) in live and "finishedAt" not in trial["status"]
+            if (owner := trial["metadata"]["ownerReferences"][0]["uid"]) in live
+            and not trial["status"].keys() & {"finishedAt", "disputed"}
         )
         assert all(count <= self.parallelism[name] for name, count in unfinished.items())
 
@@ -83,8 +88,11 @@ class History:
         assert phases == Counter({"Scored": counts["scored"], "Errored": counts["errored"]})
         for trial in trials:
             status, directory = trial["status"], trial["spec"]["directory"]
-            assert status.get("reason") in (None, "InvalidTaskError", "ApiRateLimitError")
-            assert status.get("rewards") == self.cluster.store[directory].get("outcome", {}).get("rewards")
+            assert status.get("reason") in (None, "InvalidTaskError", "ApiRateLimitError", "VerifierTimeoutError")
+            # A last pod that was lost leaves the store without the verdict of a control.
+            assert "control" in status or status.get("rewards") == self.cluster.store[directory].get("outcome", {}).get(
+                "rewards"
+            )
             if directory not in self.forgotten:
                 on_record = sum(record["role"] == "agent" for record in status.get("retries", []))
                 assert self.cluster.agent_runs[directory] <= 1 + on_record, "an agent ran twice with no record"

@@ -40,7 +40,7 @@ async def test_a_short_trial_costs_four_requests(cluster):
     cluster.agent_seconds = (0.1, 0.2)
     cluster.apply("job", "shared", attempts=20)
     await cluster.finished("job")
-    assert sum("/trials" in path or "-a1" in path for _, path in cluster.operator.api.requests) == 1 + 20 * 3
+    assert sum("/trials" in path or "-a1" in path for _, path in cluster.operator.api.requests) == 2 + 20 * 3
     assert sum(request == ("POST", "/api/v1/namespaces/team/pods") for request in cluster.operator.api.requests) == 21
 
 
@@ -248,6 +248,7 @@ async def test_the_cap_counts_jobs_that_a_restart_has_yet_to_read(cluster):
 
 @simulated
 async def test_a_task_that_is_too_large_makes_way_for_the_others(cluster):
+    cluster.agent_seconds = (10, 10)
     cluster.apply("job", "large-a", "large-b", "shared", parallelism=1)
     await running(cluster, "job", "shared")
     assert list(by_task(cluster, "job")) == ["shared"]

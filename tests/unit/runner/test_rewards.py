@@ -80,7 +80,7 @@ ONE, ZERO = {"reward": 1}, {"reward": 0}
         ("mean", [(ONE, "AgentTimeoutError")], ONE, "AgentTimeoutError"),
         ("mean", [(None, "AgentTimeoutError", "RewardFileNotFoundError")], None, "RewardFileNotFoundError"),
         ("mean", [(ONE,), (None, "ApiRateLimitError")], None, "ApiRateLimitError"),
-        ("mean", [(ONE,), (None, "RuntimeError")], ONE, "RuntimeError"),
+        ("mean", [(ONE,), (None, "RuntimeError")], None, "RuntimeError"),
         ("final", [(ONE,), (None, "RuntimeError")], None, "RuntimeError"),
         ("mean", [(ONE,), (None, "GatewayUnreachableError", "SandboxExitedError")], ZERO, "SandboxExitedError"),
         ("mean", [(ONE, "StoreError")], None, "StoreError"),

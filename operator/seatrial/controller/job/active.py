@@ -6,15 +6,17 @@ Only the job's own reconcile calls the methods that change it.
 from collections import OrderedDict
 from typing import NamedTuple
 
+from seatrial.controller.job.disputes import Disputes
 from seatrial.controller.job.experiment import Experiment
 from seatrial.controller.job.records import JobRecords
-from seatrial.controller.job.spending import Spending
+from seatrial.controller.job.spending import Spending, own_usage
 from seatrial.controller.state import JobState, TrialState
 from seatrial.controller.trial import rules
 from seatrial.protocol.errors import Error
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import Build, ImageConfig
 from seatrial.protocol.report import BuildReport
+from seatrial.protocol.result import TrialResult
 
 # This many trials in a row that a wrong key or model ends stop that agent's others.
 MISCONFIGURED_STREAK = 3
@@ -52,6 +54,7 @@ class ActiveJob:
         self.unbuilt: dict[str, PendingBuild] = {}
         self.build_errors: dict[str, Error] = {}
         self.spending = Spending()
+        self.disputes: Disputes | None = None
         # By agent: how many trials in a row a wrong key or model has ended, and the last such error.
         self._misconfigured: dict[str, tuple[int, Error]] = {}
 
@@ -61,7 +64,11 @@ class ActiveJob:
 
     @property
     def has_unstarted(self) -> bool:
-        return bool(self.backlog) or any(build.waiting for build in self.unbuilt.values())
+        return bool(self.backlog or (self.disputes and self.disputes.waiting)) or self.awaits_build
+
+    @property
+    def awaits_build(self) -> bool:
+        return any(build.waiting for build in self.unbuilt.values())
 
     def wants_reopening(self, trial: TrialState) -> bool:
         spec = self._job.revision.spec
@@ -84,8 +91,11 @@ class ActiveJob:
         if trial.removed:
             del self.trials[trial.name]
             if trial.finished and self.experiment and trial.name in self.experiment.wanted:
-                self.spending.add(status.usage, -1)  # its new Trial finds the stored result, with this usage
+                self.spending.add(own_usage(status), -1)  # its new Trial finds the stored result, with this usage
+        affected = self.disputes.count(trial) if self.disputes else []
         self._list(trial.name, first=not trial.removed)
+        for name in affected:
+            self._list(name, first=True)
 
     def adopt(self, experiment: Experiment) -> None:
         """After any edit of the job."""
@@ -95,7 +105,7 @@ class ActiveJob:
             for trial in sorted(self.trials.values(), key=lambda each: each.status.finished_at or ""):
                 if trial.finished and not self.wants_reopening(trial):
                     self._count_streak(trial)
-        self.backlog, self.unbuilt = OrderedDict(), {}
+        self.backlog, self.unbuilt, self.disputes = OrderedDict(), {}, Disputes(experiment)
         for trial in list(self.trials.values()):
             self.count(trial)
         for name in experiment.wanted:
@@ -104,9 +114,18 @@ class ActiveJob:
 
     def start(self, name: str, now: float) -> TrialState:
         trial = self.trials.setdefault(name, TrialState(lane=self._job.lane, job=self._job, name=name))
-        trial.reopen, trial.admitted_at = trial.finished, now
+        trial.reopen, trial.settled, trial.admitted_at = trial.finished, self._settled(trial), now
+        if self.disputes and not trial.settled:
+            self.disputes.is_last_chance = False
         self.count(trial)
         return trial
+
+    def give_up_on_controls(self) -> None:
+        """Once no trial is left to run that could serve as one."""
+        assert self.disputes
+        self.disputes.is_last_chance = True
+        for name in [name for names in self.disputes.waiting.values() for name in names]:
+            self._list(name)
 
     def end_build(self, image: str) -> None:
         """Once its report is among the records."""
@@ -118,16 +137,28 @@ class ActiveJob:
         if trial.removed:
             return False
         unanswered = trial.written is not None and trial.written.observed_generation < trial.requests.generation
-        return not trial.ended or trial.withdrawn or trial.reopen or (unanswered and not self.wants_reopening(trial))
+        spec = self._job.revision.spec
+        is_cancelled = not trial.finished and (trial.requests.cancel or bool(spec and spec.cancel))
+        has_orders = trial.withdrawn or trial.reopen or trial.settled is not None or is_cancelled
+        return not trial.ended or has_orders or (unanswered and not self.wants_reopening(trial))
+
+    def _settled(self, trial: TrialState) -> TrialResult | None:
+        if not (self.disputes and rules.awaits_control(trial.status)):
+            return None
+        run = self.trials.get(self.disputes.control_of(trial) or "")
+        has_ended = run and run.ended and run.is_idle and not (run.withdrawn or run.reopen or self.wants_reopening(run))
+        return self.disputes.settle(trial, run if has_ended else None)
 
     def _list(self, name: str, *, first: bool = False) -> None:
         """Puts a trial that is left to start in the backlog, or behind the build that it needs."""
         trial, experiment = self.trials.get(name), self.experiment
         self.backlog.pop(name, None)
-        if experiment is None or name not in experiment.wanted:
+        if not (experiment and self.disputes and experiment.has(name)):
             return
-        to_start = trial is None or (trial not in self.admitted and self.wants_reopening(trial))
-        if not to_start and trial and trial.finished:
+        is_wanted = name in experiment.wanted or self.disputes.needs(name)
+        is_free = is_wanted and trial not in self.admitted
+        to_start = is_free and (trial is None or self.wants_reopening(trial) or self._settled(trial) is not None)
+        if not to_start and (trial is None or trial.is_idle):
             return
         builds = [build for image in experiment.needed_images(name) if (build := self._pending_build(image, name))]
         if to_start and builds:
@@ -140,7 +171,7 @@ class ActiveJob:
         known = image in self.images or image in self.unbuilt or image in self.build_errors
         if not known and image.startswith(BUILT_IMAGE_PREFIX) and not self._read_build(image):
             assert self.experiment
-            task = self.experiment.wanted[trial].cell.task
+            task = self.experiment.trial(trial).cell.task
             assert task["plan"]
             build = task["plan"]["builds"][image.removeprefix(BUILT_IMAGE_PREFIX)]
             self.unbuilt[image] = PendingBuild(build, task["directory"], {})

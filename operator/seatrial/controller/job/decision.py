@@ -49,6 +49,7 @@ class JobDecision:
     memory: JobMemory = field(default_factory=JobMemory)
     adopt: Experiment | None = None
     withdraw: list[TrialState] = field(default_factory=list)
+    give_up_on_controls: bool = False
     postpone: list[str] = field(default_factory=list)  # to the end of the backlog
     start: list[str] = field(default_factory=list)
     wake: list[Work] = field(default_factory=list)

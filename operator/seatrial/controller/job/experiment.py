@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from seatrial.api.identity import WantedTrial, wanted_trials
+from seatrial.api.identity import WantedTrial, solution_runs, wanted_trials
 from seatrial.controller.pods.common import JobSnapshot
-from seatrial.protocol.plan import Environment, JobPlan, TaskPlan
+from seatrial.protocol.plan import Environment, JobPlan, PlannedTask, TaskPlan
+
+TaskKey = tuple[str | None, str, str | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Experiment:
     digest: str
     job: JobSnapshot
@@ -24,8 +27,35 @@ class Experiment:
         interim = [each for one in plans for each in _separate_environments(one, interim=not job.spec.regrade)]
         return cls(digest, job, plan, wanted, interim if any(len(one["steps"]) > 1 for one in plans) else [])
 
+    def has(self, name: str) -> bool:
+        return name in self.wanted or name in self._controls
+
+    def trial(self, name: str) -> WantedTrial:
+        """One of the job's own, or a control."""
+        return self.wanted.get(name) or self._controls[name]
+
+    def earlier_work(self, name: str) -> str | None:
+        """See JobPlan."""
+        found = self.plan.get("earlier_work")
+        return found.get(self.wanted[name].directory_name()) if found and name in self.wanted else None
+
+    def task_key(self, task: PlannedTask) -> TaskKey:
+        """Variants that differ only in their instruction share a control."""
+        has_files = any(variant.files and variant.name == task["variant"] for variant in self.job.spec.variants)
+        return task["dataset"], task["name"], task["variant"] if has_files else None
+
+    @cached_property
+    def solution_runs(self) -> dict[TaskKey, tuple[str, WantedTrial]]:
+        """With the names of their Trials. Most jobs need none."""
+        runs = reversed(solution_runs(self.job.spec, self.plan))
+        return {self.task_key(run.cell.task): (run.object_name(self.job.name), run) for run in runs}
+
+    @cached_property
+    def _controls(self) -> dict[str, WantedTrial]:
+        return dict(self.solution_runs.values())
+
     def needed_images(self, name: str) -> Iterator[str]:
-        cell = self.wanted[name].cell
+        cell = self.trial(name).cell
         if plan := cell.task["plan"]:
             environments = _separate_environments(plan) + ([] if cell.recorded else [plan["environment"]])
             yield from (service["image"] for environment in environments for service in environment["services"])

@@ -68,9 +68,14 @@ def count_changes(context: OperatorContext, state: JobState) -> None:
         active.count(trial)
 
 
+def trial_selectors(state: JobState) -> list[str]:
+    return [f"{label}={state.name}" for label in (names.JOB_LABEL, names.CONTROL_LABEL)]
+
+
 async def _activate(context: OperatorContext, state: JobState) -> None:
     active = ActiveJob(state)
-    await asyncio.gather(active.records.load(context.api, state), _load_trials(context, state, active))
+    trials = (_load_trials(context, state, active, selector) for selector in trial_selectors(state))
+    await asyncio.gather(active.records.load(context.api, state), *trials)
     if state.status.usage:
         active.spending.at_least(state.status.usage)
     if not state.deleted:
@@ -81,12 +86,12 @@ async def _activate(context: OperatorContext, state: JobState) -> None:
                 context.queue.add(trial)
 
 
-async def _load_trials(context: OperatorContext, state: JobState, active: ActiveJob) -> None:
-    async for found in context.api.items(TRIALS, state.namespace.name, labelSelector=f"{names.JOB_LABEL}={state.name}"):
+async def _load_trials(context: OperatorContext, state: JobState, active: ActiveJob, selector: str) -> None:
+    async for found in context.api.items(TRIALS, state.namespace.name, labelSelector=selector):
         if is_owned_by(found, state.uid):
             trial = TrialState(lane=state.lane, job=state, name=found["metadata"]["name"], admitted_at=clock.now())
             take_stored(trial, found)
-            trial.ended, trial.withdrawn = trial.finished, "deletionTimestamp" in found["metadata"]
+            trial.ended, trial.withdrawn = trial.is_idle, "deletionTimestamp" in found["metadata"]
             active.trials[trial.name] = trial
             active.count(trial)
 

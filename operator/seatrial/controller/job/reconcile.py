@@ -52,9 +52,8 @@ async def _apply(context: OperatorContext, seen: JobObservation, decision: JobDe
     for earlier in decision.delete_records:
         assert active
         await active.records.delete(context.api, earlier)
-    if decision.delete_trials:
-        selector = {"labelSelector": f"{names.JOB_LABEL}={state.name}"}
-        await context.api.request("DELETE", TRIALS.path(state.namespace.name), query=selector)
+    for selector in observe.trial_selectors(state) if decision.delete_trials else ():
+        await context.api.request("DELETE", TRIALS.path(state.namespace.name), query={"labelSelector": selector})
     refusal = state.refusal
     if refusal and seen.now < state.refused_at + REFUSAL_PAUSE_SEC:
         context.queue.add_after(state, REFUSAL_PAUSE_SEC)
@@ -65,7 +64,11 @@ async def _apply(context: OperatorContext, seen: JobObservation, decision: JobDe
         except Blocked as blocked:
             state.refusal, state.refused_at = blocked.waiting, seen.now
             context.queue.add_after(state, RECHECK_SEC)
-    if decision.adopt or (refusal and refusal.reason) != (state.refusal and state.refusal.reason):
+    if (
+        decision.adopt
+        or (decision.give_up_on_controls and active and active.backlog)
+        or (refusal and refusal.reason) != (state.refusal and state.refusal.reason)
+    ):
         state.summary_due = 0
         context.queue.add(state, first=True)
     elif (not decision.status or await _publish(context, state, decision.status)) and decision.deactivate:
@@ -84,6 +87,8 @@ def _direct_trials(context: OperatorContext, active: ActiveJob, decision: JobDec
     if decision.adopt:
         active.adopt(decision.adopt)
         decision.wake += active.admitted
+    if decision.give_up_on_controls:
+        active.give_up_on_controls()
     for name in decision.postpone:
         active.backlog.move_to_end(name)
     for name in decision.start:

@@ -64,7 +64,7 @@ def _advance(seen: JobObservation, status: EvalJobStatus, decision: JobDecision)
     experiment, digest = active.experiment, state.revision.digest
     if seen.edited:
         decision.adopt = seen.edited
-        decision.withdraw = [trial for name, trial in active.trials.items() if name not in seen.edited.wanted]
+        decision.withdraw = [trial for name, trial in active.trials.items() if not seen.edited.has(name)]
         return None
     can_reopen = active.has_unstarted and not seen.job.spec.cancel
     report = active.records.read(PrepareReport, digest, PLAN)
@@ -124,11 +124,15 @@ def _run(
     if waiting := state.refusal or waits[1] or waits[0]:
         decision.look_again(RECHECK_SEC)
 
+    if active.has_unstarted and not (active.admitted or active.backlog or active.awaits_build):
+        decision.give_up_on_controls = True
     over = not active.admitted and (seen.job.spec.cancel or not active.has_unstarted)
     outdated = state.status.observed_generation != state.revision.generation or state.status.finished_at
     if not (over or outdated) and seen.now < state.summary_due:
         decision.look_again(state.summary_due - seen.now)
         return None
+    if status.work is None or outdated:
+        status.work = summary.planned_work(active, experiment)
     summary.add_results(status, active, experiment)
     if not over:
         return summary.under_way(status, active, experiment, waiting)

@@ -35,16 +35,17 @@ def decide(seen: JobObservation, experiment: Experiment, decision: JobDecision) 
 
 def obstacle(active: ActiveJob, experiment: Experiment, trial: TrialState) -> Error | None:
     """Why the trial ends with no pod."""
-    cell = experiment.wanted[trial.name].cell
+    cell = experiment.trial(trial.name).cell
     if known := cell.task["error"] or (cell.recorded and cell.recorded["error"]):
         return known
     for image in experiment.needed_images(trial.name):
         if image in active.build_errors:
             return active.build_errors[image]
+    runs_agent = not (trial.status.repeats_grading or trial.status.regrade_of)
     # One trial that is retried alone is how a user tries out a mended key.
-    if (cause := active.stopped_agents.get(cell.agent.key)) and not trial.requests.retry:
+    if (cause := active.stopped_agents.get(cell.agent.key)) and runs_agent and not trial.requests.retry:
         return Error(cause.type, f"Not run, as this agent's earlier trials ended so: {cause.message}")
-    calls_model = cell.agent.model or experiment.job.spec.verifier.judge
+    calls_model = (cell.agent.model and runs_agent) or experiment.job.spec.verifier.judge
     if calls_model and (exhausted := active.spending.exhausts(experiment.job.spec.budget.job)):
         return Error(ErrorType.BUDGET_EXCEEDED, f"Not run. {exhausted}")
     return None
@@ -53,7 +54,7 @@ def obstacle(active: ActiveJob, experiment: Experiment, trial: TrialState) -> Er
 def holds_back(active: ActiveJob, trial: TrialState, role: Role) -> bool:
     """Agent pods may not take the room that verifiers need. See `reserve`."""
     experiment = active.experiment
-    if role == "verifier" or trial.status.forfeit or experiment is None:
+    if role == "verifier" or trial.status.forfeit or trial.status.disputed or experiment is None:
         return False
     unbuilt = any(image in active.unbuilt for image in experiment.needed_images(trial.name))
     return unbuilt or (bool(experiment.interim_verifiers) and not active.memory.has_reserve)
@@ -101,7 +102,7 @@ def _postpone_too_large(seen: JobObservation, experiment: Experiment, decision: 
     active, moment = seen.active, seen.now - SIZE_TIMEOUT_SEC
 
     def size(name: str) -> str:
-        plan = experiment.wanted[name].cell.task["plan"]
+        plan = experiment.trial(name).cell.task["plan"]
         return str(plan and plan["environment"]["resources"])
 
     def is_too_large(trial: TrialState) -> bool:

@@ -7,6 +7,11 @@ from seatrial.api.trial import TrialStatus
 from seatrial.protocol.result import Usage
 
 
+def own_usage(status: TrialStatus) -> Usage | None:
+    """A trial that grades another's work shows that agent's usage, which the job has counted already."""
+    return status.judge_usage if status.regrade_of else status.usage
+
+
 @dataclass(slots=True)
 class Spending:
     known: Usage = field(default_factory=lambda: Usage(cost_usd=0))  # with unknown costs as 0
@@ -20,7 +25,7 @@ class Spending:
 
     def count(self, status: TrialStatus, sign: int = 1) -> None:
         """Adds a trial's spending over all its runs, or takes it off again."""
-        for usage in (status.usage, *(record.usage for record in status.retries)):
+        for usage in (own_usage(status), *(record.usage for record in status.retries)):
             self.add(usage, sign)
 
     def at_least(self, recorded: Usage) -> None:

@@ -1,9 +1,10 @@
 """Turns a job's trials into its status: counts, results, phase and conditions. No I/O."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from seatrial.api.evaljob import EvalJobSpec
-from seatrial.api.status import Condition, EvalJobStatus, JobPhase, SourceStatus, TrialCounts
+from seatrial.api.status import Condition, EvalJobStatus, JobPhase, PlannedWork, SourceStatus, TrialCounts
 from seatrial.controller import clock
 from seatrial.controller.job import gate
 from seatrial.controller.job.active import ActiveJob
@@ -11,7 +12,7 @@ from seatrial.controller.job.experiment import Experiment
 from seatrial.controller.pod_state import Waiting
 from seatrial.controller.state import JobState
 from seatrial.controller.trial import rules
-from seatrial.results.statistics import Score, result_rows
+from seatrial.results.statistics import Score, count_phases, pooled_mean, result_rows
 
 MOST_WARNINGS = 20
 LONGEST_MESSAGE = 3000
@@ -28,7 +29,7 @@ class PhaseReason(NamedTuple):
 
 def add_results(status: EvalJobStatus, active: ActiveJob, experiment: Experiment) -> None:
     spec = experiment.job.spec
-    counts = {"Pending": 0, "Running": 0, "Verifying": 0, "Scored": 0, "Errored": 0, "Cancelled": 0}
+    phases: list[str] = []
     scores = []
     rows: dict[tuple[str, str | None, str | None], None] = {}
     for name, wanted in experiment.wanted.items():
@@ -38,34 +39,37 @@ def add_results(status: EvalJobStatus, active: ActiveJob, experiment: Experiment
         # Only what is on record in a Trial is counted.
         seen = (trial.written if trial.finished else trial.status) if trial else None
         if trial is None or seen is None or rules.wants_reopening(seen, spec, trial.requests):
-            counts["Cancelled" if spec.cancel and trial is None else "Pending"] += 1
+            phases.append("Cancelled" if spec.cancel and trial is None else "Pending")
             continue
-        counts[seen.phase] += 1
+        phases.append(seen.phase)
         if seen.phase in ("Scored", "Errored"):
             task = f"{cell.task['dataset']}/{cell.task['name']}"
             scores.append(Score(task, row, seen))
-    status.trials = TrialCounts(
-        total=len(experiment.wanted),
-        pending=counts["Pending"],
-        running=counts["Running"] + counts["Verifying"],
-        scored=counts["Scored"],
-        errored=counts["Errored"],
-        cancelled=counts["Cancelled"],
-    )
+    status.trials = count_phases(phases)
     status.results = result_rows(scores, rows, keep=spec.gate.reward if spec.gate else None)
     status.progress = f"{len(scores)}/{len(experiment.wanted)}"
-    means = [(row.mean, row.scored) for row in status.results if row.mean is not None]
-    covered = sum(scored for _, scored in means)
-    status.mean = f"{sum(mean * scored for mean, scored in means) / covered:.3f} (n={covered})" if covered else ""
+    pooled = pooled_mean(status.results)
+    status.mean = f"{pooled[0]:.3f} (n={pooled[1]})" if pooled else ""
     status.usage = active.spending.usage()
     status.sources = [SourceStatus.model_validate(source) for source in experiment.plan["sources"]]
     warnings = {f"{task['name']}: {text}"[:500]: None for task in experiment.plan["tasks"] for text in task["warnings"]}
     status.warnings = list(warnings)[:MOST_WARNINGS]
 
 
+def planned_work(active: ActiveJob, experiment: Experiment) -> PlannedWork:
+    def kind(name: str) -> str:
+        if trial := active.trials.get(name):
+            return "keep" if not active.wants_reopening(trial) else "regrade" if trial.status.can_be_regraded else "run"
+        earlier = experiment.earlier_work(name)
+        return "keep" if earlier == "" else "regrade" if earlier or experiment.job.spec.regrade else "run"
+
+    return PlannedWork.model_validate(Counter(map(kind, experiment.wanted)))
+
+
 def clear_results(status: EvalJobStatus) -> None:
     """An edit's first status must not show the figures of what it replaces."""
     status.trials, status.results, status.progress, status.mean = TrialCounts(), [], "", ""
+    status.work = None
 
 
 def under_way(status: EvalJobStatus, active: ActiveJob, experiment: Experiment, waiting: Waiting | None) -> PhaseReason:
@@ -85,6 +89,8 @@ def under_way(status: EvalJobStatus, active: ActiveJob, experiment: Experiment, 
         return PhaseReason(phase, stop.reason, f"{done} {stop.message}")
     if waiting:
         return PhaseReason(phase, waiting.reason, f"{done} {waiting.message}")
+    if active.disputes and (disputed := sum(map(len, active.disputes.waiting.values()))):
+        return PhaseReason(phase, "AwaitingControl", f"{done} {disputed} wait for a control to settle their blame.")
     if active.unbuilt:
         return PhaseReason(phase, "Building", f"{done} Images left to build: {len(active.unbuilt)}.")
     return PhaseReason("Running", "Running", done)

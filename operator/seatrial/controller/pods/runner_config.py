@@ -16,9 +16,12 @@ from seatrial.protocol import wire
 from seatrial.protocol.errors import Error, TrialError
 from seatrial.protocol.order import AgentOrder, ModelRoute, Order, TrialLimits, Value
 from seatrial.protocol.plan import Environment, ImageConfig, JobPlan, Network, TaskPlan, VerifierPhase
+from seatrial.protocol.result import TrialResult
+from seatrial.protocol.retrying import RetryBudget
 from seatrial.providers import routes
 
 _NO_NETWORK: Network = {"mode": "no-network", "hosts": []}
+_NO_RETRIES = RetryBudget(0, 0, [], None)
 _INTERIM_VERIFIER_CPUS = 0.25
 
 
@@ -37,6 +40,11 @@ class PodRequest:
     images: Mapping[str, ImageConfig]  # the plan's, and finished builds
     # Set when the run's agent pod was evicted for its own excess. This pod only stores that run's score of 0.
     forfeit: Error | None = None
+    # See Order for these.
+    settled: TrialResult | None = None
+    regrade_of: str | None = None
+    repeats_grading: bool = False
+    retry: RetryBudget = _NO_RETRIES
 
     @property
     def task(self) -> TaskPlan:
@@ -48,7 +56,7 @@ class PodRequest:
 
     @property
     def runs_agent(self) -> bool:
-        return self.role == "agent" and self.trial.cell.recorded is None and self.forfeit is None
+        return self.role == "agent" and not (self.regrade_of or self.repeats_grading or self.forfeit or self.settled)
 
     @property
     def verifiers(self) -> list[VerifierPhase]:
@@ -60,7 +68,7 @@ class PodRequest:
 
     @property
     def environment(self) -> Environment | None:
-        """None for a pod that holds only the runner: a regrade's agent pod, or a forfeit's."""
+        """None for a pod that holds only the runner: one that only copies or stores."""
         if self.role == "verifier":
             environment = self.verifiers[0]["environment"]
             is_last = self.step == len(self.task["steps"]) - 1
@@ -123,11 +131,12 @@ def runner_config(request: PodRequest, settings: Settings) -> RunnerConfig:
         "step": request.step,
         "run": request.run,
         "first_wanted_run": request.first_wanted_run,
+        "pod": request.pod_name,
         "job": {"name": job.name, "namespace": job.namespace, "uid": job.uid},
         "trial": {
             "uid": request.trial_uid,
             "name": request.trial.directory_name(),
-            "job_directory": job.directory,
+            "job_directory": request.trial.parent_directory(job.directory),
             "variant": cell.variant,
             "attempt": request.trial.attempt,
             "agent_identity": cell.agent_identity,
@@ -135,7 +144,11 @@ def runner_config(request: PodRequest, settings: Settings) -> RunnerConfig:
         },
         "settings": recorded_settings(job.spec),
         "task": {**cell.task, "recorded": []},
-        "regrade": cell.recorded,
+        "regrade_of": request.regrade_of,
+        "repeats_grading": request.repeats_grading,
+        "grades_every_step": cell.recorded is not None,
+        "settled": request.settled,
+        "retry": request.retry,
         "forfeit": request.forfeit,
         "images": {name: request.images[name] for name in image_names(request.task) if name in request.images},
         "agent": agent,

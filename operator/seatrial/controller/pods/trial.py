@@ -102,11 +102,11 @@ def _placed(
 
 def _runner(request: PodRequest, order: Order, settings: Settings) -> Manifest:
     cell = request.trial.cell
-    attached = [store_mount(f"{request.job.directory}/{request.trial.directory_name()}", mounts.TRIAL, read_only=False)]
+    attached = [store_mount(request.trial.directory(request.job.directory), mounts.TRIAL, read_only=False)]
     if request.environment:
         attached.append(store_mount(cell.task["directory"], mounts.TASK))
-    elif cell.recorded:
-        attached.append(store_mount(cell.recorded["directory"], mounts.RECORDED_TRIAL))
+    elif request.regrade_of:
+        attached.append(store_mount(request.regrade_of, mounts.RECORDED_TRIAL))
     if install := order["agent"]["install"]:
         attached.append(store_mount(install["directory"], mounts.AGENT_INSTALL))
     image = settings.image

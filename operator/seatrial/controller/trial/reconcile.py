@@ -24,7 +24,7 @@ from seatrial.kube.api import TRIALS, ApiError, Manifest
 from seatrial.protocol import names
 from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.plan import task_ref
-from seatrial.protocol.result import Role
+from seatrial.protocol.result import Role, TrialResult
 
 # Progress may wait this long to be written, so that a short trial costs one write. Ends and retries never wait.
 PROGRESS_DELAY_SEC = 2.0
@@ -53,7 +53,7 @@ def take_stored(trial: TrialState, found: Manifest) -> None:
     stored = TrialStatus.read(found["status"])
     if stored != trial.written:
         trial.status = trial.written = stored
-        trial.ended = trial.ended and trial.finished
+        trial.ended = trial.ended and trial.is_idle
 
 
 async def _advance(context: OperatorContext, trial: TrialState, active: ActiveJob) -> None:
@@ -63,6 +63,10 @@ async def _advance(context: OperatorContext, trial: TrialState, active: ActiveJo
         if rules.wants_reopening(trial.status, spec, trial.requests):
             _set_status(context, trial, rules.reopened(trial.name, trial.status, now))
         trial.reopen, trial.ended, trial.pods_asked = False, False, 0
+    if trial.settled:
+        if rules.awaits_control(trial.status):
+            _set_status(context, trial, rules.settled(trial.name, trial.status, trial.settled, spec, now))
+        trial.settled, trial.ended, trial.pods_asked = None, False, 0
     listeners = list(trial.listeners)
     pods = dict(context.trial_pods.get(trial.uid, {}))
     gone = [pod for pod in pods.values() if pod.gone]
@@ -85,7 +89,8 @@ async def _advance(context: OperatorContext, trial: TrialState, active: ActiveJo
         await _launch(context, trial, active, decision.create)
     if decision.wake_after:
         context.queue.add_after(trial, decision.wake_after)
-    if decision.status.phase in FINISHED and (not trial.ended or trial in active.admitted):
+    is_idle = decision.status.phase in FINISHED or rules.awaits_control(decision.status)
+    if is_idle and (not trial.ended or trial in active.admitted):
         trial.ended = True
         _notify_job(context, trial, 0)
 
@@ -117,7 +122,13 @@ async def _write_status(context: OperatorContext, trial: TrialState, *, at_once:
     if status is written or status == written:
         return True
     retried = len(status.retries) != len(written.retries)
-    if not (at_once or retried or trial.finished or status.observed_generation != written.observed_generation):
+    if not (
+        at_once
+        or retried
+        or trial.finished
+        or status.disputed
+        or status.observed_generation != written.observed_generation
+    ):
         delay = USAGE_DELAY_SEC if replace(status, usage=written.usage) == written else PROGRESS_DELAY_SEC
         trial.write_by = min(trial.write_by or math.inf, now + delay)
         if now < trial.write_by:
@@ -142,7 +153,7 @@ async def _write_status(context: OperatorContext, trial: TrialState, *, at_once:
 
 async def _create_trial(context: OperatorContext, trial: TrialState, active: ActiveJob) -> bool:
     assert active.experiment
-    manifest = _trial_manifest(active.experiment.job, trial.name, active.experiment.wanted[trial.name])
+    manifest = _trial_manifest(active.experiment.job, trial.name, active.experiment.trial(trial.name))
     try:
         found = await context.api.ensure(TRIALS, manifest)
     except ApiError as error:
@@ -167,21 +178,27 @@ def _trial_manifest(job: JobSnapshot, name: str, wanted: WantedTrial) -> Manifes
         variant=cell.variant,
         attempt=wanted.attempt,
         identity=Identity(agent=cell.agent_identity, verifier=cell.verifier_identity),
-        directory=f"{job.directory}/{wanted.directory_name()}",
+        directory=wanted.directory(job.directory),
     )
-    labels = {names.MANAGED_LABEL: names.MANAGED_VALUE, names.JOB_LABEL: job.name}
+    labels = {
+        names.MANAGED_LABEL: names.MANAGED_VALUE,
+        names.CONTROL_LABEL if wanted.is_control else names.JOB_LABEL: job.name,
+    }
     metadata = {"name": name, "namespace": job.namespace, "labels": labels, "ownerReferences": [job.owner]}
     return {"apiVersion": names.API_VERSION, "kind": "Trial", "metadata": metadata, "spec": spec.manifest()}
 
 
 async def _launch(context: OperatorContext, trial: TrialState, active: ActiveJob, role: Role) -> None:
     experiment, now = active.experiment, clock.now()
-    if experiment is None or trial.name not in experiment.wanted or scheduling.holds_back(active, trial, role):
+    if experiment is None or not experiment.has(trial.name) or scheduling.holds_back(active, trial, role):
         return
     if now < trial.not_before:
         context.queue.add_after(trial, trial.not_before - now)
         return
     status = replace(trial.status)
+    if role == "agent" and status.run == 1 and not (status.forfeit or status.disputed):
+        status.regrade_of = experiment.earlier_work(trial.name) or None
+        _set_status(context, trial, replace(status))
     try:
         await _create_pod(context, trial, active, role)
         if status.reason == "QuotaExceeded":
@@ -205,12 +222,17 @@ async def _launch(context: OperatorContext, trial: TrialState, active: ActiveJob
 async def _create_pod(context: OperatorContext, trial: TrialState, active: ActiveJob, role: Role) -> None:
     status, experiment = trial.status, active.experiment
     assert trial.uid and experiment
-    if role == "agent" and not status.forfeit and (error := scheduling.obstacle(active, experiment, trial)):
+    wanted = experiment.trial(trial.name)
+    if (
+        role == "agent"
+        and not (status.forfeit or status.disputed)
+        and (error := scheduling.obstacle(active, experiment, trial))
+    ):
         raise TrialError(error.kind, error.message)
     request = PodRequest(
         job=experiment.job,
         plan=experiment.plan,
-        trial=experiment.wanted[trial.name],
+        trial=wanted,
         trial_name=trial.name,
         trial_uid=trial.uid,
         pod_name=rules.pod_name(trial.name, status, role),
@@ -220,6 +242,10 @@ async def _create_pod(context: OperatorContext, trial: TrialState, active: Activ
         first_wanted_run=status.first_wanted_run,
         images=active.images,
         forfeit=status.forfeit,
+        settled=TrialResult(**status.result_fields()) if status.disputed else None,
+        regrade_of=wanted.cell.recorded["directory"] if wanted.cell.recorded else status.regrade_of,
+        repeats_grading=status.repeats_grading,
+        retry=rules.retry_budget(status, experiment.job.spec),
     )
     manifest, policies = trial_pod(request, context.settings)
     if widening := widening_policy(manifest["metadata"]["labels"], trial.job.namespace.policies.values()):

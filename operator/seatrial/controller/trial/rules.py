@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from seatrial.api.evaljob import EvalJobSpec, Retry
+from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.trial import FINISHED, TrialStatus
-from seatrial.backoff import Backoff
 from seatrial.controller import clock
 from seatrial.controller.pod_state import NO_ROOM, PodState, lost
 from seatrial.kube.api import Manifest
-from seatrial.protocol import wire
-from seatrial.protocol.errors import Error, ErrorType, Retrying
+from seatrial.protocol import blame, wire
+from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.report import TrialReport
-from seatrial.protocol.result import RetryRecord, Role, forfeit_rewards
+from seatrial.protocol.result import RetryRecord, Role, TrialResult, assigned_zero
+from seatrial.protocol.retrying import RetryBudget
 from seatrial.results.statistics import main_reward
 
 Ending = Literal["Scored", "Errored", "Cancelled"]
@@ -44,7 +44,7 @@ class TrialDecision:
 
 def pod_name(trial: str, status: TrialStatus, role: Role) -> str:
     if role == "agent":
-        return f"{trial}-a{status.run}" + ("-forfeit" if status.forfeit else "")
+        return f"{trial}-a{status.run}" + ("-forfeit" if status.forfeit else "-settle" if status.disputed else "")
     return f"{trial}-v{status.run}-{status.verifier_step}-{len(status.retries)}"
 
 
@@ -59,7 +59,9 @@ def decide(
 ) -> TrialDecision:
     update = _TrialUpdate(name, replace(before), pods, reports, spec, requests, now)
     status = update.status
-    if status.phase not in FINISHED and not status.handed_over:
+    if status.phase not in FINISHED and status.disputed:
+        update.follow_settlement()
+    elif status.phase not in FINISHED and not status.handed_over:
         update.follow("agent")
     if status.phase not in FINISHED and status.verifier_step is not None:
         update.follow("verifier")
@@ -82,7 +84,11 @@ def finish(
 ) -> None:
     if status.forfeit:
         # Whatever became of the pod that was to store it, the score stands.
-        phase, error, status.rewards = "Scored", status.forfeit, forfeit_rewards()
+        phase, error, status.rewards = "Scored", status.forfeit, assigned_zero()
+    if status.disputed and status.control:
+        # Likewise.
+        phase, error = "Errored" if status.rewards is None else "Scored", status.error
+    status.disputed = False
     reward = main_reward(status.rewards) if status.rewards else None
     status.phase, status.finished_at = phase, clock.stamp(now)
     status.retry_errored, status.observed_retry = spec.retry_errored or None, requests.retry or None
@@ -102,8 +108,25 @@ def wants_reopening(status: TrialStatus, spec: EvalJobSpec, requests: TrialReque
 def reopened(name: str, status: TrialStatus, now: float) -> TrialStatus:
     """A finished trial's fresh start, with its end kept on record."""
     assert status.error
-    record = _record(pod_name(name, status, "agent"), "agent", status.error, status, now)
-    return _next_run(status, replace(record, requested=True), stored_result_stands=status.phase == "Cancelled")
+    return _next_run(name, status, status.error, now, stored_result_stands=status.phase == "Cancelled", requested=True)
+
+
+def awaits_control(status: TrialStatus) -> bool:
+    return status.disputed and status.control is None
+
+
+def settled(name: str, status: TrialStatus, result: TrialResult, spec: EvalJobSpec, now: float) -> TrialStatus:
+    """Takes the result that a control has led to."""
+    if result.error and retry_budget(status, spec).allows(result.error):
+        return _next_run(name, status, result.error, now, stored_result_stands=False)
+    return replace(status, **result.result_fields(), reason=None, message=None)
+
+
+def retry_budget(status: TrialStatus, spec: EvalJobSpec) -> RetryBudget:
+    retry = spec.retry
+    return RetryBudget(retry.infrastructure, retry.max_retries, retry.include, retry.exclude).after(
+        _since_request(status)
+    )
 
 
 @dataclass(slots=True)
@@ -136,14 +159,26 @@ class _TrialUpdate:
         elif role == "verifier" or self.status.verifier_step is None:
             self._note_progress(pod)
 
+    def follow_settlement(self) -> None:
+        """The last pod only stores the result, which stands whatever becomes of that pod."""
+        if awaits_control(self.status):
+            return
+        name = pod_name(self.name, self.status, "agent")
+        pod = self.pods.get(name)
+        if pod and not pod.gone:
+            self.status.pod = name
+        if name in self.reports or (self.status.pod == name and (pod is None or pod.gone or pod.ended or pod.fault)):
+            self.finish("Errored", None)
+            self.status.pod = pod_name(self.name, self.status, "agent")
+
     def finish(self, phase: Ending, error: Error | None) -> None:
         finish(self.status, phase, error, self.spec, self.requests, self.now)
 
     def decision(self) -> TrialDecision:
         status = self.status
         roles: list[Role] = []
-        if status.phase not in FINISHED:
-            roles += [] if status.handed_over else ["agent"]
+        if status.phase not in FINISHED and not awaits_control(status):
+            roles += [] if status.handed_over and not status.disputed else ["agent"]
             roles += [] if status.verifier_step is None else ["verifier"]
         wanted = {pod_name(self.name, status, role): role for role in roles}
         present = [pod for pod in self.pods.values() if not pod.gone]
@@ -185,6 +220,7 @@ class _TrialUpdate:
             self._step_is_graded(step - 1)
             if stage in ("waiting", "handed-over") and step >= status.graded_steps:
                 status.verifier_step, status.handed_over = step, stage == "handed-over"
+                status.can_be_regraded = status.handed_over
             grading = stage == "verifying" or status.verifier_step is not None
             status.phase = "Verifying" if grading else "Running"
 
@@ -200,16 +236,31 @@ class _TrialUpdate:
         self.stored_run = report.get("stored_run", 0)
         if found.error and found.error.type == ErrorType.ENVIRONMENT_START:
             status.forfeit = None
-        if found.rewards is None and found.error and found.error.kind.is_infrastructure:
-            self._fail(role, found.error)
+        status.retries, status.judge_usage = [*status.retries, *report.get("retries", [])], found.judge_usage
+        status.can_be_regraded = report.get("can_be_regraded", status.can_be_regraded)
+        is_disputed, error = bool(blame.disputed_steps(found)), found.error if found.rewards is None else None
+        if (
+            error
+            and not is_disputed
+            and (error.kind.is_infrastructure or (role == "verifier" and self._may_retry(error)))
+        ):
+            self._fail(role, error)
             return
-        if found.rewards is None and found.error and _may_retry(found.error, status, self.spec.retry):
-            record = _record(pod_name(self.name, status, role), "agent", found.error, status, self.now)
-            self._replace(_next_run(status, record, stored_result_stands=False, after=self.stored_run))
+        # What was kept of the agent's work may turn out not to be enough.
+        lacks_work = error and error.kind is ErrorType.REGRADE and (status.repeats_grading or status.regrade_of)
+        if error and not is_disputed and (lacks_work or self._may_retry(error)):
+            status.can_be_regraded &= not lacks_work
+            self._start_next_run(error, stored_result_stands=False)
             return
-        vars(status).update(found.result_fields(), usage=status.usage)
+        vars(status).update(found.result_fields(), usage=status.usage, run=max(status.run, self.stored_run))
+        if is_disputed:
+            status.phase, status.disputed, status.verifier_step = "Verifying", True, None
+            status.reason, status.message = (
+                "AwaitingControl",
+                "A control has to show whether the agent caused this end.",
+            )
+            return
         self.finish("Errored" if found.rewards is None else "Scored", found.error)
-        status.run = max(status.run, self.stored_run)
         if report.get("replayed") and not status.retries:
             # An error from before this Trial was made has yet to get the retry that the job may ask for.
             status.retry_errored = None
@@ -226,7 +277,7 @@ class _TrialUpdate:
             if pod.waiting:
                 status.reason, status.message = pod.waiting
         elif pod and not pod.started and error.kind.is_forfeit:
-            self._fail(role, Error(ErrorType.ENVIRONMENT_START, error.message))
+            self._fail(role, error.before_agent())
         else:
             self._fail(role, error)
 
@@ -236,24 +287,26 @@ class _TrialUpdate:
         if role == "agent" and error.kind.is_forfeit and not status.forfeit:
             status.forfeit = error
             status.pod = status.verifier_pod = status.verifier_step = None
-        elif not _may_retry(error, status, self.spec.retry):
+        elif not self._may_retry(error):
             self.finish("Errored", error)
+        elif role == "agent":
+            self._start_next_run(error, stored_result_stands=True)
         else:
-            record = _record(pod_name(self.name, status, role), role, error, status, self.now)
-            if role == "agent":
-                self._replace(_next_run(status, record, stored_result_stands=True, after=self.stored_run))
-            else:
-                status.retries, status.verifier_pod = [*status.retries, record], None
+            record = RetryRecord(pod_name(self.name, status, role), role, error.shortened(500), clock.stamp(self.now))
+            status.retries, status.verifier_pod = [*status.retries, record], None
 
-    def _replace(self, fresh: TrialStatus) -> None:
+    def _may_retry(self, error: Error) -> bool:
+        return not self.status.forfeit and retry_budget(self.status, self.spec).allows(error)
+
+    def _start_next_run(self, error: Error, *, stored_result_stands: bool) -> None:
+        fresh = _next_run(
+            self.name, self.status, error, self.now, stored_result_stands=stored_result_stands, after=self.stored_run
+        )
         vars(self.status).update(vars(fresh))
 
     def _retry_pause(self) -> float:
-        """A provider that refused a moment ago needs time. A lost pod does not."""
-        spent = [record for record in _current_retries(self.status) if not record.error.kind.is_infrastructure]
-        if not spent:
-            return 0
-        return clock.seconds(spent[-1].time) + Backoff(2, 60).pause(len(spent)) - self.now
+        spent = [record for record in _since_request(self.status) if not record.error.kind.is_infrastructure]
+        return clock.seconds(spent[-1].time) + retry_budget(self.status, self.spec).pause_sec - self.now if spent else 0
 
 
 def _final_report(pod: PodState | None) -> TrialReport | None:
@@ -267,34 +320,36 @@ def _final_report(pod: PodState | None) -> TrialReport | None:
     return wire.convert(TrialReport, report) if report.get("stage") in LAST_STAGES else None
 
 
-def _may_retry(error: Error, status: TrialStatus, retry: Retry) -> bool:
-    if status.forfeit:
-        return False
-    earlier = _current_retries(status)
-    lost_pods = sum(record.error.kind.is_infrastructure for record in earlier)
-    if error.kind.is_infrastructure:
-        return lost_pods < retry.infrastructure
-    excluded = error.kind.retrying is Retrying.ON_REQUEST if retry.exclude is None else error.type in retry.exclude
-    included = not retry.include or error.type in retry.include
-    return included and not excluded and len(earlier) - lost_pods < retry.max_retries
-
-
-def _current_retries(status: TrialStatus) -> list[RetryRecord]:
+def _since_request(status: TrialStatus) -> list[RetryRecord]:
     requested = [position for position, record in enumerate(status.retries) if record.requested]
     return status.retries[max(requested, default=-1) + 1 :]
 
 
-def _record(pod: str, role: Role, error: Error, status: TrialStatus, now: float) -> RetryRecord:
-    usage = status.usage if role == "agent" else None
-    return RetryRecord(pod=pod, role=role, error=error.shortened(500), time=clock.stamp(now), usage=usage)
-
-
-def _next_run(status: TrialStatus, record: RetryRecord, *, stored_result_stands: bool, after: int = 0) -> TrialStatus:
+def _next_run(
+    name: str,
+    status: TrialStatus,
+    error: Error,
+    now: float,
+    *,
+    stored_result_stands: bool,
+    after: int = 0,
+    requested: bool = False,
+) -> TrialStatus:
+    """Wherever the agent's work was kept, only the grading is repeated."""
     run = max(status.run, after) + 1
+    repeats_grading = status.repeats_grading if stored_result_stands else status.can_be_regraded
+    keeps_work = repeats_grading or status.can_be_regraded or (stored_result_stands and bool(status.steps))
+    # The next run reports again the usage of whatever it keeps.
+    usage = status.judge_usage if keeps_work or status.regrade_of else status.usage
+    usage = None if keeps_work and stored_result_stands else usage
+    pod = pod_name(name, replace(status, disputed=False), "agent")
+    role: Role = "verifier" if keeps_work else "agent"
     return TrialStatus(
         run=run,
         first_wanted_run=status.first_wanted_run if stored_result_stands else run,
-        retries=[*status.retries, record],
+        repeats_grading=repeats_grading,
+        regrade_of=status.regrade_of if stored_result_stands or repeats_grading else None,
+        retries=[*status.retries, RetryRecord(pod, role, error.shortened(500), clock.stamp(now), usage, requested)],
         started_at=status.started_at,
         observed_generation=status.observed_generation,
     )

@@ -12,14 +12,13 @@ from seatrial.protocol import wire
 from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.run_record import RunRecord
 from seatrial.runner import clock
+from seatrial.store.layout import PROGRESS, STATE
 from seatrial.trees.writing import remove, sync_tree, write_atomically
 
 RETRIES = "retries"
-_STATE = ".state"
-_RUN = f"{_STATE}/run.json"
-AGENT_BEGAN = f"{_STATE}/agent-began.json"
-INTERRUPTED = f"{_STATE}/interrupted.json"
-PROGRESS = f"{_STATE}/progress.json"
+_RUN = f"{STATE}/run.json"
+AGENT_BEGAN = f"{STATE}/agent-began.json"
+INTERRUPTED = f"{STATE}/interrupted.json"
 
 
 class TrialDirectory:
@@ -58,7 +57,7 @@ class TrialDirectory:
             )
         with storing():
             # The result goes first, so that it never stands beside only a part of its files.
-            left = sorted(set(os.listdir(self.root)) - {RETRIES}, key=lambda name: (name != RESULT, name == _STATE))
+            left = sorted(set(os.listdir(self.root)) - {RETRIES}, key=lambda name: (name != RESULT, name == STATE))
             if left:
                 kept = self.root / RETRIES / str(earlier or 0)
                 kept.mkdir(parents=True, exist_ok=True)
@@ -98,12 +97,12 @@ class TrialDirectory:
         name = f"verdict-{step}.json"
         # Listing makes a network file system look again, where opening would answer from its cache.
         with storing():
-            return self.record(f"{_STATE}/{name}") if name in os.listdir(self.root / _STATE) else None
+            return self.record(f"{STATE}/{name}") if name in os.listdir(self.root / STATE) else None
 
     def write_verdict(self, step: int, record: RunRecord) -> None:
         clock.refuse_if_terminated()
         self.confirm(record.run)
-        self.write(f"{_STATE}/verdict-{step}.json", record, durable=True)
+        self.write(f"{STATE}/verdict-{step}.json", record, durable=True)
 
 
 def write_whole(path: Path, content: bytes | Iterator[bytes], *, durable: bool = False) -> None:

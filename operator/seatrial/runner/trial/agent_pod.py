@@ -1,5 +1,6 @@
 """A trial from start to end: the environment, the agent's set-up, then each step's run, artifacts and grading."""
 
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -8,10 +9,11 @@ from seatrial import agents
 from seatrial.agents.base import AgentContext, is_public
 from seatrial.harbor import trajectory
 from seatrial.protocol import mounts, templates
-from seatrial.protocol.errors import ErrorType, TrialError, storing
+from seatrial.protocol.blame import decisive
+from seatrial.protocol.errors import Blame, ErrorType, TrialError, storing
 from seatrial.protocol.plan import McpServer, Step
 from seatrial.protocol.report import TrialReport
-from seatrial.protocol.result import usage_since
+from seatrial.protocol.result import RetryRecord, usage_since
 from seatrial.protocol.run_record import StepRecord, timed
 from seatrial.runner import clock
 from seatrial.runner.container import processes, services
@@ -198,12 +200,29 @@ class AgentPod:
         assert step["verifier"]
         session.step.mode = "shared"
         session.reporter.send({"stage": "verifying", "step": session.step_number}, after=0.5)
-        session.note("Verifying in the agent's container")
-        with timed(session.step.timings, "verifier"), recording(session):
-            if step["name"]:
-                self._remove_tests()
-            self._tests_installed = True
-            verification.verify(session, step, step["verifier"], self._preexisting_processes)
+        with timed(session.step.timings, "verifier"):
+            while True:
+                session.note("Verifying in the agent's container")
+                with recording(session):
+                    if step["name"] or self._tests_installed:
+                        self._remove_tests()
+                    self._tests_installed = True
+                    verification.verify(session, step, step["verifier"], self._preexisting_processes)
+                if not self._retry_grading():
+                    return
+
+    def _retry_grading(self) -> bool:
+        """The agent's work exists only in this container, so a judge or gateway that failed is tried again here."""
+        record, step = self._session.record, self._session.step
+        error = decisive(step.errors[step.agent_errors :])
+        is_outside = error and (error.blame is Blame.PROVIDER or error.kind is ErrorType.GATEWAY_UNREACHABLE)
+        if not (error and is_outside and self._session.order["retry"].after(record.grading_retries).allows(error)):
+            return False
+        pod, now = self._session.order["pod"], time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        record.grading_retries.append(RetryRecord(pod, "verifier", error.shortened(500), now))
+        step.rewards, step.errors = None, step.errors[: step.agent_errors]
+        time.sleep(self._session.order["retry"].after(record.grading_retries).pause_sec)
+        return True
 
     def _remove_tests(self) -> None:
         for directory in (verification.TESTS, f"{mounts.LOGS}/verifier"):

@@ -3,37 +3,52 @@
 import time
 
 from seatrial.harbor.trial_writer import RESULT, Document, TrialFiles
+from seatrial.protocol import blame
 from seatrial.protocol.order import Order
 from seatrial.protocol.plan import task_ref
 from seatrial.protocol.report import TrialReport
-from seatrial.protocol.result import TrialResult
+from seatrial.protocol.result import Control, TrialResult
 from seatrial.runner import clock
 from seatrial.runner.storage.directory import write_whole
 from seatrial.runner.trial.recording import recording
 from seatrial.runner.trial.session import TrialSession
 
 
-def conclude(session: TrialSession) -> TrialReport:
+def conclude(session: TrialSession, *, store: bool = True) -> TrialReport:
     """The cluster's own faults leave no result, so that the next pod does not report them again."""
     clock.refuse_if_terminated()
     session.update_record()
-    outcome = session.record.conclude(session.plan)
-    if not (outcome.error and outcome.error.kind.is_infrastructure):
+    outcome = _outcome(session)
+    if store and not (outcome.error and outcome.error.kind.is_infrastructure):
         with recording(session):
-            _store_result(session, outcome)
-    return {"stage": "done", "step": session.step_number, "outcome": session.record.conclude(session.plan)}
+            session.store_service_output()
+            store_result(session, outcome, time.time())
+    return {**done(session, _outcome(session)), "retries": session.record.grading_retries}
 
 
-def _store_result(session: TrialSession, outcome: TrialResult) -> None:
+def done(session: TrialSession, outcome: TrialResult) -> TrialReport:
+    can_be_regraded = session.record.can_be_regraded
+    return {"stage": "done", "step": session.step_number, "outcome": outcome, "can_be_regraded": can_be_regraded}
+
+
+def store_result(session: TrialSession, outcome: TrialResult, ended: float) -> None:
     directory, record = session.directory, session.record
     if directory.started_run() is not None:
         directory.confirm(record.run)
-    session.store_service_output()
     if error := outcome.error:
         write_whole(directory.root / "exception.txt", f"{error.type}: {error.message}\n".encode())
+        session.note(f"To blame: the {error.blame}")
     session.note(f"Rewards: {outcome.rewards}")
-    span, extras = (record.started_at, time.time()), _provenance(session.order, directory.earlier_runs())
+    span, extras = (record.started_at, ended), _provenance(session.order, directory.earlier_runs())
     directory.write(RESULT, trial_files(session.order).result(outcome, span, record, extras), durable=True)
+
+
+def _outcome(session: TrialSession) -> TrialResult:
+    """The oracle is its own control."""
+    result = session.record.conclude(session.plan)
+    if session.order["agent"]["type"] != "oracle" or not blame.disputed_steps(result):
+        return result
+    return blame.settle(result, session.plan, Control("solution", session.order["trial"]["name"]), result)
 
 
 def trial_files(order: Order) -> TrialFiles:
@@ -61,6 +76,6 @@ def _provenance(order: Order, earlier_runs: list[int]) -> Document:
         "identity": {"agent": order["trial"]["agent_identity"], "verifier": order["trial"]["verifier_identity"]},
         "settings": order["settings"],
         "images": {name: image["reference"] for name, image in order["images"].items()},
-        "regrade_of": order["regrade"]["directory"] if order["regrade"] else None,
+        "regrade_of": order["regrade_of"],
         "retries": earlier_runs,
     }

@@ -6,15 +6,17 @@ from dataclasses import replace
 from seatrial.backoff import Backoff
 from seatrial.harbor.trial_writer import RESULT
 from seatrial.protocol import wire
+from seatrial.protocol.blame import decisive, is_in_doubt
 from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import TrialResult
-from seatrial.protocol.run_record import StepRecord, decisive, timed
-from seatrial.runner.storage.directory import AGENT_BEGAN, INTERRUPTED, PROGRESS
+from seatrial.protocol.run_record import StepRecord, timed
+from seatrial.runner.storage.directory import AGENT_BEGAN, INTERRUPTED
 from seatrial.runner.trial import artifacts, verification
-from seatrial.runner.trial.conclusion import conclude
+from seatrial.runner.trial.conclusion import conclude, done, store_result
 from seatrial.runner.trial.recording import recording
 from seatrial.runner.trial.session import TrialSession
+from seatrial.store.layout import PROGRESS
 from seatrial.trees.writing import remove
 
 
@@ -25,7 +27,7 @@ def stored_result(session: TrialSession) -> TrialReport | None:
         return None
     session.record = stored
     outcome = wire.convert(TrialResult, session.directory.read(RESULT)["seatrial"]["outcome"])
-    return {"stage": "done", "step": session.step_number, "outcome": outcome, "replayed": True}
+    return {**done(session, outcome), "replayed": True}
 
 
 def stored_handover(session: TrialSession) -> TrialReport | None:
@@ -53,6 +55,18 @@ def store_forfeit(session: TrialSession, error: Error) -> TrialReport:
         session.record.steps.append(StepRecord(session.plan["steps"][0]["name"]))
     session.step.errors, session.step.agent_errors = [error], 1
     return conclude(session)
+
+
+def store_settled(session: TrialSession, settled: TrialResult) -> TrialReport:
+    """The record stays as the run left it, since it is the evidence."""
+    from datetime import datetime
+
+    if stored := session.directory.stored_record():
+        session.record = stored
+        store_result(
+            session, settled, datetime.fromisoformat(session.directory.read(RESULT)["finished_at"]).timestamp()
+        )
+    return done(session, settled)
 
 
 def hand_over(session: TrialSession) -> TrialReport:
@@ -88,12 +102,25 @@ def run_verifier_pod(session: TrialSession) -> TrialReport:
     with timed(session.step.timings, "verifier"), recording(session):
         _grade(session, number)
     cause = decisive(session.step.errors)
-    if progress.handed_over or (cause and cause.kind.is_infrastructure):
+    if cause and _is_retried(session, cause):
+        # The next verifier pod starts from the same record, with what this one's judge has spent.
+        session.update_record()
+        spent = {"usage": session.record.usage, "judge_usage": session.record.judge_usage}
+        session.directory.write(PROGRESS, session.directory.read(PROGRESS) | spent, durable=True)
+        return conclude(session, store=False)
+    if progress.handed_over:
         return conclude(session)
     session.update_record()
     session.store_service_output()
     session.directory.write_verdict(number, session.record)
     return {"stage": "graded", "step": number}
+
+
+def _is_retried(session: TrialSession, error: Error) -> bool:
+    """Whether the operator will take this error up, without the agent's pod."""
+    in_doubt = is_in_doubt(error, session.step_number, session.step)
+    budget = session.order["retry"].after(session.record.grading_retries)
+    return error.kind.is_infrastructure or (budget.allows(error) and not in_doubt)
 
 
 def _grade(session: TrialSession, number: int) -> None:

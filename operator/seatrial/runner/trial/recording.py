@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from seatrial.protocol.errors import Error, ErrorType, TrialError
+from seatrial.protocol.errors import Blame, Error, ErrorType, TrialError
 from seatrial.protocol.plan import Network
 from seatrial.runner.container.cgroup import out_of_memory
 from seatrial.runner.container.shim import process_limit
 from seatrial.runner.trial.session import TrialSession
 
+_LIMITS = (ErrorType.MEMORY_LIMIT_EXCEEDED, ErrorType.DISK_LIMIT_EXCEEDED, ErrorType.PROCESS_LIMIT_EXCEEDED)
 SANDBOX_FAULTS = (ErrorType.SANDBOX_EXITED, ErrorType.SANDBOX_BROKEN)
 
 
@@ -52,7 +53,9 @@ def _record(session: TrialSession, error: TrialError) -> None:
     if error.kind in SANDBOX_FAULTS and session.is_started:
         error = _cause_of(session, error)
     cause = error.error if session.agent_code_ran else error.error.before_agent()
-    shown = Error(cause.type, session.displayable(cause.message))
+    # Tests can reach a limit by themselves.
+    in_tests = cause.kind in _LIMITS and session.step.mode is not None
+    shown = Error(cause.type, session.displayable(cause.message), Blame.TASK if in_tests else cause.blame)
     if shown not in recorded:
         recorded.append(shown)
         with suppress(TrialError):

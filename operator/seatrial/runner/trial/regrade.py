@@ -1,60 +1,77 @@
 """Replaces the agent pod when a recorded trial is graded again: it copies, and asks for verifier pods."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Blame, ErrorType, Grading, TrialError
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import total_usage
-from seatrial.protocol.run_record import StepRecord
-from seatrial.runner.storage.directory import TrialDirectory
+from seatrial.protocol.run_record import RunRecord, StepRecord
+from seatrial.runner.storage.directory import RETRIES, TrialDirectory
 from seatrial.runner.storage.intake import Intake
 from seatrial.runner.trial import handover
 from seatrial.runner.trial.conclusion import conclude
 from seatrial.runner.trial.session import TrialSession
+from seatrial.store.layout import PROGRESS
 from seatrial.trees.reading import from_disk
 
 
 def regrade(session: TrialSession) -> TrialReport:
-    """The agent's identity, usage and errors are kept. Every recorded step is graded, whatever min_reward says."""
-    source = TrialDirectory(Path(mounts.RECORDED_TRIAL))
-    recorded = source.stored_record()
-    if recorded is None:
-        raise TrialError(ErrorType.REGRADE, "the recorded trial is no longer in the store")
-    names = [step.name for step in recorded.steps]
-    if not names or names != [step["name"] for step in session.plan["steps"][: len(names)]]:
-        raise TrialError(
-            ErrorType.REGRADE, f"the recorded trial ran the steps {names}, which the task does not begin with"
-        )
-    session.record.agent_version, session.record.timings = recorded.agent_version, recorded.timings
-    for earlier, step in zip(recorded.steps, session.plan["steps"], strict=False):
-        _copy_step(session, earlier, source.step(step["name"]))
-        if recorded.is_forfeit:
+    """The agent's identity, usage and errors are kept."""
+    source, recorded = _source(session)
+    steps, names = session.plan["steps"], [step.name for step in recorded.steps]
+    if not names or names != [step["name"] for step in steps[: len(names)]]:
+        message = f"the recorded trial ran the steps {names}, which the task does not begin with"
+        raise TrialError(ErrorType.REGRADE, message)
+    record = session.record
+    record.agent_version, record.timings, record.events = recorded.agent_version, recorded.timings, recorded.events
+    for earlier, step in zip(recorded.steps, steps, strict=False):
+        # A retry gives no second chance to a step that was graded.
+        stands = session.order["repeats_grading"] and earlier.rewards is not None
+        stands = stands and all(error.blame is Blame.AGENT for error in earlier.errors) and step is not steps[-1]
+        _copy_step(session, earlier, source.step(step["name"]), with_verdict=stands)
+        if stands or recorded.is_forfeit:
             continue
-        if not session.record.is_gradable or "agent_execution" not in earlier.timings:
+        if not record.is_gradable or "agent_execution" not in earlier.timings:
             break
         if not (step["verifier"] and step["verifier"]["environment"]):
-            raise TrialError(
-                ErrorType.REGRADE, "a regrade needs a separate verifier: set spec.verifier.mode to separate"
-            )
-        if step is session.plan["steps"][-1]:
+            message = "a regrade needs a separate verifier: set spec.verifier.mode to separate"
+            raise TrialError(ErrorType.REGRADE, message)
+        if step is steps[-1]:
             return handover.hand_over(session)
         handover.await_verdict(session)
-        if earlier is recorded.steps[-1] and session.record.may_go_on(step):
+        record = session.record
+        if earlier is recorded.steps[-1] and record.may_go_on(step):
             message = f"the new verifier lets the trial go on after step {step['name']}, but its later steps never ran"
             raise TrialError(ErrorType.REGRADE, message)
+        if not record.is_gradable or not (record.may_go_on(step) or session.order["grades_every_step"]):
+            break
     return conclude(session)
 
 
-def _copy_step(session: TrialSession, earlier: StepRecord, files: Path) -> None:
-    kept = StepRecord(earlier.name)
+def _source(session: TrialSession) -> tuple[TrialDirectory, RunRecord]:
+    if session.order["repeats_grading"]:
+        roots = [session.directory.root / RETRIES / str(run) for run in reversed(session.directory.earlier_runs())]
+    else:
+        roots = [Path(mounts.RECORDED_TRIAL)]
+    for source in map(TrialDirectory, roots):
+        stored = source.stored_record()
+        if stored and not session.order["repeats_grading"]:
+            return source, stored
+        if (record := stored or source.record(PROGRESS)) and record.handed_over:
+            return source, record
+    raise TrialError(ErrorType.REGRADE, "the recorded trial is no longer in the store")
+
+
+def _copy_step(session: TrialSession, earlier: StepRecord, files: Path, *, with_verdict: bool) -> None:
     own, later = earlier.errors[: earlier.agent_errors], earlier.errors[earlier.agent_errors :]
-    kept.errors = own + [error for error in later if error.kind.is_forfeit]
-    kept.agent_errors, kept.agent_usage = len(kept.errors), earlier.agent_usage
-    kept.timings = {phase: times for phase, times in earlier.timings.items() if phase != "verifier"}
-    session.record.steps.append(kept)
+    errors = own + [error for error in later if error.grading is Grading.FORFEIT]
+    timings = {phase: times for phase, times in earlier.timings.items() if phase != "verifier"}
+    ungraded = replace(earlier, mode=None, rewards=None, errors=errors, agent_errors=len(errors), timings=timings)
+    session.record.steps.append(earlier if with_verdict else ungraded)
     session.record.usage = total_usage([session.record.usage, earlier.agent_usage])
     intake = Intake(session.secrets, sys.maxsize, sys.maxsize, "artifact")
-    for name in ("instruction.md", "agent", "artifacts"):
+    for name in ("instruction.md", "agent", "artifacts", *(["verifier"] if with_verdict else [])):
         intake.receive(from_disk(str(files / name)), name, session.directory.step(earlier.name) / name)

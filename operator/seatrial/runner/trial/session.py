@@ -9,7 +9,7 @@ from seatrial.protocol.errors import ErrorType, shorten
 from seatrial.protocol.order import ModelRoute, Order
 from seatrial.protocol.plan import Environment, Step
 from seatrial.protocol.result import Usage
-from seatrial.protocol.run_record import RunRecord, StepRecord
+from seatrial.protocol.run_record import RunRecord, StepRecord, work_key
 from seatrial.runner import clock
 from seatrial.runner.container.cgroup import CgroupEvents
 from seatrial.runner.container.command import BackgroundReader
@@ -40,7 +40,9 @@ class TrialSession:
         self.order, self.plan, self.limits = order, order["task"]["plan"], order["limits"]
         self.task = Path(mounts.TASK)
         self.directory = TrialDirectory(Path(mounts.TRIAL))
-        self.record = RunRecord(run=order["run"])
+        self.record = RunRecord(
+            run=order["run"], work=work_key(order["trial"]["agent_identity"], order["trial"]["attempt"])
+        )
         self.secrets = secrets_of(order)
         self.variables = resolve(order["variables"])
         self.reporter = Reporter(order["callback"], self.limits["message_bytes"], self.usage, self._stop_spending)

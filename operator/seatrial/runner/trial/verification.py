@@ -33,7 +33,7 @@ def verify(
             if preexisting_processes is not None:
                 left_running = processes.task_processes(session.services.main.shim) - preexisting_processes
                 _watch_for_tampering(session, _WATCH_SEC if left_running else 0)
-            session.step.rewards = _grade(session, phase)
+            session.step.take_rewards(_grade(session, phase), [])
     finally:
         with recording(session), ignoring(session, "Storing the verifier's logs", [ErrorType.OUTPUT_LIMIT_EXCEEDED]):
             session.store_logs("verifier", step)
