@@ -51,6 +51,54 @@ def test_detach_cancel_retry_follow_and_shell(seatrial, ns):
     assert seatrial.json("status", "held", "--watch")["results"][0]["mean"] == 1
 
 
+def test_single_trials_are_cancelled_and_run_again(seatrial, ns):
+    def phases():
+        return {each["spec"]["task"]["name"]: each.get("status", {}).get("phase") for each in ns.trials("mixed")}
+
+    def wait_until(**wanted):
+        wait_for(lambda: wanted.items() <= phases().items(), f"the phases {wanted}")
+
+    for entry in (task("held", solve=HOLD), task("quick"), task("mute", files={"tests/test.sh": "#!/bin/bash\n"})):
+        write_task(seatrial.directory / "suite", entry)
+    seatrial("run", "-p", "suite", "--job-name", "mixed", "--detach")
+    wait_until(held="Running", quick="Scored", mute="Errored")
+    [scored] = [each for each in ns.trials("mixed") if each["status"]["phase"] == "Scored"]
+    assert "a scored trial is never run again" in seatrial("retry", "mixed", "quick", status=1).stderr
+    assert "has not finished" in seatrial("retry", "mixed", "held", status=1).stderr
+    assert "matches 'absent'" in seatrial("cancel", "mixed", "held", "absent", status=1).stderr
+    assert "whole job" in seatrial("retry", "mixed", "mute", "--all", status=2).stderr
+
+    said = seatrial("retry", "mixed", "mu*").stderr
+    assert ": Errored" in said and "is under way" in said
+    [mute] = [each for each in ns.trials("mixed") if each["spec"]["task"]["name"] == "mute"]
+    assert len(mute["status"]["retries"]) == 1 and phases()["held"] == "Running"
+
+    said = seatrial("cancel", "mixed", "held", "quick").stderr
+    assert "has already finished" in said and "Cancelling 1 trial" in said and ": Cancelled" in said
+    job = ns.get("evaljob", "mixed")
+    assert job["status"]["finishedAt"] and job["status"]["trials"]["cancelled"] == 1
+    seatrial("pull", "mixed")
+    [result] = seatrial.directory.glob("jobs/mixed/held__*/result.json")
+    assert json.loads(result.read_text())["trial_uri"].startswith(f"seatrial://{ns.name}/jobs/mixed-")
+
+    assert seatrial.json("retry", "mixed", "held", "--detach") == {"name": "mixed", "namespace": ns.name}
+    assert ns.get("evaljob", "mixed")["status"]["phase"] not in ("Completed", "Failed")
+    seatrial("cancel", "mixed", "held")
+    retrying = seatrial.start("retry", "mixed", "held", "--json")
+    wait_until(held="Running")
+    wait_for(lambda: "holding" in seatrial("logs", "mixed", "held").stdout, "the agent")
+    seatrial("cancel", "mixed", "held")
+    assert json.loads(retrying.communicate()[0])["counts"]["cancelled"] == 1
+    assert ns.get("evaljob", "mixed")["metadata"]["generation"] == 1
+
+    retrying = seatrial.start("retry", "mixed", "--json")
+    wait_until(held="Running")
+    wait_for(lambda: seatrial.start("shell", "mixed", "held", "-c", "touch /tmp/go").wait() == 0, "the container")
+    counts = json.loads(retrying.communicate()[0])["counts"]
+    assert (counts["scored"], counts["errored"], counts["cancelled"]) == (2, 1, 0)
+    assert scored in ns.trials("mixed")
+
+
 def test_a_new_task_passes_and_an_edit_runs_only_what_changed(seatrial, ns):
     seatrial("init", "mine")
     assert seatrial.json("run", "-p", "mine", "--job-name", "My Job")["results"][0]["mean"] == 1

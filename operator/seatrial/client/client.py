@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 class Client(Connection):
     cancel = control.cancel
     retry = control.retry
+    cancel_trials = control.cancel_trials
+    retry_trials = control.retry_trials
+    await_trials = control.await_trials
     find_job = selection.find_job
     sides = selection.sides
     job_and_pattern = selection.job_and_pattern

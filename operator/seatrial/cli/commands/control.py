@@ -1,22 +1,38 @@
-"""Commands that edit a job and leave the rest to the operator."""
+"""Commands that edit a job or its trials, and leave the rest to the operator."""
+
+from typing import TYPE_CHECKING
 
 import click
 
 from seatrial.cli.options import cluster_options, connect, job_argument, json_option
 from seatrial.cli.output import counted, remark
+from seatrial.cli.progress import progress
+from seatrial.client.errors import BadInput
+from seatrial.kube.resources import Manifest
+
+if TYPE_CHECKING:
+    from seatrial.client.client import Client
+    from seatrial.client.control import TrialEdits
 
 
 @click.command()
 @job_argument()
+@click.argument("trials", metavar="[TRIAL]...", nargs=-1)
 @click.option("--detach", is_flag=True, help="Do not wait for the trials to end.")
 @cluster_options()
-def cancel(job: str, detach: bool) -> None:
+def cancel(job: str, trials: tuple[str, ...], detach: bool) -> None:
     """End a job's running trials and start no more.
 
-    Finished trials keep their results, and `seatrial retry` runs the rest.
+    Finished trials keep their results, and `seatrial retry` runs the rest. With TRIAL, which is as for
+    `seatrial logs`, only those trials end and the job goes on.
     """
     client = connect()
-    if (edited := client.cancel(job)) is None:
+    if trials:
+        edits = client.cancel_trials(job, trials)
+        _say_edits(edits, f"Cancelling {counted(len(edits.edited), 'trial')} of {job}.")
+        if edits.edited and not detach:
+            _await_trials(client, job, edits)
+    elif (edited := client.cancel(job)) is None:
         remark(f"{job} has already finished.")
     elif detach:
         remark(f"Cancelling {job}.")
@@ -26,23 +42,50 @@ def cancel(job: str, detach: bool) -> None:
 
 @click.command()
 @job_argument()
+@click.argument("trials", metavar="[TRIAL]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Run every trial again, scored ones too.")
 @click.option("--detach", is_flag=True, help="Do not wait for the results.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @json_option
 @cluster_options()
 @click.pass_context
-def retry(ctx: click.Context, job: str, everything: bool, detach: bool, quiet: bool, as_json: bool) -> None:
+def retry(
+    ctx: click.Context, job: str, trials: tuple[str, ...], everything: bool, detach: bool, quiet: bool, as_json: bool
+) -> None:
     """Run a job's errored and cancelled trials again.
 
     Scored trials are kept. The exit status is that of `seatrial run`.
+
+    With TRIAL, which is as for `seatrial logs`, only those trials run again, and it returns when they have ended. If
+    the job still has other trials to run then, the exit status is 0.
     """
     from seatrial.cli.follow import FollowOptions, follow
 
+    if trials and everything:
+        raise BadInput("--all is for a whole job. A scored trial is never run again by itself.")
     client = connect()
+    if trials:
+        edits = client.retry_trials(job, trials)
+        _say_edits(edits, f"Running {counted(len(edits.edited), 'trial')} of {job} again.")
+        current = _await_trials(client, job, edits, not detach, quiet)
+        ctx.exit(follow(client, current, FollowOptions(quiet, as_json, detach=True)))
     current, again = client.retry(job, everything)
     if again == 0:
         remark(f"{job} has no errored or cancelled trial. To run the scored ones again, add --all.")
     else:
         remark(f"Running {counted(again, 'trial') if again else 'every trial'} of {job} again.")
     ctx.exit(follow(client, current, FollowOptions(quiet, as_json, detach)))
+
+
+def _say_edits(edits: "TrialEdits", summary: str) -> None:
+    remark("\n".join([*edits.passed_over, summary] if edits.edited else edits.passed_over))
+
+
+def _await_trials(
+    client: "Client", job: str, edits: "TrialEdits", until_end: bool = True, quiet: bool = False
+) -> Manifest:
+    with progress(quiet) as show:
+        current, trials = client.await_trials(job, edits.edited, until_end, show)
+    for trial in trials if until_end else []:
+        remark(f"{trial.name}: {trial.phase}")
+    return current
