@@ -9,8 +9,8 @@ from typing import Literal
 
 from seatrial.client import follow
 from seatrial.client.activity import Activity, OnActivity
+from seatrial.client.cluster import Cluster
 from seatrial.client.cluster_source import job_record
-from seatrial.client.connection import Connection
 from seatrial.client.drafting.draft import fresh_name
 from seatrial.kube.blocking import BlockingApi
 from seatrial.kube.errors import ClusterError
@@ -45,7 +45,7 @@ class Finding:
 
 
 def examine(
-    cluster: Connection,
+    cluster: Cluster,
     probe_image: str | None,
     seconds: float,
     while_probing: Callable[[], AbstractContextManager[OnActivity]],
@@ -152,7 +152,7 @@ def _probe_task(name: str, environment: str, files: dict[str, str] | None = None
 
 
 def _probe(
-    cluster: Connection, image: str, build: bool, seconds: float, show: OnActivity
+    cluster: Cluster, image: str, build: bool, seconds: float, show: OnActivity
 ) -> tuple[Manifest, dict[str, TrialRecord]]:
     """Before any task code, a runner confirms that what its policy must block is blocked. So a score is the proof."""
     name, named = fresh_name("doctor"), f"docker_image = {json.dumps(image)}\n"
@@ -175,7 +175,7 @@ def _probe(
         cluster.api.delete(EVALJOBS, job)
 
 
-def _storage(cluster: Connection, job: Manifest) -> Finding:
+def _storage(cluster: Cluster, job: Manifest) -> Finding:
     claim = cluster.api.get(CLAIMS, names.STORE_NAME)
     if claim is None or claim["status"].get("phase") != "Bound":
         return Finding("storage", "failed", f"The claim {names.STORE_NAME} is not bound. {_job_message(job)}", _STORAGE)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from seatrial.client import control, follow, selection
 from seatrial.client.activity import OnActivity, ignore
-from seatrial.client.connection import Connection
+from seatrial.client.cluster import Cluster
 from seatrial.kube.resources import Manifest
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from seatrial.results.records import JobRecord, TrialRecord
 
 
-class Client(Connection):
+class Client(Cluster):
+    follow = follow.follow
     cancel = control.cancel
     retry = control.retry
     cancel_trials = control.cancel_trials
@@ -42,12 +43,6 @@ class Client(Connection):
         from seatrial.client.submit import submit
 
         return submit(self, *draft.manifest(), update)
-
-    def follow(
-        self, job: Manifest, uploads: follow.Uploads | None = None, detach: bool = False, show: OnActivity = ignore
-    ) -> Manifest:
-        """The job once it has ended, or with `detach` once it has its files. None leaves uploads to its maker."""
-        return follow.follow(self, job, uploads, detach, show)
 
     def output(self, job: "JobRecord", pattern: str, on_output: "OnOutput", until_end: bool = False) -> None:
         """Calls come one at a time, but from several threads."""

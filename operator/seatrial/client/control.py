@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from seatrial.client.activity import Activity, OnActivity, ignore
-from seatrial.client.connection import Connection
+from seatrial.client.cluster import Cluster
 from seatrial.client.errors import ClientError
 from seatrial.client.follow import activity, has_ended, is_observed
 from seatrial.client.selection import matching
@@ -24,12 +24,12 @@ class TrialEdits(NamedTuple):
     passed_over: list[str]  # why each of the other trials that matched was left as it is
 
 
-def cancel(cluster: Connection, name: str) -> Manifest | None:
+def cancel(cluster: Cluster, name: str) -> Manifest | None:
     """None if the job has already finished."""
     return None if has_ended(cluster.live_job(name)) else cluster.api.patch(EVALJOBS, name, {"spec": {"cancel": True}})
 
 
-def retry(cluster: Connection, name: str, everything: bool = False) -> tuple[Manifest, int | None]:
+def retry(cluster: Cluster, name: str, everything: bool = False) -> tuple[Manifest, int | None]:
     """Returns the job, and how many of its trials run again. None is all of them."""
     job = cluster.live_job(name)
     again = None if everything else _unscored(job)
@@ -45,7 +45,7 @@ def retry(cluster: Connection, name: str, everything: bool = False) -> tuple[Man
     return job, again
 
 
-def cancel_trials(cluster: Connection, name: str, patterns: Sequence[str]) -> TrialEdits:
+def cancel_trials(cluster: Cluster, name: str, patterns: Sequence[str]) -> TrialEdits:
     trials = matching(cluster, cluster.source.job(name), *patterns)
     unmade = "has no Trial yet. Cancel it once it has started, or cancel the whole job"
     reasons = ["has already finished" if each.finished else "" if each.object_name else unmade for each in trials]
@@ -55,7 +55,7 @@ def cancel_trials(cluster: Connection, name: str, patterns: Sequence[str]) -> Tr
     return edits
 
 
-def retry_trials(cluster: Connection, name: str, patterns: Sequence[str]) -> TrialEdits:
+def retry_trials(cluster: Cluster, name: str, patterns: Sequence[str]) -> TrialEdits:
     """It raises unless at least one runs again."""
     job = cluster.source.job(name)
     trials, whole_job = matching(cluster, job, *patterns), cluster.command_line("retry", job.name)
@@ -75,7 +75,7 @@ def retry_trials(cluster: Connection, name: str, patterns: Sequence[str]) -> Tri
     return edits
 
 
-def _edit(cluster: Connection, trials: list["TrialRecord"], reasons: list[str], spec: Manifest) -> TrialEdits:
+def _edit(cluster: Cluster, trials: list["TrialRecord"], reasons: list[str], spec: Manifest) -> TrialEdits:
     """Edits each trial for which there is no reason not to."""
     pairs = list(zip(trials, reasons, strict=True))
     edited = [cluster.api.patch(TRIALS, trial.object_name or "", {"spec": spec}) for trial, why in pairs if not why]
@@ -83,7 +83,7 @@ def _edit(cluster: Connection, trials: list["TrialRecord"], reasons: list[str], 
 
 
 def await_trials(
-    cluster: Connection, name: str, edited: Sequence[Manifest], until_end: bool = True, show: OnActivity = ignore
+    cluster: Cluster, name: str, edited: Sequence[Manifest], until_end: bool = True, show: OnActivity = ignore
 ) -> tuple[Manifest, list["TrialRecord"]]:
     """Waits until the operator has taken the edits up, or the trials have ended, and the job's status shows that."""
     from seatrial.client.cluster_source import job_record, trial_record

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from seatrial.client.activity import Activity, OnActivity
-from seatrial.client.connection import Connection
+from seatrial.client.cluster import Cluster
 from seatrial.client.errors import ClientError
 from seatrial.harbor import job_writer
 from seatrial.harbor.trial_writer import CONFIG, RESULT
@@ -18,9 +18,7 @@ from seatrial.results.records import JobRecord, TrialRecord
 _RUNNER_STATE = ".state"
 
 
-def download(
-    cluster: Connection, job: JobRecord, destination: Path, show: OnActivity
-) -> tuple[Path, list[TrialRecord]]:
+def download(cluster: Cluster, job: JobRecord, destination: Path, show: OnActivity) -> tuple[Path, list[TrialRecord]]:
     if "files" in job.expired:
         raise ClientError(f"The files of {job.name} have expired. `seatrial export` still gives its results.")
     trials = cluster.source.trials(job)

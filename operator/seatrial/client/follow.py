@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from seatrial.client.activity import Activity, OnActivity
-from seatrial.client.connection import Connection
+from seatrial.client.activity import Activity, OnActivity, ignore
+from seatrial.client.cluster import Cluster
 from seatrial.client.errors import ClientError, UploadInterrupted
 from seatrial.kube.errors import ClusterError
 from seatrial.kube.resources import EVALJOBS, Manifest
@@ -32,7 +32,10 @@ def reason(job: Manifest, condition: str) -> str | None:
     return next((each["reason"] for each in conditions if (each["type"], each["status"]) == (condition, "True")), None)
 
 
-def follow(cluster: Connection, job: Manifest, uploads: Uploads | None, detach: bool, show: OnActivity) -> Manifest:
+def follow(
+    cluster: Cluster, job: Manifest, uploads: Uploads | None = None, detach: bool = False, show: OnActivity = ignore
+) -> Manifest:
+    """The job once it has ended, or with `detach` once it has its files. None leaves uploads to the job's maker."""
     may_owe_files = bool(uploads)
     try:
         changes = cluster.changes(job)
@@ -53,7 +56,7 @@ def follow(cluster: Connection, job: Manifest, uploads: Uploads | None, detach: 
         raise
 
 
-def _abandon(cluster: Connection, name: str, cause: BaseException) -> None:
+def _abandon(cluster: Cluster, name: str, cause: BaseException) -> None:
     """A new job that lacks its files is cancelled. Left alone, it would start beside the next one that sends them."""
     with suppress(ClusterError):
         job = cluster.api.get(EVALJOBS, name)
@@ -80,7 +83,7 @@ def activity(job: Manifest) -> Activity:
     return Activity(status["phase"], done, total, ", ".join(figures) + ("." if figures and detail else ""), detail)
 
 
-def _send_files(cluster: Connection, job: Manifest, uploads: Uploads, show: OnActivity) -> None:
+def _send_files(cluster: Cluster, job: Manifest, uploads: Uploads, show: OnActivity) -> None:
     store, spec = cluster.source.files, job["spec"]
     sources = [*spec["tasks"], spec.get("verifier", {}).get("overlay", {})]
     sources += [variant.get("files", {}) for variant in spec.get("variants", [])]

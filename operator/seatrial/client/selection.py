@@ -6,7 +6,7 @@ from os.path import isdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seatrial.client.connection import Connection
+from seatrial.client.cluster import Cluster
 from seatrial.client.errors import BadInput, ClientError
 from seatrial.kube.resources import EVALJOBS, PODS, TRIALS
 from seatrial.protocol import names
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from seatrial.results.records import JobRecord, TrialRecord
 
 
-def find_job(cluster: Connection, written: str) -> tuple["JobSource", "JobRecord"]:
+def find_job(cluster: Cluster, written: str) -> tuple["JobSource", "JobRecord"]:
     """A job's name has no slash, so a path has to have one unless it leads to a job's directory."""
     from seatrial.client.sources import DirectorySource
 
@@ -31,7 +31,7 @@ def find_job(cluster: Connection, written: str) -> tuple["JobSource", "JobRecord
     return directory, directory.job(jobs[0].id)
 
 
-def sides(cluster: Connection, before: str, after: str | None) -> list[tuple[str, list["TrialRecord"]]]:
+def sides(cluster: Cluster, before: str, after: str | None) -> list[tuple[str, list["TrialRecord"]]]:
     """The names and trials of two rows to compare. Rows are never pooled: a mean over two agents describes neither."""
     if not after:
         if len(rows := _rows(cluster, before)) != 2:
@@ -46,7 +46,7 @@ def sides(cluster: Connection, before: str, after: str | None) -> list[tuple[str
     return found
 
 
-def _rows(cluster: Connection, written: str) -> dict[str, list["TrialRecord"]]:
+def _rows(cluster: Cluster, written: str) -> dict[str, list["TrialRecord"]]:
     from seatrial.results.compare import select
     from seatrial.results.records import row_label
 
@@ -58,7 +58,7 @@ def _rows(cluster: Connection, written: str) -> dict[str, list["TrialRecord"]]:
     return rows
 
 
-def job_and_pattern(cluster: Connection, first: str, second: str | None) -> tuple["JobRecord", str]:
+def job_and_pattern(cluster: Cluster, first: str, second: str | None) -> tuple["JobRecord", str]:
     """`JOB`, `JOB TRIAL`, or a Trial's name alone. The pattern is for `matches`."""
     if second is None and not cluster.api.get(EVALJOBS, first) and (trial := cluster.api.get(TRIALS, first)):
         first, second = trial["metadata"]["labels"][names.JOB_LABEL], first
@@ -70,7 +70,7 @@ def matches(trial: "TrialRecord", pattern: str) -> bool:
     return pattern in (*known_as, trial.object_name) or any(fnmatchcase(name, pattern) for name in known_as)
 
 
-def matching(cluster: Connection, job: "JobRecord", *patterns: str) -> list["TrialRecord"]:
+def matching(cluster: Cluster, job: "JobRecord", *patterns: str) -> list["TrialRecord"]:
     """Each pattern has to match a trial."""
     trials = cluster.source.trials(job)
     for pattern in patterns:
@@ -79,13 +79,13 @@ def matching(cluster: Connection, job: "JobRecord", *patterns: str) -> list["Tri
     return [trial for trial in trials if any(matches(trial, pattern) for pattern in patterns)]
 
 
-def no_such_trial(cluster: Connection, job: "JobRecord", pattern: str) -> ClientError:
+def no_such_trial(cluster: Cluster, job: "JobRecord", pattern: str) -> ClientError:
     if not job.counts.total:
         return ClientError(f"{job.name} has no trials. {job.message}")
     return ClientError(f"No trial of {job.name} matches {pattern!r}. {_see_trials(cluster, job)}")
 
 
-def task_container(cluster: Connection, job: "JobRecord", pattern: str, service: str) -> tuple[str, str, str]:
+def task_container(cluster: Cluster, job: "JobRecord", pattern: str, service: str) -> tuple[str, str, str]:
     """The names of the one running trial that matches, of its pod, and of the service's container."""
     trials = cluster.source.made_trials(job)
     running = [trial for trial in trials if trial.phase in ("Running", "Verifying") and matches(trial, pattern)]
@@ -104,5 +104,5 @@ def task_container(cluster: Connection, job: "JobRecord", pattern: str, service:
     return trial.name, pod["metadata"]["name"], container
 
 
-def _see_trials(cluster: Connection, job: "JobRecord") -> str:
+def _see_trials(cluster: Cluster, job: "JobRecord") -> str:
     return f"See: {cluster.command_line('status', job.name, '--trials')}"

@@ -55,7 +55,7 @@ class RemoteStore:
             return {entry.name: b"".join(entry.content) for entry in from_tar(response.read)}
 
     def query(self, name: str, path: str) -> bytes:
-        """Runs one of `results.stored.QUERIES` beside the files."""
+        """Runs one of `harbor.job_reader.QUERIES` beside the files."""
         with self._answer("query", path, name=name) as response:
             return response.read()
 

@@ -2,7 +2,7 @@
 
 import base64
 
-from seatrial.client.connection import Connection
+from seatrial.client.cluster import Cluster
 from seatrial.client.drafting.draft import secret_name
 from seatrial.client.errors import BadInput
 from seatrial.kube.errors import ClusterError
@@ -13,7 +13,7 @@ from seatrial.protocol import names
 _TOKENS = ("rerun", "retryErrored", "refresh")
 
 
-def submit(cluster: Connection, manifest: Manifest, secrets: dict[str, str], update: bool) -> tuple[Manifest, str]:
+def submit(cluster: Cluster, manifest: Manifest, secrets: dict[str, str], update: bool) -> tuple[Manifest, str]:
     try:
         job = cluster.api.create(EVALJOBS, manifest)
     except ClusterError as error:
@@ -30,7 +30,7 @@ def submit(cluster: Connection, manifest: Manifest, secrets: dict[str, str], upd
     return job, "Created"
 
 
-def _resume(cluster: Connection, manifest: Manifest, secrets: dict[str, str], update: bool) -> tuple[Manifest, str]:
+def _resume(cluster: Cluster, manifest: Manifest, secrets: dict[str, str], update: bool) -> tuple[Manifest, str]:
     """The same job is resumed, as in Harbor. Another job of that name is edited only on request."""
     name = manifest["metadata"]["name"]
     while True:
@@ -54,7 +54,7 @@ def _resume(cluster: Connection, manifest: Manifest, secrets: dict[str, str], up
                 raise
 
 
-def _store_secrets(cluster: Connection, job: Manifest, values: dict[str, str]) -> None:
+def _store_secrets(cluster: Cluster, job: Manifest, values: dict[str, str]) -> None:
     if not values:
         return None
     name, uid = job["metadata"]["name"], job["metadata"]["uid"]

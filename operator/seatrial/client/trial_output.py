@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from seatrial.client.cluster import Cluster
 from seatrial.client.cluster_source import belongs, trial_record
-from seatrial.client.connection import Connection
 from seatrial.client.follow import has_ended
 from seatrial.client.selection import matches, matching, no_such_trial
 from seatrial.kube.errors import ClusterError
@@ -39,7 +39,7 @@ OnOutput = Callable[[TrialOutput], None]
 class OutputReader:
     """`follow` streams each pod's log as it starts. What no stream gave is read from the store when a trial ends."""
 
-    def __init__(self, cluster: Connection, job: JobRecord, pattern: str, on_output: OnOutput) -> None:
+    def __init__(self, cluster: Cluster, job: JobRecord, pattern: str, on_output: OnOutput) -> None:
         self._cluster, self._job, self._pattern, self._on_output = cluster, job, pattern, on_output
         self._several = True
         self._lock = threading.Lock()

@@ -1,6 +1,6 @@
 """The steps from options to a draft that can be submitted."""
 
-from seatrial.client.connection import Connection
+from seatrial.client.cluster import Cluster
 from seatrial.client.drafting import credentials
 from seatrial.client.drafting.draft import Draft, fresh_name, legal_name
 from seatrial.client.drafting.options import JobOptions
@@ -13,9 +13,7 @@ _KEPT = {"tasks", "variants", "artifacts", "variables", "timeouts", "resources",
 _KEPT |= {"images", "parallelism", "retry", "pod"}
 
 
-def assemble(
-    cluster: Connection, options: JobOptions, confirm: credentials.Confirm | None, regrade: str | None
-) -> Draft:
+def assemble(cluster: Cluster, options: JobOptions, confirm: credentials.Confirm | None, regrade: str | None) -> Draft:
     draft, stem = Draft(credentials.environment(options.env_file)), ""
     if regrade is not None:
         stem = _start_regrade(cluster, regrade, draft, options)
@@ -37,7 +35,7 @@ def assemble(
     return draft
 
 
-def _start_regrade(cluster: Connection, job: str, draft: Draft, options: JobOptions) -> str:
+def _start_regrade(cluster: Cluster, job: str, draft: Draft, options: JobOptions) -> str:
     """Returns the stem of the new job's name."""
     earlier = cluster.source.job(job)
     if not (earlier.finished or earlier.deleted):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from seatrial.kube.blocking import BlockingApi
 
 
-class Connection:
+class Cluster:
     def __init__(self, kubeconfig: str | None = None, context: str | None = None, namespace: str | None = None) -> None:
         given = {"kubeconfig": kubeconfig, "context": context, "namespace": namespace}
         self.choice = {name: value for name, value in given.items() if value}
