@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from seatrial.client.errors import BadInput
+from seatrial.client.errors import BadInput, ClientError
 from seatrial.store.listing import DigestItem, listing_digest
 from seatrial.tasks import scan, tree
 from seatrial.trees.entries import DamagedError, Entry, read_exactly
@@ -39,7 +39,9 @@ class LocalItem:
             try:
                 yield from read_exactly(file.read, self.size)
             except DamagedError:
-                raise BadInput(f"{self.path} changed while it was being uploaded. Run it again.") from None
+                raise ClientError(
+                    f"The contents of {self.path} changed while they were being uploaded. Run it again."
+                ) from None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import pytest
 import urllib3
 
 from seatrial.client import upload
-from seatrial.client.errors import BadInput
+from seatrial.client.errors import ClientError
 from seatrial.client.store import RemoteStore, _confined
 from seatrial.kube.errors import ClusterError
 from seatrial.store.files import LocalFiles
@@ -253,7 +253,7 @@ def test_a_file_that_shrinks_on_the_way_is_named(remote, tmp_path):
     (source / "data").write_text("before")
     files = upload.of_directory(source)
     (source / "data").write_text("")
-    with pytest.raises(BadInput, match="data changed while"):
+    with pytest.raises(ClientError, match="data changed while"):
         remote.upload(files.digest, files.size, files.stream())
 
 
