@@ -138,7 +138,7 @@ def test_a_job_whose_upload_fails_is_cancelled_and_can_be_resumed(seatrial, ns):
     ns.kubectl("delete", "resourcequota", "held")
     complaint = seatrial.finish(running, status=1).stderr
     assert "changed while they were being uploaded" in complaint and "is cancelled" in complaint
-    assert list((ns.store() / "uploads").iterdir()) == []
+    wait_for(lambda: list((ns.store() / "uploads").iterdir()) == [], "the store to drop the broken upload")
     assert seatrial.json("run", "-p", "moving", "--job-name", "moving", "--update")["counts"]["scored"] == 1
 
 

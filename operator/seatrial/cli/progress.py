@@ -54,7 +54,8 @@ def _bar() -> Iterator[OnActivity]:
         progress.TimeElapsedColumn(),
         console=console,
     )
-    task = bar.tasks[bar.add_task("", total=None)]
+    bar.add_task("", total=None)
+    [task] = bar.tasks
 
     def show(activity: Activity) -> None:
         # A later stage goes on from one that was complete, and may have no total.

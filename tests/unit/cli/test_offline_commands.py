@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from seatrial.cli.progress import progress
+from seatrial.client.activity import Activity
 from seatrial.kube.blocking import BlockingApi
 from seatrial.kube.config import credentials
 from seatrial.kube.resources import PODS
@@ -32,6 +34,16 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "regrade" in done.stdout and "click" in imported
     assert not imported & {"kubernetes", "pydantic", "rich", "aiohttp", "yaml", "kopf"}
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_progress_shows_how_far_an_upload_is(capsys, monkeypatch, on_terminal):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
+    with progress() as show:
+        show(Activity("Uploading", 5_000_000, 10_000_000, "suite"))
+    shown = capsys.readouterr().err
+    assert "Uploading" in shown and "suite, 50% of 10.0 MB" in shown and ("\x1b[" in shown) == on_terminal
 
 
 def test_init_makes_a_valid_task_and_overwrites_nothing(seatrial):
