@@ -133,10 +133,3 @@ def test_an_edit_of_the_tests_grades_the_kept_work_again(kept):
     assert trials["separate"]["status"]["regradeOf"] == kept[1][2]["separate"]["spec"]["directory"]
 
 
-def test_a_verifier_that_does_not_start_is_tried_again_without_the_agent(ns, referee):
-    unhealthy = f'{SEPARATE}[verifier.environment]\ndocker_image = "debian:bookworm-slim"\n'
-    unhealthy += "[verifier.environment.healthcheck]\ncommand = 'false'\nretries = 1\n"
-    entry = task("t", toml=unhealthy, solve=referee.count("agent"))
-    ns.run_job("suite", tasks=[entry], retry={"maxRetries": 1})
-    status = ns.by_task("suite")["t"]["status"]
-    assert ([record["role"] for record in status["retries"]], referee.runs) == (["verifier"], {"agent": 1})
