@@ -332,8 +332,8 @@ spec:
                     description: Whose fault it is. Only the agent's errors count in a mean.
                 required: *id002
                 type: object
-                description: Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of
-                  0.
+                description: Set when a pod was evicted for passing its own limit. A last pod, which runs no agent, stores
+                  that end.
               disputed:
                 description: Whether its end waits for a control to settle the blame, or for a last pod to store that.
                 type: boolean

@@ -131,5 +131,3 @@ def test_an_edit_of_the_tests_grades_the_kept_work_again(kept):
     assert runs == {"separate": 1, "one": 1, "two": 1, "shared": 3, "tests": 6}
     assert (status["work"], status["results"][0]["mean"]) == ({"keep": 0, "regrade": 2, "run": 1}, 1)
     assert trials["separate"]["status"]["regradeOf"] == kept[1][2]["separate"]["spec"]["directory"]
-
-

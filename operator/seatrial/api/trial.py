@@ -87,7 +87,7 @@ class TrialStatus(TrialResult):
     handed_over: bool = False
     """Whether the agent pod has finished, and only a verifier pod is left to run."""
     forfeit: Error | None = None
-    """Set when the agent got its pod evicted. A last pod, which runs no agent, stores the score of 0."""
+    """Set when a pod was evicted for passing its own limit. A last pod, which runs no agent, stores that end."""
     disputed: bool = False
     """Whether its end waits for a control to settle the blame, or for a last pod to store that."""
     can_be_regraded: bool = False

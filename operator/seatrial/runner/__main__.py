@@ -31,9 +31,9 @@ def run_pod(session: TrialSession) -> TrialReport:
 def _run_agent_pod(session: TrialSession) -> TrialReport:
     if settled := session.order["settled"]:
         return handover.store_settled(session, settled)
-    if replayed := handover.stored_result(session) or handover.stored_handover(session):
-        return replayed
     forfeit = session.order["forfeit"]
+    if replayed := handover.stored_result(session) or (None if forfeit else handover.stored_handover(session)):
+        return replayed
     if not (forfeit and session.directory.started_run() == session.order["run"]):
         session.directory.begin(session.order["run"])
     session.directory.write(CONFIG, trial_files(session.order).config())

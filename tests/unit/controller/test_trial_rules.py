@@ -9,7 +9,7 @@ from seatrial.controller.pod_state import PodState, Waiting
 from seatrial.controller.trial import rules
 from seatrial.protocol import wire
 from seatrial.protocol.errors import Error
-from seatrial.protocol.result import TrialResult
+from seatrial.protocol.result import StepResult, TrialResult
 
 NOW = 1_800_000_000
 UNEDITED = rules.TrialRequests()
@@ -104,10 +104,21 @@ def test_an_agent_that_fills_its_disk_scores_zero_whatever_comes_next(last_pod):
 
 def test_a_disk_that_fills_before_the_agent_runs_is_an_error_not_a_zero():
     full = Error(type="DiskLimitExceededError")
-    assert decide(pod("t-a1", started=False, fault=full)).status.reason == "EnvironmentStartError"
+    assert decide(pod("t-a1", started=False, fault=full)).status.forfeit == full, "only the store can tell"
     reports = {"t-a1-forfeit": done(error="EnvironmentStartError")}
     status = decide(pod("t-a1-forfeit"), status=decide(pod("t-a1", fault=full)).status, reports=reports).status
     assert (status.phase, status.rewards) == ("Errored", None)
+
+
+def test_a_verifier_that_fills_its_disk_is_left_to_a_control():
+    handed = decide(pod("t-a1"), reports={"t-a1": {"stage": "handed-over", "step": 0}}).status
+    evicted = decide(pod("t-v1-0-0", fault=Error("DiskLimitExceededError")), status=handed)
+    assert rules.pod_name("t", evicted.status, evicted.create) == "t-a1-forfeit"
+    error = evicted.status.forfeit
+    outcome = TrialResult(error=error, steps=[StepResult(mode="separate", error=error)])
+    reports = {"t-a1-forfeit": {"stage": "done", "step": 0, "outcome": outcome}}
+    status = decide(pod("t-a1-forfeit"), status=evicted.status, reports=reports).status
+    assert (status.reason, status.rewards, status.forfeit) == ("AwaitingControl", None, None)
 
 
 def test_a_trial_that_is_made_again_goes_on_from_the_runs_in_the_store():

@@ -11,7 +11,7 @@ from seatrial.controller import clock
 from seatrial.controller.pod_state import NO_ROOM, PodState, lost
 from seatrial.kube.api import Manifest
 from seatrial.protocol import blame, wire
-from seatrial.protocol.errors import Error, ErrorType
+from seatrial.protocol.errors import Blame, Error, ErrorType
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import RetryRecord, Role, TrialResult, assigned_zero
 from seatrial.protocol.retrying import RetryBudget
@@ -82,7 +82,7 @@ def finish(
     requests: TrialRequests,
     now: float,
 ) -> None:
-    if status.forfeit:
+    if status.forfeit and status.forfeit.blame is Blame.AGENT:
         # Whatever became of the pod that was to store it, the score stands.
         phase, error, status.rewards = "Scored", status.forfeit, assigned_zero()
     if status.disputed and status.control:
@@ -234,7 +234,7 @@ class _TrialUpdate:
     def _conclude(self, report: TrialReport, role: Role) -> None:
         status, found = self.status, report["outcome"]
         self.stored_run = report.get("stored_run", 0)
-        if found.error and found.error.type == ErrorType.ENVIRONMENT_START:
+        if found.error and found.error.blame is Blame.TASK:
             status.forfeit = None
         status.retries, status.judge_usage = [*status.retries, *report.get("retries", [])], found.judge_usage
         status.can_be_regraded = report.get("can_be_regraded", status.can_be_regraded)
@@ -276,16 +276,15 @@ class _TrialUpdate:
             self.unwanted = pod.name
             if pod.waiting:
                 status.reason, status.message = pod.waiting
-        elif pod and not pod.started and error.kind.is_forfeit:
-            self._fail(role, error.before_agent())
         else:
             self._fail(role, error)
 
     def _fail(self, role: Role, error: Error) -> None:
         """The pod ended, and stored no result."""
         status = self.status
-        if role == "agent" and error.kind.is_forfeit and not status.forfeit:
-            status.forfeit = error
+        if error.kind.is_forfeit and not status.forfeit:
+            # The store shows whether the agent had begun. The pod's status does not, once its containers are removed.
+            status.forfeit, status.handed_over = error if role == "agent" else replace(error, blame=Blame.TASK), False
             status.pod = status.verifier_pod = status.verifier_step = None
         elif not self._may_retry(error):
             self.finish("Errored", error)

@@ -7,7 +7,7 @@ from seatrial.backoff import Backoff
 from seatrial.harbor.trial_writer import RESULT
 from seatrial.protocol import wire
 from seatrial.protocol.blame import decisive, is_in_doubt
-from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
+from seatrial.protocol.errors import Blame, Error, ErrorType, TrialError, storing
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import TrialResult
 from seatrial.protocol.run_record import StepRecord, timed
@@ -53,7 +53,12 @@ def store_forfeit(session: TrialSession, error: Error) -> TrialReport:
     session.record = session.directory.record(INTERRUPTED) or session.directory.record(PROGRESS) or session.record
     if not session.record.steps:
         session.record.steps.append(StepRecord(session.plan["steps"][0]["name"]))
-    session.step.errors, session.step.agent_errors = [error], 1
+    if error.blame is Blame.TASK:
+        session.step.mode = "separate"  # it was a verifier pod
+    if session.step.mode and session.step.rewards is None:
+        session.step.errors.append(replace(error, blame=Blame.TASK))  # tests can reach a limit by themselves
+    else:
+        session.step.errors, session.step.agent_errors = [error], 1
     return conclude(session)
 
 
