@@ -52,15 +52,18 @@ def follow(
         return job
     except BaseException as error:
         if may_owe_files:
-            _abandon(cluster, job["metadata"]["name"], error)
+            _abandon(cluster, job, error)
         raise
 
 
-def _abandon(cluster: Cluster, name: str, cause: BaseException) -> None:
+def _abandon(cluster: Cluster, last_seen: Manifest, cause: BaseException) -> None:
     """A new job that lacks its files is cancelled. Left alone, it would start beside the next one that sends them."""
+    name = last_seen["metadata"]["name"]
     with suppress(ClusterError):
         job = cluster.api.get(EVALJOBS, name)
-        if job and job["metadata"]["generation"] == 1 and reason(job, "Reconciling") == "AwaitingUpload":
+        # A status gives one reason, so another cause to wait can hide this one for a while.
+        unprepared = job and job["metadata"]["generation"] == 1 and job.get("status", {}).get("phase") == "Preparing"
+        if job and unprepared and any(reason(each, "Reconciling") == "AwaitingUpload" for each in (job, last_seen)):
             cluster.api.patch(EVALJOBS, name, {"spec": {"cancel": True}})
             cancelled = f"The job {name} did not get its files, and is cancelled. No trial ran."
             if isinstance(cause, KeyboardInterrupt):
