@@ -51,13 +51,14 @@ def trials(module_ns, models):
     module_ns.apply(*rendered.values())
     module_ns.finished("dbt", timeout=550)
     found = module_ns.trials("dbt")
-    assert [outcome(trial)[::2] for trial in found] == [("Scored", None)] * 3, [each["status"] for each in found]
+    expected = {("Scored", JUDGED_SCORE, None), ("Errored", None, "ApiConnectionError"), ("Scored", 0, None)}
+    assert set(map(outcome, found)) == expected, [each["status"] for each in found]
     return {outcome(trial)[1]: trial for trial in found}
 
 
 @pytest.mark.parametrize(
     ("reward", "said"),
-    [(JUDGED_SCORE, "Well made."), (0.6, "The judge could not be reached"), (0, "customer_revenue holds")],
+    [(JUDGED_SCORE, "Well made."), (None, "The judge gave no answer"), (0, "customer_revenue holds")],
 )
 def test_the_reward_and_its_reason(trials, module_ns, reward, said):
     stored = module_ns.stored(trials[reward])

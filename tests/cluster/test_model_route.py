@@ -41,7 +41,10 @@ def judged_cases(models):
     stale = f"(set -a; . /tmp/agent.env; {ask})"
     test = script(f"if ! {stale} && {ask}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt")
     direct = f"python3 -c 'import urllib.request as u; u.urlopen(\"{models.url}\", timeout=5)' || touch /tmp/solved"
+    proxy = 'env = {http_proxy = "http://127.0.0.1:9", ALL_PROXY = "http://127.0.0.1:9", NO_PROXY = "db"}'
+    judged = f"[ -e /tmp/solved ] && echo Hello | python3 -c '{CLIENT}'"
     return [
+        case("proxied", 'RUN: [ "$no_proxy" = db,127.0.0.1 ] && touch /tmp/solved', environment=proxy, check=judged),
         case("judged", "RUN: env | grep ^OPENAI > /tmp/agent.env", files={"tests/test.sh": test}),
         case("direct", f"RUN: {direct}", environment='network_mode = "no-network"'),
     ]
@@ -55,8 +58,8 @@ def models(module_ns):
         return {"name": name, "command": ["python3", "-c", CLIENT], **models.access(model, key), **fields}
 
     solve = "RUN: touch /tmp/solved"
-    faults = [case(fault, solve, f"FAULT: {fault} 1") for fault in ("429", "broken", "400")]
-    spender = case("spender", *(f"RUN: echo {turn}" for turn in range(9)))
+    faults = [case(fault, solve, f"FAULT: {fault} 1") for fault in ("429", "broken", "400", "empty", "no-options")]
+    spender = case("spender", solve, *(f"RUN: echo {turn}" for turn in range(9)))
     module_ns.apply_job(
         "cases",
         tasks=[*faults, spender, *judged_cases(models)],
@@ -84,7 +87,10 @@ def trials(module_ns, models):
         ("429", ("Errored", None, "ApiRateLimitError")),
         ("broken", ("Errored", None, "ApiConnectionClosedError")),
         ("400", ("Scored", 1, "NonZeroAgentExitCodeError")),
-        ("spender", ("Errored", None, "BudgetExceededError")),
+        ("spender", ("Scored", 1, "BudgetExceededError")),
+        ("empty", ("Errored", None, "UnknownApiError")),
+        ("no-options", ("Scored", 1, None)),
+        ("proxied", ("Scored", 1, None)),
     ],
 )
 def test_each_failure_has_its_outcome(trials, task, expected):

@@ -27,7 +27,7 @@ FAULTS = {
     "500": ("api_error", "Internal server error"),
     "529": ("overloaded_error", "Overloaded"),
     "long": ("invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum"),
-}  # and: broken, stream-error, hang, drop, uncounted, echo
+}  # and: broken, stream-error, hang, drop, uncounted, echo, empty, error-body, no-options
 Turn = collections.namedtuple("Turn", "text tool arguments")
 
 
@@ -47,7 +47,7 @@ def tool_names(tools):
 
 class Script:
     def __init__(self, request):
-        items = request.get("messages", request.get("input", []))
+        items = request.get("messages", request.get("input", request.get("prompt", [])))
         items = [{"role": "user", "content": items}] if isinstance(items, str) else items
         self.text = "\n".join(strings([item.get("content") for item in items if item.get("role") == "user"]))
         self.tools = list(tool_names([*request.get("tools", []), *(t for i in items for t in i.get("tools", []))]))
@@ -163,7 +163,21 @@ def responses(request, turn, used, call_id):
     return whole, [*events, {"type": "response.completed", "response": whole}]
 
 
+def completions(request, turn, used, call_id):
+    whole, _ = chat(request, turn, used, call_id)
+    whole["choices"] = [{"index": 0, "text": turn.text, "finish_reason": "stop"}]
+    return whole, [whole, "[DONE]"]
+
+
+def embeddings(request, turn, used, call_id):
+    usage = {"prompt_tokens": used["input"], "total_tokens": used["input"]}
+    return {"object": "list", "data": [{"index": 0, "embedding": [0.5, 0.25]}], "usage": usage}, []
+
+
 APIS = {"/v1/messages": messages, "/v1/chat/completions": chat, "/v1/responses": responses}
+APIS |= {"/v1/completions": completions, "/v1/embeddings": embeddings}
+# What ends a stream in each API.
+ENDS = [{"type": "message_stop"}, {"type": "response.completed", "response": {"output": []}}, "[DONE]"]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -180,14 +194,28 @@ class Handler(BaseHTTPRequestHandler):
         path, script = self.path.partition("?")[0], Script(request)
         key = self.headers["x-api-key"] or self.headers.get("authorization", "").removeprefix("Bearer ")
         record = {"case": script.line("CASE"), "path": path, "model": request["model"], "tools": script.tools}
-        record |= {"key": key, "headers": [name.lower() for name in self.headers], "used": None}
+        record |= {
+            "key": key,
+            "headers": [name.lower() for name in self.headers],
+            "used": None,
+            "fields": list(request),
+        }
         record["mentions"] = sorted(set(re.findall(r"marker-[a-z]+", json.dumps(request))))
         self.server.calls.append(record)
         fault = "404" if request["model"] == MISSING_MODEL or path not in APIS else self.fault(script)
+        fault = self.server.fault_of(request) or fault
         if key != KEY:
             self.send_error_json(401, "authentication_error", f"Incorrect API key provided: {key}")
         elif fault in FAULTS:
             self.send_error_json(400 if fault == "long" else int(fault), *FAULTS[fault])
+        elif fault == "no-options" and "stream_options" in request:
+            self.send_error_json(422, "invalid_request_error", "Extra inputs are not permitted")
+        elif fault == "error-body":
+            self.send_error_json(200, "upstream_error", "The upstream server failed")
+        elif fault == "empty" and request.get("stream"):
+            self.send_events(ENDS)
+        elif fault == "empty":
+            self.send_json(200, {"id": "empty", "model": request["model"]})
         elif fault in ("hang", "drop"):
             self.rfile.read(1 if fault == "hang" else 0)
             self.close_connection = True
@@ -249,6 +277,7 @@ class Handler(BaseHTTPRequestHandler):
 def start(host="127.0.0.1", port=0, tls=None):
     server = ThreadingHTTPServer((host, port), Handler)
     server.calls, server.faults = [], collections.Counter()
+    server.fault_of = lambda request: None  # for a fault that does not depend on the prompt
     server.given = collections.defaultdict(lambda: itertools.count(1))
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)

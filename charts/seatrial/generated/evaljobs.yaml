@@ -1169,7 +1169,7 @@ spec:
                         type: integer
                         description: Input and output tokens together.
                     type: object
-                    description: What one trial may spend on models.
+                    description: What one trial's agent may spend on models. Its work is then graded as it stands.
                   job:
                     properties:
                       usd:
@@ -1182,7 +1182,7 @@ spec:
                         type: integer
                         description: Input and output tokens together.
                     type: object
-                    description: What the whole job may spend, retries included.
+                    description: What the whole job may spend, retries and the judge included.
                 type: object
                 description: Limits on what is spent on models.
               gate:

@@ -9,6 +9,7 @@ from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import AgentOrder
 from seatrial.protocol.plan import McpServer, Step, TaskPlan
+from seatrial.providers.no_proxy import bypassing_proxy
 
 AGENT_LOGS = f"{mounts.LOGS}/agent"
 
@@ -83,8 +84,10 @@ class AgentAdapter:
         self, argv: list[str], env: dict[str, str], instruction: str, timeout: float | None
     ) -> None:
         """Runs a program that reads the instruction from its standard input and exits with 0 unless it failed."""
-        model_env = self.context.model.env if self.context.model else {}
-        if code := self.launch(argv, env | self.context.env | model_env, instruction.encode(), timeout):
+        env = env | self.context.env
+        if self.context.model:
+            env |= self.context.model.env | bypassing_proxy(self.sandbox.variables() | env)
+        if code := self.launch(argv, env, instruction.encode(), timeout):
             message = f"the agent exited with code {code}; its output is in agent/{self.log_name}"
             raise TrialError(ErrorType.NON_ZERO_AGENT_EXIT_CODE, message)
 

@@ -45,9 +45,9 @@ class Allowance(Model):
 
 class Budget(Model):
     trial: Allowance = Allowance()
-    """What one trial may spend on models."""
+    """What one trial's agent may spend on models. Its work is then graded as it stands."""
     job: Allowance = Allowance()
-    """What the whole job may spend, retries included."""
+    """What the whole job may spend, retries and the judge included."""
 
 
 class Baseline(Model):

@@ -5,25 +5,10 @@ from typing import Literal
 
 import msgspec
 
+from seatrial.harbor.voiding_errors import VOIDING_ERRORS
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.result import PHASES, RetryRecord, StepResult, TaskRef, TrialResult, Usage, total_usage
 from seatrial.results.records import TrialRecord
-
-# After any of these Harbor does not count a trial's reward. After any other error it does.
-VOIDING_ERRORS = frozenset(
-    """
-    APIConnectionError APIError APIResponseValidationError AddTestsDirError AgentAuthenticationError
-    AgentSetupTimeoutError ApiConnectionClosedError ApiConnectionError ApiError ApiInternalServerError
-    ApiOverloadedError ApiProviderResourceNotFoundError ApiRateLimitError ApiResponseStalledError ApiUsageLimitError
-    AuthenticationError BadRequestError BudgetExceededError CancelledError DownloadVerifierDirError DspyImportError
-    EnvironmentStartTimeoutError GKEExecStreamClosedError GKEPodNotFoundError HealthcheckError InternalServerError
-    MemoryLimitExceededError MissingExtraError ModelNotFoundError NetworkConnectionError NotFoundError
-    PermissionDeniedError RateLimitError RegradeError RewardFileEmptyError RewardFileNotFoundError RuntimeRequestError
-    SSHAccessError SandboxBuildFailedError SandboxLikelyOutOfMemoryError ServiceOperationsUnsupportedError
-    ServiceUnavailableError Timeout UnknownApiError UnprocessableEntityError UnsupportedModelParametersError
-    UnsupportedParamsError VercelScopeError VerifierOutputParseError VerifierTimeoutError
-    """.split()  # noqa: SIM905
-)
 
 
 class HarborStruct(msgspec.Struct, gc=False):

@@ -116,6 +116,7 @@ class ErrorType(StrEnum):
     RUNTIME = "RuntimeError", _STEP_SETUP  # Harbor's name for a step's failed set-up, among others
     HOST_UNREACHABLE = "HostUnreachableError", _DOUBTFUL_ZERO
     SIDECAR_EXITED = "SidecarExitedError", _DOUBTFUL_ZERO
+    JUDGE_REQUEST = "JudgeRequestError", _DOUBTFUL_ZERO
 
     # The model's provider.
     API_RATE_LIMIT = "ApiRateLimitError", _PROVIDER
@@ -142,7 +143,8 @@ class ErrorType(StrEnum):
 
     # The user.
     CANCELLED = "CancelledError", _USER
-    BUDGET_EXCEEDED = "BudgetExceededError", _USER
+    BUDGET_EXCEEDED = "BudgetExceededError", _USER  # the job's. A trial's own is raised with the agent's blame
+    JUDGE_ACCESS = "JudgeAccessError", _USER
     REGRADE = "RegradeError", _USER
     UNSUPPORTED_MODEL_PARAMETERS = "UnsupportedModelParametersError", _USER
     UNSUPPORTED_PARAMS = "UnsupportedParamsError", _USER

@@ -53,6 +53,8 @@ _TABLE: dict[str, tuple[float, float | None, float | None, float, Surcharge | No
     "gpt-6.1-sol gpt-6.2-sol": (2, 0.1, 2.5, 10, _LONG_GPT),
     "gpt-6.1-terra": (1, 0.05, 1.25, 5, _LONG_GPT),
     "gpt-6.2-astra gpt-6.3-astra": (8, 0.4, 10, 40, _LONG_GPT),
+    "text-embedding-3-small": (0.02, None, None, 0, None),
+    "text-embedding-3-large": (0.13, None, None, 0, None),
 }
 _BY_MODEL = {model: row for models, row in _TABLE.items() for model in models.split()}
 

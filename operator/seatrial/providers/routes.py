@@ -52,9 +52,8 @@ def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget
     if base_url is None:
         raise _unusable(f"no {protocol}-compatible address is known for the model {access.model}: set baseUrl")
     if key is None and access.base_url is None:
-        raise TrialError(
-            ErrorType.AGENT_AUTHENTICATION, f"the model {access.model} needs a key: set apiKey.secretKeyRef"
-        )
+        error = ErrorType.JUDGE_ACCESS if kind == "judge" else ErrorType.AGENT_AUTHENTICATION
+        raise TrialError(error, f"the model {access.model} needs a key: set apiKey.secretKeyRef")
     route: ModelRoute = {
         "model": access.model,
         "other_models": access.other_models,
@@ -66,7 +65,7 @@ def model_route(access: ModelAccess | None, kind: str, key: Value | None, budget
     if access.ca_bundle:
         route["ca_bundle"] = access.ca_bundle
     unpriced = [model for model, prices in route_prices(route).items() if prices is None]
-    if unpriced and (budget.trial.usd or budget.job.usd):
+    if unpriced and (budget.job.usd or (budget.trial.usd and kind != "judge")):
         raise _unusable(f"a budget in dollars needs the price of {unpriced[0]}: set prices, or budget in tokens")
     return route
 

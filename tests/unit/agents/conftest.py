@@ -18,7 +18,7 @@ class Bench:
     def __init__(self, server, path, key=model_server.KEY, limits=None, spent=None, tunnel=None, **route):
         self.server, self.path = server, path
         budgets = {"budget_tokens": None, "budget_usd": None} | (limits or {})
-        self.proxy = ModelProxy(tunnel or self.connect, budgets, spent)
+        self.proxy = ModelProxy(tunnel or self.connect)
         self.route = {
             "model": "m",
             "other_models": [],
@@ -26,7 +26,7 @@ class Bench:
             "base_url": "http://models.test:8000",
             "prices": PRICES,
         } | route
-        self.proxied = self.proxy.add_route(self.route, key)
+        self.proxied = self.proxy.add_route(self.route, key, budgets, spent)
 
     def connect(self, host, port):
         assert (host, port) == ("models.test", 8000)

@@ -158,3 +158,77 @@ def test_errors_inside_a_stream_are_classed(error, kind):
 @pytest.mark.parametrize("reason", ["server_timeout", "abort", "error"])
 def test_a_reply_that_the_server_gave_up_on_is_its_fault(reason):
     assert failures.of_stop_reason(reason).attribution is failures.Attribution.PROVIDER
+
+
+@pytest.mark.parametrize("path", ["messages", "chat/completions", "responses"])
+@pytest.mark.parametrize("fault", ["empty", "error-body"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_200_with_no_reply_is_the_providers(bench, path, fault, stream):
+    made = bench(path)
+    with made.proxied.phase(public=True) as phase:
+        assert [made.ask(prompt, stream=stream)[0] for prompt in ("Hello", f"FAULT: {fault}")] == [200, 200]
+    assert made.proxied.blame(phase, EXITED, known_client=False).error.blame == "provider"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"type": "exceed_context_size_error", "code": 400, "message": "try increasing it"},
+        {"code": 400, "message": "the request exceeds the available context size"},
+        {"code": 400, "message": "Input length (9 tokens) exceeds the maximum allowed length (8 tokens)."},
+        {"code": 400, "message": "The input (9 tokens) is longer than the model's context length (8 tokens)."},
+        {"code": 400, "message": "Input prompt (9 tokens) is too long and exceeds limit of 8"},
+    ],
+)
+def test_a_local_servers_full_context_is_known_wherever_it_stands(error):
+    found = [
+        failures.of_status(400, json.dumps({"error": error})),
+        failures.of_error_event({"error": error}),
+        failures.of_error_body({"object": "error"} | error),
+    ]
+    assert {each.kind for each in found} == {"ContextWindowExceededError"}
+
+
+@pytest.mark.parametrize("refused", ["max_tokens", "max_completion_tokens"])
+def test_the_chat_probe_has_a_token_limit_that_the_server_takes(bench, refused):
+    made = bench("chat/completions")
+    made.server.fault_of = lambda request: "400" if refused in request else None
+    assert blamed(made, ["Hello", "FAULT: 400"]) == EXITED.kind
+    assert {"max_tokens", "max_completion_tokens"} - {refused} < set(made.server.calls[-1]["fields"])
+
+
+def test_an_api_that_the_model_lacks_earns_no_error_and_an_embedding_hides_none(bench):
+    made = bench("chat/completions")
+    for prompt, embedded, kind in (("Hello", "FAULT: 404", EXITED.kind), ("FAULT: 429", "Hi", "ApiRateLimitError")):
+        with made.proxied.phase(public=True) as phase:
+            made.ask(prompt)
+            made.post({"model": "m", "input": embedded}, path="embeddings")
+        assert made.proxied.blame(phase, EXITED, known_client=False).kind == kind
+
+
+def test_a_timeout_on_a_server_that_has_stopped_answering_is_the_providers(bench, monkeypatch):
+    monkeypatch.setattr(route, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(route, "_PROBE_SECONDS", 0.1)
+    made = bench()
+    with made.proxied.phase(public=True) as phase:
+        made.ask()
+        made.server.fault_of = lambda _: "hang"
+        with made.sending(made.request()):
+            while len(made.server.calls) == 1:
+                pass
+    assert made.proxied.blame(phase, TIMED_OUT, known_client=True).kind == "ApiResponseStalledError"
+
+
+def test_a_spent_budget_is_the_agents_unless_broken_replies_spent_it(bench):
+    for prompt, blame in (("Hello", "agent"), ("FAULT: broken", "provider")):
+        made = bench(limits={"budget_tokens": 1000})
+        with made.proxied.phase(public=True) as phase:
+            assert [made.ask(prompt, stream=True)[0] for _ in range(2)] == [200, 402]
+        assert made.proxied.blame(phase, EXITED, known_client=True).error.blame == blame
+
+
+def test_a_spent_budget_hides_no_forfeit_in_a_later_step(bench):
+    made = bench(limits={"budget_tokens": 1000})
+    assert blamed(made, ["Hello"], None, known_client=True) is None
+    forfeit = TrialError(ErrorType.SANDBOX_EXITED, "")
+    assert blamed(made, ["Hello"], forfeit, known_client=True) == forfeit.kind

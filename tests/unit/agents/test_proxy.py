@@ -6,6 +6,7 @@ import trustme
 
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.result import Usage
+from seatrial.providers.no_proxy import bypassing_proxy
 from seatrial.runner.proxy.upstream import api_root
 from tests.support.model_server import KEY
 
@@ -22,7 +23,7 @@ def test_a_call_gets_the_key_and_is_counted_and_recorded(bench, path, stream):
     assert (status, made.server.calls[0]["key"]) == (200, KEY)
     assert "Runni" in body
     cost = ((790 * 2 + 10 * 4 if path == "messages" else 800 * 2) + 200 * 0.5 + 50 * 10) / 1e6
-    assert made.proxy.meter.usage == Usage(input_tokens=1000, cached_tokens=200, output_tokens=50, cost_usd=cost)
+    assert made.proxied.meter.usage == Usage(input_tokens=1000, cached_tokens=200, output_tokens=50, cost_usd=cost)
     asked, answered = phase.transcript.steps
     assert (asked["source"], asked["message"], answered["message"]) == ("user", "RUN: echo é", "Running it.")
     assert answered["tool_calls"][0]["arguments"] == {"command": "echo é"}
@@ -33,7 +34,7 @@ def test_a_chat_client_gets_the_usage_chunk_only_if_it_asked(bench):
     with made.proxied.phase(public=True):
         assert "prompt_tokens" not in made.ask(stream=True)[1]
         assert "prompt_tokens" in made.ask(stream=True, stream_options={"include_usage": True})[1]
-    assert made.proxy.meter.usage.output_tokens == 100
+    assert made.proxied.meter.usage.output_tokens == 100
 
 
 def test_hanging_up_does_not_escape_the_count(bench):
@@ -41,7 +42,7 @@ def test_hanging_up_does_not_escape_the_count(bench):
     with made.proxied.phase(public=True), made.sending(made.request(stream=True)) as connection:
         connection.sock.recv(1)
         connection.close()
-    assert made.proxy.meter.usage.output_tokens == 50
+    assert made.proxied.meter.usage.output_tokens == 50
 
 
 def test_the_placeholder_works_only_in_its_own_phase(bench):
@@ -171,7 +172,7 @@ def test_a_stream_that_was_cut_short_still_meets_the_budget(bench, path):
 def test_earlier_pods_and_the_jobs_budget_count(bench):
     spent = Usage(input_tokens=900, cached_tokens=0, output_tokens=100, cost_usd=1.0)
     made, stopped = bench(limits={"budget_tokens": 1000}, spent=spent), bench()
-    stopped.proxy.meter.job_limit = "the job's budget is spent"
+    stopped.proxied.meter.job_limit = "the job's budget is spent"
     with made.proxied.phase(public=True), stopped.proxied.phase(public=True) as phase:
         assert (made.ask()[0], stopped.ask()[0]) == (402, 402)
     assert phase.over_budget.message == "the job's budget is spent"
@@ -181,14 +182,14 @@ def test_an_unknown_price_is_not_zero(bench):
     made = bench(prices=None)
     with made.proxied.phase(public=True):
         made.ask()
-    assert (made.proxy.meter.usage.cost_usd, made.proxy.meter.usage.output_tokens) == (None, 50)
+    assert (made.proxied.meter.usage.cost_usd, made.proxied.meter.usage.output_tokens) == (None, 50)
 
 
 def test_a_server_that_gives_no_counts_has_no_cost_but_still_meets_the_budget(bench):
     made = bench(limits={"budget_tokens": 100})
     with made.proxied.phase(public=True):
         assert [made.ask("FAULT: uncounted\n" + "x" * 400)[0] for _ in range(2)] == [200, 402]
-    assert made.proxy.meter.usage == Usage(input_tokens=0, cached_tokens=0, output_tokens=0, cost_usd=None)
+    assert made.proxied.meter.usage == Usage(input_tokens=0, cached_tokens=0, output_tokens=0, cost_usd=None)
 
 
 @pytest.mark.parametrize(
@@ -216,3 +217,45 @@ def test_the_key_goes_only_to_a_server_with_the_right_certificate(bench, name, t
 )
 def test_a_base_url_works_with_or_without_its_version(protocol, base, root):
     assert str(api_root({"protocol": protocol, "base_url": base})) == root
+
+
+def test_a_server_that_rejects_stream_options_gets_the_request_as_it_was_sent(bench):
+    made = bench("chat/completions", limits={"budget_tokens": 200})
+    with made.proxied.phase(public=True):
+        replies = [made.ask("FAULT: no-options\n" + "x" * 400, stream=True) for _ in range(3)]
+    assert [status for status, _ in replies] == [200, 200, 402]
+    assert "[DONE]" in replies[0][1]
+    assert ["stream_options" in call["fields"] for call in made.server.calls] == [True, False, False]
+
+
+@pytest.mark.parametrize("path", ["messages", "chat/completions"])
+def test_the_jobs_models_are_listed(bench, path):
+    made = bench(path, model="hosted_vllm/Qwen/Qwen3", other_models=["small"])
+    with made.proxied.phase(public=False):
+        listed, one, other = (made.post("", path=f"models{at}", method="GET") for at in ("", "/Qwen/Qwen3", "/big"))
+    assert [model["id"] for model in json.loads(listed[1])["data"]] == ["Qwen/Qwen3", "small"]
+    assert (json.loads(one[1])["id"], other[0], made.server.calls) == ("Qwen/Qwen3", 404, [])
+
+
+@either_way
+def test_completions_and_embeddings_are_counted(bench, stream):
+    made = bench("completions", other_models=["embedder"])
+    with made.proxied.phase(public=False) as phase:
+        assert made.post({"model": "m", "prompt": "Once", "stream": stream})[0] == 200
+        embedded = [made.post({"model": model, "input": "Hi"}, path="embeddings")[0] for model in ("embedder", "big")]
+    assert embedded == [200, 403]
+    assert (made.proxied.meter.usage.input_tokens, made.proxied.meter.usage.output_tokens) == (2000, 50)
+    assert [step["message"] for step in phase.transcript.steps] == ["Once", "Done."]
+    assert made.proxied.blame(phase, None, known_client=False) is None
+
+
+@pytest.mark.parametrize(
+    ("own", "lower", "upper"),
+    [
+        ({}, "127.0.0.1", "127.0.0.1"),
+        ({"NO_PROXY": "db"}, "db,127.0.0.1", "db,127.0.0.1"),
+        ({"no_proxy": "*", "NO_PROXY": "127.0.0.1,db"}, "*", "127.0.0.1,db"),
+    ],
+)
+def test_the_route_joins_the_tasks_own_no_proxy(own, lower, upper):
+    assert bypassing_proxy(own) == {"no_proxy": lower, "NO_PROXY": upper}

@@ -9,7 +9,7 @@ import pytest
 from seatrial.api.status import TrialCounts
 from seatrial.client.sources import DirectorySource
 from seatrial.harbor import job_writer
-from seatrial.harbor.trial_reader import VOIDING_ERRORS
+from seatrial.harbor.voiding_errors import VOIDING_ERRORS
 from seatrial.protocol.errors import Error
 from seatrial.protocol.result import RetryRecord, TaskRef, Usage
 from seatrial.results.records import JobRecord, TrialRecord

@@ -9,8 +9,6 @@ import time
 import urllib.request
 from pathlib import Path
 
-UNJUDGED = 0.6
-MISCONFIGURED = (401, 403, 404)
 MAX_PROJECT_CHARACTERS = 200_000
 GENERATED = {"target", "logs", "dbt_packages"}
 ORDERS = (
@@ -42,24 +40,22 @@ def ask():
 
 
 def judge():
-    problem = "the job sets no Anthropic judge"
-    for pause in (0, 1, 4) if "ANTHROPIC_MODEL" in os.environ else ():
+    """Gives a score only if the judge did. The runner saw each call, and knows whose fault a failure is."""
+    if "ANTHROPIC_MODEL" not in os.environ:
+        sys.exit("The job sets no Anthropic judge, so there is no reward.")
+    for pause in (0, 1, 4):
         time.sleep(pause)
         try:
             verdict = ask()
         except (OSError, http.client.HTTPException) as error:
-            if getattr(error, "code", None) in MISCONFIGURED:
-                sys.exit(f"The judge's key or model is wrong ({error}), so there is no reward.")
             problem = error
             continue
         print(verdict, file=sys.stderr)
         scores = re.findall(r"Score:[\s*]*(\d+(?:\.\d+)?)", verdict)
         if scores and float(scores[-1]) <= 1:
             return float(scores[-1])
-        # No reward, so the trial is an error: a judge that was reached must not yield the fallback.
         sys.exit("The judge's answer has no score from 0 to 1.")
-    print(f"The judge could not be reached ({problem}), so the reward is {UNJUDGED}.", file=sys.stderr)
-    return UNJUDGED
+    sys.exit(f"The judge gave no answer ({problem}), so there is no reward.")
 
 
 print(judge())

@@ -19,12 +19,13 @@ from harbor.models.trial.paths import TrialPaths
 from seatrial.agents import unknown_agent
 from seatrial.agents.base import AGENT_LOGS, AgentAdapter, AgentContext, is_public, timed_out
 from seatrial.agents.harbor.environment import SandboxEnvironment
-from seatrial.protocol.errors import ErrorType, TrialError, shorten
+from seatrial.agents.harbor.exceptions import described, error_of
+from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Step
+from seatrial.providers.no_proxy import bypassing_proxy
 
 # Harbor's agents read their logs whole.
 MAX_PARSED_LOG_BYTES = 256 << 20
-_MESSAGE_CHARACTERS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +38,13 @@ class HarborAgent(AgentAdapter):
         self._paths.agent_dir.mkdir()
         self._loop = asyncio.new_event_loop()
         self._outcome = HarborContext()
+        self._was_answered = False
         self._agent = self._create()
         self._agent.session_id = f"{self._paths.trial_dir.name}__agent"
         self._check_capabilities()
         self._environment = SandboxEnvironment(
             context.sandbox,
+            has_route=context.model is not None,
             environment_dir=context.task_directory / "environment",
             environment_name="task",
             session_id=self._paths.trial_dir.name,
@@ -58,7 +61,7 @@ class HarborAgent(AgentAdapter):
             raise TrialError(ErrorType.UNSUPPORTED_MODEL_PARAMETERS, "Harbor's agents take kwargs, not args")
         # Some agents call the model from here, through libraries that read this process's variables.
         model_env = endpoint.env if endpoint else {}
-        os.environ.update(model_env)
+        os.environ.update(model_env | bypassing_proxy(os.environ))
         optional = {
             "version": order["version"],
             "mcp_servers": [MCPServerConfig(**server) for server in self.context.mcp_servers],
@@ -77,7 +80,7 @@ class HarborAgent(AgentAdapter):
         except Exception as error:
             unknown = isinstance(error, ImportError) or isinstance(error.__cause__, ImportError | AttributeError)
             kind = ErrorType.UNKNOWN_AGENT if unknown else ErrorType.UNSUPPORTED_MODEL_PARAMETERS
-            raise TrialError(kind, f"cannot make the agent {order['type']}: {_described(error)}") from error
+            raise TrialError(kind, f"cannot make the agent {order['type']}: {described(error)}") from error
 
     def _check_capabilities(self) -> None:
         can, servers = self._agent.capabilities, self.context.mcp_servers
@@ -98,7 +101,7 @@ class HarborAgent(AgentAdapter):
         except TrialError:
             raise
         except Exception as error:
-            raise TrialError(ErrorType.AGENT_SETUP, _described(error)) from error
+            raise TrialError(ErrorType.AGENT_SETUP, described(error)) from error
         if not finished:
             raise TrialError(ErrorType.AGENT_SETUP_TIMEOUT, f"the agent's set-up took over {seconds:g} seconds")
         self.version = self._agent.version()
@@ -108,12 +111,19 @@ class HarborAgent(AgentAdapter):
             finished = self._run_in_time(self._run_step(step, instruction), step, timeout)
         except TrialError:
             raise
-        except Exception as error:
-            raise TrialError(self._kind_of(error), _described(error)) from error
+        except (Exception, SystemExit) as error:
+            has_route = self.context.model is not None
+            raise error_of(error, has_route=has_route, was_answered=self._note_answers()) from error
         finally:
+            self._note_answers()
             self._upload_own_logs()
         if not finished:
             raise timed_out(timeout)
+
+    def _note_answers(self) -> bool:
+        """Whether the model has answered, in this step or an earlier one."""
+        self._was_answered |= any(step["source"] == "agent" for step in self._conversation)
+        return self._was_answered
 
     async def _run_step(self, step: Step, instruction: str) -> None:
         self._outcome = HarborContext()
@@ -143,15 +153,6 @@ class HarborAgent(AgentAdapter):
 
         return self._loop.run_until_complete(in_time())
 
-    def _kind_of(self, error: Exception) -> ErrorType:
-        """Harbor guesses at a cause from the agent's output, which the agent controls. The proxy has seen the facts."""
-        name = ErrorType.named(type(error).__name__)
-        exited = any(base.__name__ == ErrorType.NON_ZERO_AGENT_EXIT_CODE for base in type(error).__mro__)
-        answered = any(step["source"] == "agent" for step in self._conversation)
-        if name.is_agent_failure or self.context.model is None:
-            return name
-        return ErrorType.NON_ZERO_AGENT_EXIT_CODE if exited or answered else name
-
     def _upload_own_logs(self) -> None:
         """By way of /logs/agent, so that they are capped and redacted like the rest."""
         with suppress(TrialError):
@@ -173,8 +174,3 @@ class HarborAgent(AgentAdapter):
             log.warning("the agent's logs could not be read, so the proxy's record stands for them", exc_info=True)
         finally:
             self._agent.logs_dir = self._paths.agent_dir
-
-
-def _described(error: Exception) -> str:
-    """Harbor's messages begin with the command, and end with its output."""
-    return f"{type(error).__name__}: {shorten(str(error), _MESSAGE_CHARACTERS)}"

@@ -7,13 +7,14 @@ from typing import Any
 from harbor.environments.base import BaseEnvironment, ExecResult
 
 from seatrial.agents.interfaces import Sandbox
+from seatrial.providers.no_proxy import bypassing_proxy
 
 _TIMED_OUT = 124
 
 
 class SandboxEnvironment(BaseEnvironment):  # type: ignore[misc]
-    def __init__(self, sandbox: Sandbox, **settings: Any) -> None:
-        self._sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, has_route: bool, **settings: Any) -> None:
+        self._sandbox, self._has_route = sandbox, has_route
         super().__init__(**settings)
 
     @staticmethod
@@ -38,12 +39,15 @@ class SandboxEnvironment(BaseEnvironment):  # type: ignore[misc]
         user: str | int | None = None,
     ) -> ExecResult:
         user = self._resolve_user(user)
+        env = self._merge_env(env) or {}
+        if self._has_route:
+            env = env | bypassing_proxy(self._sandbox.variables() | env)
         done = await asyncio.to_thread(
             self._sandbox.run,
             ["bash", "-c", command],
             user=None if user is None else str(user),
             cwd=cwd,
-            env=self._merge_env(env),
+            env=env,
             timeout=timeout_sec,
         )
         return ExecResult(

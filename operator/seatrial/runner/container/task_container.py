@@ -57,7 +57,8 @@ class TaskContainer:
         self._shared = shared
         self._accounts: dict[str, Account] = {}
         self._running: set[int] = set()
-        names = [os.fsdecode(each.partition(b"=")[0]) for each in shim.query("cat /proc/$$/environ").split(b"\0")[:-1]]
+        pairs = [os.fsdecode(each).partition("=")[::2] for each in shim.query("cat /proc/$$/environ").split(b"\0")[:-1]]
+        self._image_env, names = dict(pairs), [name for name, _ in pairs]
         self._unset = [name for name in names if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_PORT"))]
         # If the image sets no HOME, the runtime adds root's as the last variable.
         self._image_sets_home = "HOME" in names[:-1]
@@ -99,6 +100,10 @@ class TaskContainer:
         variables = ({} if self._image_sets_home else {"HOME": account.home}) | self.env | env
         spec = CommandSpec(argv, account, self.absolute(cwd or "."), variables, self._unset, restart)
         return ContainerCommand(self.shim, self._shared.reader, spec)
+
+    def variables(self) -> dict[str, str]:
+        """Those that every command gets, from the image and the task."""
+        return self._image_env | self.env
 
     def stop_commands(self) -> None:
         """Ends the foreground of every command that `run` is waiting for."""

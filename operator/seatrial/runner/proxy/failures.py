@@ -5,7 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
-from seatrial.protocol.errors import ErrorType
+from seatrial.protocol.errors import Blame, ErrorType
 from seatrial.runner.proxy.untrusted_json import Json, mapping, parse_object, string
 
 
@@ -27,12 +27,18 @@ class CallFailure(NamedTuple):
 
 
 _MESSAGE_CHARACTERS = 400
-_TOO_LONG = r"prompt is too long|context.(length|window|limit)|maximum (model length|number of tokens)"
+_TOO_LONG = (
+    r"(prompt|input) is too long|too long and exceeds|context.(length|window|limit|size)|max_model_len"
+    r"|maximum (model length|allowed length|number of tokens)"
+)
+# llama.cpp's. Its "Context size has been exceeded" is another matter: all requests at once have filled its cache.
+_TOO_LONG_AT_ANY_STATUS = r"exceed_context_size_error|is too large to process"
 _AGAINST_POLICY = r"content.(policy|filter)|usage polic|invalid_prompt|_policy_violation|(bio|cyber)_policy"
 _OUT_OF_CREDIT = r"insufficient_quota|credit balance|usage limit|billing"
 
 # The first row whose statuses and pattern both match.
 _CLASSES: list[tuple[range | tuple[int, ...], str, ErrorType, Attribution]] = [
+    (range(400, 600), _TOO_LONG_AT_ANY_STATUS, ErrorType.CONTEXT_WINDOW_EXCEEDED, Attribution.AGENT),
     ((429,), r"insufficient_quota|usage limit", ErrorType.API_USAGE_LIMIT, Attribution.PROVIDER),
     ((429,), "", ErrorType.API_RATE_LIMIT, Attribution.PROVIDER),
     ((503, 529), "", ErrorType.API_OVERLOADED, Attribution.PROVIDER),
@@ -46,6 +52,7 @@ _CLASSES: list[tuple[range | tuple[int, ...], str, ErrorType, Attribution]] = [
     ((404,), "", ErrorType.API_PROVIDER_RESOURCE_NOT_FOUND, Attribution.PROBE),
     ((413,), "", ErrorType.CONTEXT_WINDOW_EXCEEDED, Attribution.AGENT),
     ((400, 422), _TOO_LONG, ErrorType.CONTEXT_WINDOW_EXCEEDED, Attribution.AGENT),
+    ((400,), r"model output limit was reached", ErrorType.OUTPUT_TOKEN_EXCEEDED, Attribution.AGENT),
     ((400,), _AGAINST_POLICY, ErrorType.CONTENT_POLICY_VIOLATION, Attribution.AGENT),
     ((400,), r"model_not_found|(invalid|not a valid) model", ErrorType.MODEL_NOT_FOUND, Attribution.PROBE),
     ((400,), r"api.key", ErrorType.AGENT_AUTHENTICATION, Attribution.PROBE),
@@ -86,12 +93,24 @@ def of_error_event(event: Json) -> CallFailure:
     return _classified(status, json.dumps(event), "the model's server ended its reply with an error")
 
 
+def of_error_body(body: Json) -> CallFailure:
+    """A server that answers 200 has accepted the request, so only what the agent's text provoked is not its fault."""
+    failure = of_error_event(body)
+    if failure.attribution is Attribution.AGENT:
+        return failure
+    return CallFailure(failure.kind if failure.kind.blame is Blame.PROVIDER else ErrorType.UNKNOWN_API, failure.message)
+
+
 def of_stop_reason(reason: str) -> CallFailure | None:
     """A reply that arrived whole can still be why the agent gives up."""
     if reason in _PROVIDERS_STOPS:
         return CallFailure(ErrorType.API_CONNECTION_CLOSED, f"the model's server cut its reply short: {reason}")
     kind = _STOPS.get(reason)
     return CallFailure(kind, f"the model stopped with the reason {reason}", Attribution.AGENT) if kind else None
+
+
+def empty_reply() -> CallFailure:
+    return CallFailure(ErrorType.UNKNOWN_API, "the model's server answered 200 with no reply in it")
 
 
 def never_answered(attribution: Attribution) -> CallFailure:

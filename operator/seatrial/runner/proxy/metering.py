@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from seatrial.protocol.errors import Blame, ErrorType, TrialError
 from seatrial.protocol.order import TokenPrices, TrialLimits
 from seatrial.protocol.result import Usage
 from seatrial.providers.prices import listed_prices, listed_surcharge, undated
@@ -29,9 +30,9 @@ class CallCost(NamedTuple):
 
 
 class UsageMeter:
-    """`spent` is what the trial's earlier pods used."""
+    """One route's spending. Only the agent's has `limits`, and `spent` is what the trial's earlier pods used."""
 
-    def __init__(self, limits: TrialLimits, spent: Usage | None, on_usage: Callable[[], None]) -> None:
+    def __init__(self, limits: TrialLimits | None, spent: Usage | None, on_usage: Callable[[], None]) -> None:
         self._limits, self._on_usage = limits, on_usage
         self.usage = spent or _NO_USAGE
         self.job_limit: str | None = None
@@ -42,14 +43,21 @@ class UsageMeter:
         self._budgeted += cost.budgeted
         self._on_usage()
 
-    def exhausted(self) -> str | None:
+    def exhausted(self) -> TrialError | None:
         """Why no further call may start."""
+        if reason := self._trial_limit():
+            return TrialError(ErrorType.BUDGET_EXCEEDED, reason, Blame.AGENT)
+        return TrialError(ErrorType.BUDGET_EXCEEDED, self.job_limit) if self.job_limit else None
+
+    def _trial_limit(self) -> str | None:
+        if self._limits is None:
+            return None
         tokens, dollars, used = self._limits["budget_tokens"], self._limits["budget_usd"], self._budgeted
         if tokens is not None and used.tokens >= tokens:
             return f"the trial's budget of {tokens} tokens is spent ({used.tokens} used)"
         if dollars is not None and (used.cost_usd or 0) >= dollars:
             return f"the trial's budget of ${dollars:g} is spent (${used.cost_usd:.4f} used)"
-        return self.job_limit
+        return None
 
 
 def price_call(

@@ -5,12 +5,12 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Blame, ErrorType, Grading, TrialError
 from seatrial.runner.proxy.dialects.base import Dialect
 from seatrial.runner.proxy.failures import Attribution, CallFailure, never_answered
 from seatrial.runner.proxy.transcript import Transcript
 
-# A timeout is the provider's doing if its failures took this share of the agent's time.
+# A timeout is the provider's doing if its failures took this share of the phase's time.
 OUTAGE_SHARE = 0.1
 
 
@@ -22,13 +22,17 @@ class ModelCall:
     query: str = ""
     began: float = field(default_factory=time.monotonic)
     received_bytes: int = 0
+    is_abandoned: bool = False  # its client left before the reply was whole
 
     @property
     def model(self) -> str:
         return str(self.dialect.request["model"])
 
+    def again(self) -> "ModelCall":
+        return ModelCall(self.path, type(self.dialect)(self.dialect.request), self.headers, self.query)
 
-_Send = Callable[[ModelCall], Awaitable[CallFailure | None]]
+
+Send = Callable[[ModelCall], Awaitable[CallFailure | None]]
 
 
 class RoutePhase:
@@ -39,7 +43,7 @@ class RoutePhase:
         self.over_budget: TrialError | None = None
         self.in_flight: set[asyncio.Task[object]] = set()
         self._began = self._ended = time.monotonic()
-        self._answered_in: type[Dialect] | None = None
+        self._answered_in: dict[str, type[Dialect]] = {}  # by model
         self.refusal: str | None = None
         self._last: tuple[ModelCall, CallFailure] | None = None
         self._outage: CallFailure | None = None
@@ -47,18 +51,24 @@ class RoutePhase:
         self._outage_seconds = 0.0
 
     def record_call(self, call: ModelCall, failure: CallFailure | None) -> None:
-        self._last = (call, failure) if failure else None
-        if call.dialect.complete and not call.dialect.error:
-            self._answered_in = type(call.dialect)
+        # An embedding does not make up for a reply that never came.
+        if failure or call.dialect.is_conversation or not (self._last and self._last[0].dialect.is_conversation):
+            self._last = (call, failure) if failure else None
+        if call.dialect.complete and not call.dialect.error and (call.dialect.has_content or _is_agents(failure)):
+            self._answered_in[call.model] = type(call.dialect)
             self._end_outage(call.began)
         elif failure and failure.attribution is Attribution.PROVIDER:
             self._outage = failure
             self._outage_began = self._outage_began or call.began
 
     def record_unanswered(self, call: ModelCall) -> None:
-        """The phase ended first. That is the usual way to time out, unless the server never answered at all."""
-        if self._answered_in is None and self._last is None and call.received_bytes == 0:
+        """The phase ended first. That is the usual way to time out, unless the server has stopped answering."""
+        if self._last:
+            return
+        if not self._answered_in and call.received_bytes == 0:
             self._last = call, never_answered(Attribution.PROBE_AND_REPEAT)
+        elif self._answered_in and self._is_long(self._ended - call.began):
+            self._last = call, never_answered(Attribution.PROBE)
 
     def end(self) -> None:
         self._ended = time.monotonic()
@@ -69,42 +79,66 @@ class RoutePhase:
             self._outage_seconds += max(0.0, now - self._outage_began)
             self._outage_began = None
 
-    async def blame(self, own: TrialError | None, known_client: bool, send: _Send) -> TrialError | None:
+    def _is_long(self, seconds: float) -> bool:
+        return seconds > OUTAGE_SHARE * (self._ended - self._began)
+
+    def _long_outage(self, caller: str) -> TrialError | None:
+        if not (self._outage and self._is_long(self._outage_seconds)):
+            return None
+        lost = f"{caller} timed out after losing {self._outage_seconds:.0f} seconds to failed calls"
+        return TrialError(self._outage.kind, f"{lost}; {self._outage.message}")
+
+    async def blame(self, own: TrialError | None, known_client: bool, send: Send) -> TrialError | None:
         """The error to record, given how the agent itself ended. `send` makes a call of our own."""
-        if own and not own.kind.is_agent_failure and (self._answered_in or not known_client):
-            return own
-        if self.over_budget:
-            return self.over_budget
-        timed_out = own is not None and own.kind == ErrorType.AGENT_TIMEOUT
         # Until a model has answered, nothing has told a known client what to do, so it has provoked nothing.
         unprompted = known_client and self._first and not self._answered_in
+        if own and own.error.grading is not Grading.TESTS and not unprompted:
+            return own
+        if self.over_budget:
+            # Replies that broke off are charged too.
+            last = self._last[1] if self._last and self.over_budget.blame is Blame.AGENT else None
+            broke_off = last and last.kind is ErrorType.API_CONNECTION_CLOSED
+            return TrialError(last.kind, last.message) if last and broke_off else self.over_budget
+        timed_out = own is not None and own.kind == ErrorType.AGENT_TIMEOUT
         if self._last:
             call, failure = self._last
             if unprompted and failure.kind == ErrorType.CONTEXT_WINDOW_EXCEEDED:
                 return TrialError(ErrorType.BAD_REQUEST, f"the agent's first request is too long: {failure.message}")
-            explains_exit = own and not timed_out and failure.attribution is Attribution.AGENT
+            explains_exit = own and not timed_out and _is_agents(failure)
             if explains_exit or await self._is_provider_failure(call, failure, unprompted, send):
                 return TrialError(failure.kind, failure.message)
-        if timed_out and self._outage and self._outage_seconds > OUTAGE_SHARE * (self._ended - self._began):
-            lost = f"the agent timed out after losing {self._outage_seconds:.0f} seconds to failed calls"
-            return TrialError(self._outage.kind, f"{lost}; {self._outage.message}")
+        if timed_out and (outage := self._long_outage("the agent")):
+            return outage
         if unprompted and self.refusal:
             return TrialError(ErrorType.BAD_REQUEST, f"the agent's requests were refused: {self.refusal}")
         if unprompted and own and own.kind == ErrorType.NON_ZERO_AGENT_EXIT_CODE:
             return TrialError(ErrorType.AGENT_SETUP, f"before any answer from its model, {own.message}")
         return own
 
-    async def _is_provider_failure(self, call: ModelCall, failure: CallFailure, unprompted: bool, send: _Send) -> bool:
+    async def _is_provider_failure(self, call: ModelCall, failure: CallFailure, unprompted: bool, send: Send) -> bool:
         if failure.attribution in (Attribution.PROVIDER, Attribution.AGENT):
             return failure.attribution is Attribution.PROVIDER
         if unprompted:
             return True
-        dialect = self._answered_in or type(call.dialect)
-        control = await send(ModelCall(dialect.path, dialect({"model": call.model} | dialect.probe), {}))
-        if control and control.attribution is not Attribution.AGENT:
-            is_server_error = failure.attribution is Attribution.PROBE_AND_REPEAT
-            return control.kind == failure.kind or is_server_error or not self._answered_in
+        if probed := await self._probe(call, send):
+            return probed.kind == failure.kind or failure.kind.blame is Blame.PROVIDER or not self._answered_in
         if failure.attribution is Attribution.PROBE:
             return False
-        again = await send(ModelCall(call.path, type(call.dialect)(call.dialect.request), call.headers, call.query))
+        again = await send(call.again())
         return again is None or again.kind != failure.kind
+
+    async def _probe(self, call: ModelCall, send: Send) -> CallFailure | None:
+        """How plain requests to the call's model fail, if all do. A model need not serve every API."""
+        known, failure = self._answered_in.get(call.model), None
+        for dialect in [known] if known else dict.fromkeys([*self._answered_in.values(), type(call.dialect)]):
+            for request in dialect.probes:
+                failure = await send(ModelCall(dialect.path, dialect({"model": call.model} | request), {}))
+                if failure is None or _is_agents(failure):
+                    return None
+                if failure.kind is not ErrorType.BAD_REQUEST:
+                    break
+        return failure
+
+
+def _is_agents(failure: CallFailure | None) -> bool:
+    return failure is not None and failure.attribution is Attribution.AGENT

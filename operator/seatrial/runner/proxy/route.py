@@ -5,17 +5,19 @@ import contextlib
 import json
 import secrets
 from collections.abc import Iterator
+from typing import TypeVar
 
 from aiohttp import web
 
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Error, TrialError
 from seatrial.protocol.order import ModelRoute
 from seatrial.protocol.result import Usage
 from seatrial.providers.routes import bare_model, route_prices
-from seatrial.runner.proxy import screening
+from seatrial.runner.proxy import catalog, screening
 from seatrial.runner.proxy.dialects import COUNT_TOKENS, DIALECTS
 from seatrial.runner.proxy.dialects.base import Reply
 from seatrial.runner.proxy.failures import Attribution, CallFailure, never_answered
+from seatrial.runner.proxy.judging import JudgePhase
 from seatrial.runner.proxy.metering import ModelUsage, UsageMeter, price_call
 from seatrial.runner.proxy.phase import ModelCall, RoutePhase
 from seatrial.runner.proxy.untrusted_json import parse_object, string
@@ -41,6 +43,8 @@ _REQUEST_HEADERS = (
     "x-openai-internal-codex-responses-lite",
 )
 
+_Phase = TypeVar("_Phase", bound=RoutePhase)
+
 
 def error_response(status: int, kind: str, message: str) -> web.Response:
     """In a shape that both Anthropic's and OpenAI's clients read."""
@@ -49,7 +53,7 @@ def error_response(status: int, kind: str, message: str) -> web.Response:
 
 
 class ProxyRoute:
-    """Made on the proxy's thread. `phase` and `blame` are for the runner's."""
+    """Made on the proxy's thread. Opening a phase and asking how it went are for the runner's."""
 
     def __init__(self, route: ModelRoute, upstream: Upstream, origin: str, meter: UsageMeter) -> None:
         self.protocol: str = route["protocol"]
@@ -61,7 +65,7 @@ class ProxyRoute:
         self.env = {f"{self.protocol.upper()}_{name}": value for name, value in env.items()}
         self.upstream = upstream
         self._prices = route_prices(route)
-        self._meter = meter
+        self.meter = meter
         self._loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
         self._phase: RoutePhase | None = None
@@ -69,10 +73,15 @@ class ProxyRoute:
         if self._prices[self.model] is None:
             meter.usage += Usage(cost_usd=None)
 
+    def phase(self, public: bool) -> contextlib.AbstractContextManager[RoutePhase]:
+        return self._open(RoutePhase(public, first=self._unused))
+
+    def judge_phase(self, public: bool) -> contextlib.AbstractContextManager[JudgePhase]:
+        return self._open(JudgePhase(public))
+
     @contextlib.contextmanager
-    def phase(self, public: bool) -> Iterator[RoutePhase]:
-        self._phase = phase = RoutePhase(public, first=self._unused)
-        self._unused = False
+    def _open(self, phase: _Phase) -> Iterator[_Phase]:
+        self._phase, self._unused = phase, False
         try:
             yield phase
         finally:
@@ -80,6 +89,9 @@ class ProxyRoute:
 
     def blame(self, phase: RoutePhase, own: TrialError | None, known_client: bool) -> TrialError | None:
         return asyncio.run_coroutine_threadsafe(phase.blame(own, known_client, self._send_probe), self._loop).result()
+
+    def review(self, phase: JudgePhase, timed_out: bool) -> list[Error]:
+        return asyncio.run_coroutine_threadsafe(phase.review(timed_out, self._send_probe), self._loop).result()
 
     async def _close(self, phase: RoutePhase) -> None:
         self._phase = None
@@ -95,13 +107,25 @@ class ProxyRoute:
         if (phase := self._phase) is None:
             return _closed()
         path = request.path.removeprefix("/v1").strip("/")
+        if request.method == "GET" and path.partition("/")[0] == "models":
+            return self._describe_models(path.partition("/")[2])
         if request.method != "POST" or path not in DIALECTS[self.protocol]:
             served = ", ".join(f"/v1/{each}" for each in DIALECTS[self.protocol])
-            return error_response(403, "permission_error", f"only these calls are forwarded: POST {served}")
+            reason = f"only these calls are served: GET /v1/models, and POST {served}"
+            if request.method == "POST":
+                phase.refusal = reason
+            return error_response(403, "permission_error", reason)
         task = asyncio.create_task(self._screen_and_forward(phase, path, request))
         phase.in_flight.add(task)
         task.add_done_callback(phase.in_flight.discard)
         return await task
+
+    def _describe_models(self, name: str) -> web.Response:
+        if not name:
+            return web.json_response(catalog.list_models(self._prices, self.model))
+        if (model := name if name in self._prices else bare_model(name)) in self._prices:
+            return web.json_response(catalog.describe_model(model))
+        return error_response(404, "not_found_error", f"this job's models are {', '.join(self._prices)}")
 
     async def _screen_and_forward(self, phase: RoutePhase, path: str, request: web.Request) -> web.StreamResponse:
         async with self._slots:
@@ -115,9 +139,9 @@ class ProxyRoute:
             if reason := screening.refusal(body, self._prices, phase.public):
                 phase.refusal = reason
                 return error_response(403, "permission_error", reason)
-            if reason := self._meter.exhausted():
-                phase.over_budget = TrialError(ErrorType.BUDGET_EXCEEDED, reason)
-                return error_response(402, "billing_error", reason)
+            if exhausted := self.meter.exhausted():
+                phase.over_budget = exhausted
+                return error_response(402, "billing_error", exhausted.message)
             # A header that cannot be sent would pass for a failure to connect.
             sent = {name: request.headers.get(name, "") for name in _REQUEST_HEADERS}
             headers = {name: value for name, value in sent.items() if value and _is_plain(value)}
@@ -155,14 +179,14 @@ class ProxyRoute:
 
     def _record_reply(self, call: ModelCall, phase: RoutePhase | None) -> None:
         dialect, reply = call.dialect, call.dialect.reply()
-        if not dialect.usage and not any(reply):
+        if not (dialect.usage or any(reply) or (dialect.complete and dialect.has_content)):
             return
         counted = dialect.counted_usage() if dialect.usage else []
         # A stream's final counts come last, so one that was cut short has few or none.
         estimated = [] if counted and dialect.complete else [_estimate(call, reply, prompt_counted=bool(counted))]
         cost = price_call(counted, estimated, self._prices)
-        self._meter.add(cost._replace(reported=Usage(cost_usd=None)) if dialect.complete and not counted else cost)
-        if phase:
+        self.meter.add(cost._replace(reported=Usage(cost_usd=None)) if dialect.complete and not counted else cost)
+        if phase and dialect.is_conversation:
             usage = cost.reported if counted else None
             phase.transcript.record_reply(reply, call.model, usage, cut_short=not dialect.complete)
 

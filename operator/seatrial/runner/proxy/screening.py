@@ -17,7 +17,6 @@ _NETWORK_FIELDS = {
     "search_parameters",
     "enable_search",
     "plugins",
-    "prompt",  # a stored prompt brings its own tools
     "extra_body",
 }
 _ADDRESS_FIELDS = {"url", "image_url", "file_url", "video_url", "audio_url", "file_data", "file_uri", "file_id"}
@@ -54,6 +53,8 @@ def _models_named(request: Json) -> Iterator[Any]:
 
 def _network_uses(request: Json) -> Iterator[str]:
     yield from (f"the field {key}" for key in _NETWORK_FIELDS if request.get(key) not in (None, False, []))
+    if isinstance(request.get("prompt"), dict):
+        yield "the field prompt"  # a stored prompt brings its own tools
     yield from (f"the provider's tool {kind}" for tool in _tools(request) for kind in _hosted_kinds(tool))
     for field, value in _fields(request):
         if field in _ADDRESS_FIELDS and _ADDRESS.match(string(value)):

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from seatrial.protocol.order import ModelRoute, TrialLimits
 from seatrial.protocol.result import Usage
+from seatrial.providers.no_proxy import ROUTE_HOST
 from seatrial.runner.proxy.metering import UsageMeter
 from seatrial.runner.proxy.route import ProxyRoute, error_response
 from seatrial.runner.proxy.upstream import Tunnel, Upstream
@@ -23,22 +24,21 @@ _T = TypeVar("_T")
 class ModelProxy:
     """Binds at once, so make it before any task code runs."""
 
-    def __init__(
-        self,
-        tunnel: Tunnel,
-        limits: TrialLimits,
-        spent: Usage | None = None,
-        on_usage: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._tunnel = tunnel
-        self.meter = UsageMeter(limits, spent, on_usage)
+    def __init__(self, tunnel: Tunnel, on_usage: Callable[[], None] = lambda: None) -> None:
+        self._tunnel, self._on_usage = tunnel, on_usage
         self._routes: list[ProxyRoute] = []
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="model-proxy", daemon=True).start()
         self._server = self._wait(self._listen())
 
-    def add_route(self, route: ModelRoute, key: str | None) -> ProxyRoute:
-        return self._wait(self._new_route(route, key))
+    def add_route(
+        self, route: ModelRoute, key: str | None, limits: TrialLimits | None = None, spent: Usage | None = None
+    ) -> ProxyRoute:
+        return self._wait(self._new_route(route, key, UsageMeter(limits, spent, self._on_usage)))
+
+    def stop_spending(self, reason: str) -> None:
+        for route in self._routes:
+            route.meter.job_limit = reason
 
     def close(self) -> None:
         if self._loop.is_running():
@@ -55,12 +55,12 @@ class ModelProxy:
         logging.getLogger("aiohttp.server").addFilter(_first_few())
         server = web.AppRunner(application, access_log=None, shutdown_timeout=0.1, auto_decompress=False)
         await server.setup()
-        await web.TCPSite(server, "127.0.0.1", 0).start()
+        await web.TCPSite(server, ROUTE_HOST, 0).start()
         return server
 
-    async def _new_route(self, route: ModelRoute, key: str | None) -> ProxyRoute:
-        origin = f"http://127.0.0.1:{self._server.addresses[0][1]}"
-        self._routes.append(ProxyRoute(route, Upstream(route, key, self._tunnel), origin, self.meter))
+    async def _new_route(self, route: ModelRoute, key: str | None, meter: UsageMeter) -> ProxyRoute:
+        origin = f"http://{ROUTE_HOST}:{self._server.addresses[0][1]}"
+        self._routes.append(ProxyRoute(route, Upstream(route, key, self._tunnel), origin, meter))
         return self._routes[-1]
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:

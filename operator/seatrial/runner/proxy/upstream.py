@@ -17,9 +17,10 @@ from yarl import URL
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import ModelRoute
 from seatrial.runner.proxy import failures
-from seatrial.runner.proxy.failures import CallFailure
+from seatrial.runner.proxy.dialects.base import is_error
+from seatrial.runner.proxy.failures import Attribution, CallFailure
 from seatrial.runner.proxy.phase import ModelCall
-from seatrial.runner.proxy.untrusted_json import parse_object
+from seatrial.runner.proxy.untrusted_json import Json, parse_object
 from seatrial.runner.storage.redaction import MARK, Secrets
 
 Tunnel = Callable[[str, int], socket.socket]
@@ -49,6 +50,10 @@ class Downstream:
     def __init__(self, request: web.Request | None) -> None:
         self._request = request
         self.response: web.StreamResponse | None = None
+
+    @property
+    def has_left(self) -> bool:
+        return self._request is not None and self._request.transport is None
 
     def reply(self, status: int, headers: dict[str, str], body: bytes) -> None:
         self.response = web.Response(status=status, headers=headers, body=body)
@@ -93,6 +98,7 @@ class Upstream:
         self._secrets = Secrets([self._key] if len(self._key) >= _SHORTEST_SECRET else [])
         self._headers = {"content-type": "application/json"} | self._credentials(route["protocol"])
         self._defaults = {"anthropic-version": "2023-06-01"} if route["protocol"] == "anthropic" else {}
+        self._may_ask_for_usage = True
         connector = _TunnelConnector(tunnel, _tls_context(route) if self._root.scheme == "https" else None)
         self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
@@ -106,12 +112,24 @@ class Upstream:
         return {"x-api-key": self._key} | ({} if self._root.host == "api.anthropic.com" else bearer)
 
     async def exchange(self, call: ModelCall, downstream: Downstream) -> CallFailure | None:
+        """What we add to a request must never be why it fails, so a rejected one goes again as the client sent it."""
+        extended = call.dialect.asking_for_usage() if self._may_ask_for_usage else None
+        failure = await self._send(call, extended or call.dialect.request, downstream)
+        if extended and failure and _may_reject_addition(failure, downstream):
+            call.dialect, call.received_bytes = type(call.dialect)(call.dialect.request), 0
+            downstream.response = None
+            failure = await self._send(call, call.dialect.request, downstream)
+            if call.dialect.has_content:
+                self._may_ask_for_usage = False
+        return failure
+
+    async def _send(self, call: ModelCall, request: Json, downstream: Downstream) -> CallFailure | None:
         silence = _STREAM_SILENCE_SECONDS if call.dialect.request.get("stream") else _WHOLE_REPLY_SECONDS
         connected = False
         try:
             async with self.session.post(
                 (self._root / call.path).with_query(call.query or self._root.query),
-                data=json.dumps(call.dialect.request).encode(),
+                data=json.dumps(request).encode(),
                 headers=self._defaults | call.headers | self._headers,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence),
@@ -127,7 +145,7 @@ class Upstream:
             return CallFailure(error.kind, error.message)
         except (aiohttp.ClientError, OSError) as error:
             if call.dialect.complete:
-                return None
+                return _failure_of_reply(call)
             # The repr of some of aiohttp's errors holds the request's headers.
             cause = self._secrets.hide(str(error).encode()).decode()[:300] or type(error).__name__
             if connected:
@@ -143,17 +161,18 @@ class Upstream:
         body = self._secrets.hide(bytes(received))
         if reply.status in (401, 403):
             body = _MASKED_KEY.sub(MARK, body)
+        call.is_abandoned = downstream.has_left
         downstream.reply(reply.status, self._passed_headers(reply), body)
         if reply.status != 200:
             return failures.of_status(reply.status, body.decode(errors="replace"))
         if (document := parse_object(body)) is None:
             message = f"{self._root.origin()} answered with {reply.content_type}, not a model's reply: check baseUrl"
             return CallFailure(ErrorType.UNKNOWN_API, message)
-        if document.get("error"):
+        if is_error(document):
             call.dialect.error = document
         call.dialect.take_whole(document)
         call.dialect.complete = True
-        return _failure_of_reply(call)
+        return failures.of_error_body(call.dialect.error) if call.dialect.error else _failure_of_reply(call)
 
     async def _relay_stream(
         self, call: ModelCall, reply: aiohttp.ClientResponse, downstream: Downstream
@@ -162,6 +181,8 @@ class Upstream:
         pending = bytearray()
         # Only whole lines go on, so that the key cannot slip through in two halves.
         while chunk := await _next_chunk(call, reply):
+            if not (call.dialect.complete or call.dialect.stop_reason):
+                call.is_abandoned = downstream.has_left
             whole, newline, rest = chunk.rpartition(b"\n")
             if newline:
                 await downstream.write(self._read_events(call, bytes(pending) + whole + newline))
@@ -174,7 +195,9 @@ class Upstream:
         passed = []
         for line in self._secrets.hide(lines).splitlines(keepends=True):
             data = line[5:].strip() if line.startswith(b"data:") else b""
-            if data == b"[DONE]":
+            if line.startswith(b"error:"):  # as older llama.cpp servers send it
+                call.dialect.error = {"error": parse_object(line[6:])}
+            elif data == b"[DONE]":
                 call.dialect.take_end_mark()
             elif data and (event := parse_object(data)) and not call.dialect.take_event(event):
                 continue
@@ -227,4 +250,13 @@ def _failure_of_reply(call: ModelCall) -> CallFailure | None:
         return failures.of_error_event(call.dialect.error)
     if not call.dialect.complete:
         return CallFailure(ErrorType.API_CONNECTION_CLOSED, "the model's stream ended before its reply did")
-    return failures.of_stop_reason(call.dialect.stop_reason)
+    stopped = failures.of_stop_reason(call.dialect.stop_reason)
+    return stopped or (None if call.dialect.has_content else failures.empty_reply())
+
+
+def _may_reject_addition(failure: CallFailure, downstream: Downstream) -> bool:
+    """Not every server names the field that it does not know. A stream that has begun cannot be taken back."""
+    if not isinstance(downstream.response, web.Response) or failure.attribution is Attribution.AGENT:
+        return False
+    is_named = re.search("stream_options|include_usage", failure.message)
+    return downstream.response.status in (400, 422) or bool(is_named)

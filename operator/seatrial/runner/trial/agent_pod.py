@@ -153,12 +153,12 @@ class AgentPod:
             self._preexisting_processes = processes.task_processes(session.services.main.shim)
         session.cgroup_events = session.cgroup_events or CgroupEvents(session.services.main.shim)
         session.note(f"Running {session.order['agent']['name']}")
-        spent = session.usage()
+        spent = session.model.meter.usage if session.model else None
         with network_phase(session, step["agent"]["network"]):
             session.agent_code_ran = True
             with timed(session.step.timings, "agent_execution"), recording(session):
                 self._run_agent(step, instruction, max(self._untimed_steps_sec, 0) if timeout is None else timeout)
-            session.step.agent_usage = usage_since(session.usage(), spent) if session.model else None
+            session.step.agent_usage = usage_since(session.model.meter.usage, spent) if session.model else None
             if not session.record.is_forfeit and (exceeded_limit := session.cgroup_events.exceeded_limit()):
                 raise exceeded_limit
         began, ended = session.step.timings["agent_execution"]

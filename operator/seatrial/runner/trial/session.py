@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import ErrorType, shorten
-from seatrial.protocol.order import ModelRoute, Order
+from seatrial.protocol.errors import ErrorType, TrialError, shorten
+from seatrial.protocol.order import ModelRoute, Order, TrialLimits
 from seatrial.protocol.plan import Environment, Step
-from seatrial.protocol.result import Usage
+from seatrial.protocol.result import Usage, total_usage
 from seatrial.protocol.run_record import RunRecord, StepRecord, work_key
 from seatrial.runner import clock
 from seatrial.runner.container.cgroup import CgroupEvents
@@ -71,7 +71,7 @@ class TrialSession:
         self.logs.prepare()
         shared = SharedResources(self.logs, BackgroundReader(), self.artifact_intake)
         self.network.open()
-        self.model, self.judge = self._add_route(self.order["agent"]["route"]), self._add_route(self.order["judge"])
+        self._add_routes()
         seconds = environment["start_timeout_sec"]
         with clock.time_limit(seconds, ErrorType.ENVIRONMENT_START_TIMEOUT, "starting the task"):
             self.services = Services(environment, self.order["images"], self.variables, shims, shared)
@@ -80,19 +80,25 @@ class TrialSession:
             self.services.start(self.task)
 
     def usage(self) -> Usage | None:
-        return self._proxy.meter.usage if self._proxy else self.record.usage
+        if not (self.model or self.judge):
+            return self.record.usage
+        agents = [self.model.meter.usage] if self.model else [step.agent_usage for step in self.record.steps]
+        return total_usage([*agents, self._judge_usage()])
+
+    def _judge_usage(self) -> Usage | None:
+        return self.judge.meter.usage if self.judge else self.record.judge_usage
 
     def update_record(self) -> None:
         """Adds what the proxy and the network have seen. Call it before the record is stored."""
-        self.record.usage = self.usage()
+        self.record.usage, self.record.judge_usage = self.usage(), self._judge_usage()
         refused = [*self.record.refused_hosts, *map(self.secrets.hide_text, self.network.refused_hosts())]
         self.record.refused_hosts = list(dict.fromkeys(refused))
 
     def resume(self, verdict: RunRecord) -> None:
         """Takes the record back from a verifier pod, with what its judge spent."""
         self.record = verdict
-        if self._proxy and verdict.usage:
-            self._proxy.meter.usage = verdict.usage
+        if self.judge and verdict.judge_usage:
+            self.judge.meter.usage = verdict.judge_usage
 
     def note(self, text: str) -> None:
         self.directory.note(self.displayable(text))
@@ -118,15 +124,25 @@ class TrialSession:
             role = "" if self.order["role"] == "agent" else f"verifier-{self.order['step']}-"
             write_whole(self.directory.root / "services" / f"{role}{name}.txt", self.secrets.hide_text(text).encode())
 
-    def _add_route(self, route: ModelRoute | None) -> "ProxyRoute | None":
-        if route is None:
-            return None
+    def _add_routes(self) -> None:
+        """The judge does not draw on the trial's budget."""
+        if route := self.order["agent"]["route"]:
+            self.model = self._add_route(route, self.limits, None)
+        if route := self.order["judge"]:
+            from seatrial.runner.proxy.judging import judge_error
+
+            try:
+                self.judge = self._add_route(route, None, self.record.judge_usage)
+            except TrialError as error:
+                raise judge_error(error.kind, error.message) from None
+
+    def _add_route(self, route: ModelRoute, limits: TrialLimits | None, spent: Usage | None) -> "ProxyRoute":
         if self._proxy is None:
             from seatrial.runner.proxy.server import ModelProxy
 
-            self._proxy = ModelProxy(self.network.tunnel, self.limits, self.record.usage, self.reporter.send_usage)
-        return self._proxy.add_route(route, value_of(route["key"]) if route["key"] else None)
+            self._proxy = ModelProxy(self.network.tunnel, self.reporter.send_usage)
+        return self._proxy.add_route(route, value_of(route["key"]) if route["key"] else None, limits, spent)
 
     def _stop_spending(self, reason: str) -> None:
         if self._proxy:
-            self._proxy.meter.job_limit = reason
+            self._proxy.stop_spending(reason)

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 
 from seatrial.agents.interfaces import CommandResult
 from seatrial.protocol import mounts, templates
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.plan import Step, VerifierPhase
 from seatrial.protocol.result import Rewards
+from seatrial.providers.no_proxy import bypassing_proxy
 from seatrial.runner.container import processes
 from seatrial.runner.container.cgroup import CgroupEvents
 from seatrial.runner.trial import rewards
@@ -33,7 +34,7 @@ def verify(
             if preexisting_processes is not None:
                 left_running = processes.task_processes(session.services.main.shim) - preexisting_processes
                 _watch_for_tampering(session, _WATCH_SEC if left_running else 0)
-            session.step.take_rewards(_grade(session, phase), [])
+            session.step.take_rewards(*_grade(session, phase))
     finally:
         with recording(session), ignoring(session, "Storing the verifier's logs", [ErrorType.OUTPUT_LIMIT_EXCEEDED]):
             session.store_logs("verifier", step)
@@ -61,12 +62,12 @@ def _install_tests(session: TrialSession, phase: VerifierPhase) -> None:
             raise TrialError(ErrorType.INVALID_TASK, message)
 
 
-def _grade(session: TrialSession, phase: VerifierPhase) -> Rewards:
+def _grade(session: TrialSession, phase: VerifierPhase) -> tuple[Rewards, list[Error]]:
     main = session.services.main
     main.switch_user(phase["user"], ErrorType.INVALID_TASK, "task.toml: verifier.user")
     cgroup_events = session.cgroup_events or CgroupEvents(main.shim)
     session.agent_code_ran = True
-    done = _run_tests(session, phase)
+    done, symptoms = _run_tests(session, phase)
     exceeded_limit = cgroup_events.exceeded_limit()
     session.services.refuse_port_clash()
     if not done.started:
@@ -76,7 +77,7 @@ def _grade(session: TrialSession, phase: VerifierPhase) -> Rewards:
             raise TrialError(
                 ErrorType.VERIFIER_TIMEOUT, f"the tests were stopped after {phase['timeout_sec']:g} seconds"
             )
-        return rewards.read_rewards(session.logs, session.secrets)
+        return rewards.read_rewards(session.logs, session.secrets), symptoms
     except TrialError as error:
         # Tests that lost a process to a limit and still gave a reward have judged that for themselves.
         cause = exceeded_limit or error
@@ -84,17 +85,18 @@ def _grade(session: TrialSession, phase: VerifierPhase) -> Rewards:
         raise TrialError(cause.kind, f"{cause.message}. {ending}") from None
 
 
-def _run_tests(session: TrialSession, phase: VerifierPhase) -> CommandResult:
+def _run_tests(session: TrialSession, phase: VerifierPhase) -> tuple[CommandResult, list[Error]]:
+    """With the symptoms that put a 0 in doubt. A judge that failed raises, whatever the tests wrote."""
     main, judge = session.services.main, session.judge
     argv = main.script(f"{TESTS}/{_SCRIPT}")
     with ExitStack() as stack:
         stack.enter_context(network_phase(session, phase["network"]))
-        judging = stack.enter_context(judge.phase(public=phase["network"]["mode"] == "public")) if judge else None
+        judging = stack.enter_context(judge.judge_phase(phase["network"]["mode"] == "public")) if judge else None
         # What the job gives the tests replaces the task's variables of the same name, and its templates can read it.
         given = resolve(session.order["verifier_env"]) | (judge.env if judge else {})
         own = {name: value for name, value in phase["env"].items() if name not in given}
         env = templates.fill(own, session.variables | given) | given
+        env |= bypassing_proxy(main.variables() | env) if judge else {}
         done = main.run(argv, env=env, log=f"{mounts.LOGS}/verifier/test-stdout.txt", timeout=phase["timeout_sec"])
-    if judging and judging.over_budget:
-        raise judging.over_budget
-    return done
+    symptoms = judge.review(judging, done.timed_out) if judge and judging else []
+    return done, [Error(each.type, session.displayable(each.message)) for each in symptoms]

@@ -2,6 +2,8 @@
 
 from seatrial.runner.proxy.dialects.base import Dialect
 from seatrial.runner.proxy.dialects.chat import ChatCompletions
+from seatrial.runner.proxy.dialects.completions import Completions
+from seatrial.runner.proxy.dialects.embeddings import Embeddings
 from seatrial.runner.proxy.dialects.messages import Messages
 from seatrial.runner.proxy.dialects.responses import Responses
 
@@ -10,5 +12,11 @@ COUNT_TOKENS = "messages/count_tokens"
 
 DIALECTS: dict[str, dict[str, type[Dialect]]] = {
     "anthropic": {"messages": Messages, COUNT_TOKENS: Messages},
-    "openai": {"chat/completions": ChatCompletions, "responses": Responses, "responses/compact": Responses},
+    "openai": {
+        "chat/completions": ChatCompletions,
+        "responses": Responses,
+        "responses/compact": Responses,
+        "completions": Completions,
+        "embeddings": Embeddings,
+    },
 }

@@ -34,17 +34,23 @@ class Dialect:
     """One call: its request, and its reply as that arrives."""
 
     path: ClassVar[str]
-    probe: ClassVar[Json]  # with a model, the smallest request that any working server answers
+    probes: ClassVar[list[Json]]  # with a model, small requests, of which any working server answers one
+    is_conversation: ClassVar[bool] = True
 
     def __init__(self, request: Json) -> None:
         self.request = request
         self.complete = False
+        self.has_content = False
         self.error: Json | None = None
         self.stop_reason = ""
         self.usage: Json = {}
 
+    def asking_for_usage(self) -> Json | None:
+        """The request to send instead, if this one would get no token counts."""
+        return None
+
     def request_parts(self) -> Iterator[RequestPart]:
-        raise NotImplementedError
+        return iter(())
 
     def take_event(self, event: Json) -> bool:
         """Returns whether the client should get this event."""
@@ -84,6 +90,11 @@ class OpenAiDialect(Dialect):
             factor_is_a_guess=not standard,
         )
         return [usage]
+
+
+def is_error(reply: Json) -> bool:
+    """vLLM and SGLang can put an error's fields at the top."""
+    return bool(reply.get("error")) or "error" in (reply.get("object"), reply.get("type"))
 
 
 def texts(content: Any) -> list[str]:

@@ -8,6 +8,7 @@ from seatrial.runner.proxy.dialects.base import (
     Reply,
     ReplyToolCall,
     RequestPart,
+    is_error,
     message_parts,
     text_of,
 )
@@ -16,19 +17,25 @@ from seatrial.runner.proxy.untrusted_json import Json, count, mapping, mappings,
 
 class ChatCompletions(OpenAiDialect):
     path = "chat/completions"
-    probe = {"messages": [{"role": "user", "content": "Say OK."}]}
+    # Older servers know only the first limit, and OpenAI's reasoning models refuse it.
+    probes = [
+        {"messages": [{"role": "user", "content": "Say OK."}], limit: 16}
+        for limit in ("max_tokens", "max_completion_tokens")
+    ]
     usage_keys = "prompt_tokens", "completion_tokens"
 
     def __init__(self, request: Json) -> None:
-        # A stream carries token counts only when asked to.
-        options = mapping(request.get("stream_options"))
-        self._client_wants_usage = options.get("include_usage") is True
-        if request.get("stream"):
-            request = request | {"stream_options": options | {"include_usage": True}}
         super().__init__(request)
+        self._options = mapping(request.get("stream_options"))
+        self._client_wants_usage = self._options.get("include_usage") is True
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._calls: defaultdict[int, list[Json]] = defaultdict(list)
+
+    def asking_for_usage(self) -> Json | None:
+        if self._client_wants_usage or not self.request.get("stream"):
+            return None
+        return self.request | {"stream_options": self._options | {"include_usage": True}}
 
     def request_parts(self) -> Iterator[RequestPart]:
         for message in mappings(self.request.get("messages")):
@@ -37,7 +44,7 @@ class ChatCompletions(OpenAiDialect):
             yield from message_parts(message)
 
     def take_event(self, event: Json) -> bool:
-        if event.get("error"):
+        if is_error(event):
             self.error = event
         self._take(event, "delta")
         self.complete = self.complete or bool(self.stop_reason)
@@ -55,12 +62,17 @@ class ChatCompletions(OpenAiDialect):
         for choice in mappings(reply.get("choices")):
             if count(choice.get("index")) > 0:
                 continue
-            message = mapping(choice.get(field))
             self.stop_reason = string(choice.get("finish_reason")) or self.stop_reason
+            if (message := self._message(choice, field)) is None:
+                continue
+            self.has_content = True
             self._text.append(text_of(message.get("content")))
             self._reasoning.append(string(message.get("reasoning_content") or message.get("reasoning")))
             for position, piece in enumerate(mappings(message.get("tool_calls"))):
                 self._calls[count(piece.get("index", position))].append(piece)
+
+    def _message(self, choice: Json, field: str) -> Json | None:
+        return mapping(choice.get(field)) or None
 
     def reply(self) -> Reply:
         calls = []

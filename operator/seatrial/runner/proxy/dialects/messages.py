@@ -21,7 +21,7 @@ _US_ONLY_FACTOR = 1.1
 
 class Messages(Dialect):
     path = "messages"
-    probe = {"max_tokens": 16, "messages": [{"role": "user", "content": "Say OK."}]}
+    probes = [{"max_tokens": 16, "messages": [{"role": "user", "content": "Say OK."}]}]
 
     def __init__(self, request: Json) -> None:
         super().__init__(request)
@@ -53,6 +53,7 @@ class Messages(Dialect):
                 self.stop_reason = string(delta.get("stop_reason"))
             case "message_stop":
                 self.complete = True
+                self._note_content()
             case "error":
                 self.error = event
         return True
@@ -61,6 +62,12 @@ class Messages(Dialect):
         self._blocks = dict(enumerate(mappings(reply.get("content"))))
         self.usage = mapping(reply.get("usage"))
         self.stop_reason = string(reply.get("stop_reason"))
+        self._note_content()
+
+    def _note_content(self) -> None:
+        """A model can choose to end its turn with no words. That takes it a token or two."""
+        chose_silence = self.stop_reason and count(self.usage.get("output_tokens"))
+        self.has_content = bool(self._blocks or chose_silence)
 
     def reply(self) -> Reply:
         words: dict[str, list[str]] = {"text": [], "thinking": []}

@@ -15,7 +15,7 @@ from seatrial.runner.proxy.untrusted_json import Json, mapping, mappings, string
 
 class Responses(OpenAiDialect):
     path = "responses"
-    probe = {"input": "Say OK.", "max_output_tokens": 16, "store": False}
+    probes = [{"input": "Say OK.", "max_output_tokens": 16, "store": False}]
     usage_keys = "input_tokens", "output_tokens"
 
     def __init__(self, request: Json) -> None:
@@ -35,6 +35,8 @@ class Responses(OpenAiDialect):
         match event.get("type"):
             case "response.output_item.done":
                 self._items.append(mapping(event.get("item")))
+            case "response.output_text.delta":
+                self.has_content = True
             case "response.completed" | "response.incomplete" | "response.failed":
                 self.take_whole(mapping(event.get("response")))
                 self.complete = True
@@ -45,6 +47,7 @@ class Responses(OpenAiDialect):
     def take_whole(self, reply: Json) -> None:
         self._items = mappings(reply.get("output")) or self._items
         self.usage = mapping(reply.get("usage"))
+        self.has_content = self.has_content or bool(self._items)
         self.service_tier = string(reply.get("service_tier"))
         self.stop_reason = string(mapping(reply.get("incomplete_details")).get("reason"))
         if reply.get("error") or reply.get("status") == "failed":
