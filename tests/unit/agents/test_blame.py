@@ -232,3 +232,12 @@ def test_a_spent_budget_hides_no_forfeit_in_a_later_step(bench):
     assert blamed(made, ["Hello"], None, known_client=True) is None
     forfeit = TrialError(ErrorType.SANDBOX_EXITED, "")
     assert blamed(made, ["Hello"], forfeit, known_client=True) == forfeit.kind
+
+
+@pytest.mark.parametrize("nothing", [{"n": 0}, {"messages": []}])
+def test_an_agent_earns_no_error_by_asking_for_nothing(bench, nothing):
+    made = bench("chat/completions")
+    made.server.fault_of = lambda request: "empty" if nothing.items() <= request.items() else None
+    with made.proxied.phase(public=True) as phase:
+        assert "choices" not in made.ask(**nothing)[1]
+    assert made.proxied.blame(phase, EXITED, known_client=False) is EXITED

@@ -12,7 +12,7 @@ def outcome(exception, has_route=False, was_answered=False):
     return error.type, error.blame
 
 
-@pytest.mark.parametrize("exception", [RuntimeError(), KeyError("x"), SystemExit(1), raised("PlannerError")])
+@pytest.mark.parametrize("exception", [RuntimeError(), KeyError("x"), raised("PlannerError")])
 @pytest.mark.parametrize("route", [(False, False), (True, False), (True, True)])
 def test_an_exception_of_the_agents_own_code_is_its_failure(exception, route):
     assert outcome(exception, *route) == (type(exception).__name__, "agent")

@@ -111,7 +111,7 @@ class HarborAgent(AgentAdapter):
             finished = self._run_in_time(self._run_step(step, instruction), step, timeout)
         except TrialError:
             raise
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             has_route = self.context.model is not None
             raise error_of(error, has_route=has_route, was_answered=self._note_answers()) from error
         finally:
@@ -130,7 +130,11 @@ class HarborAgent(AgentAdapter):
         await self._agent.set_web_tools_disabled(not is_public(step), self._environment)
         begin = self._agent.load if self.prior_trajectory else self._agent.run
         self.prior_trajectory = None
-        await begin(instruction=instruction, environment=self._environment, context=self._outcome)
+        try:
+            await begin(instruction=instruction, environment=self._environment, context=self._outcome)
+        except SystemExit as error:
+            # It would end the runner, and so earn the agent another try.
+            raise RuntimeError(f"the agent's code called exit({error.code!r})") from None
 
     def _run_in_time(self, work: Coroutine[Any, Any, None], step: Step, timeout: float | None) -> bool:
         """Whether the work ended in time. If not, it has been stopped."""

@@ -109,8 +109,11 @@ def of_stop_reason(reason: str) -> CallFailure | None:
     return CallFailure(kind, f"the model stopped with the reason {reason}", Attribution.AGENT) if kind else None
 
 
-def empty_reply() -> CallFailure:
-    return CallFailure(ErrorType.UNKNOWN_API, "the model's server answered 200 with no reply in it")
+def no_reply(request: Json, message: str) -> CallFailure:
+    """A request can ask for nothing, or for bytes, and must not earn an error by that."""
+    asks = any(request.get(field) for field in ("messages", "input", "prompt")) and request.get("n") != 0
+    asks = asks and request.get("encoding_format") in (None, "float", "base64")
+    return CallFailure(ErrorType.UNKNOWN_API, message, Attribution.PROVIDER if asks else Attribution.PROBE)
 
 
 def never_answered(attribution: Attribution) -> CallFailure:

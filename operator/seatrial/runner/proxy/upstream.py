@@ -167,7 +167,7 @@ class Upstream:
             return failures.of_status(reply.status, body.decode(errors="replace"))
         if (document := parse_object(body)) is None:
             message = f"{self._root.origin()} answered with {reply.content_type}, not a model's reply: check baseUrl"
-            return CallFailure(ErrorType.UNKNOWN_API, message)
+            return failures.no_reply(call.dialect.request, message)
         if is_error(document):
             call.dialect.error = document
         call.dialect.take_whole(document)
@@ -251,7 +251,9 @@ def _failure_of_reply(call: ModelCall) -> CallFailure | None:
     if not call.dialect.complete:
         return CallFailure(ErrorType.API_CONNECTION_CLOSED, "the model's stream ended before its reply did")
     stopped = failures.of_stop_reason(call.dialect.stop_reason)
-    return stopped or (None if call.dialect.has_content else failures.empty_reply())
+    if stopped or call.dialect.has_content:
+        return stopped
+    return failures.no_reply(call.dialect.request, "the model's server answered 200 with no reply in it")
 
 
 def _may_reject_addition(failure: CallFailure, downstream: Downstream) -> bool:
