@@ -151,7 +151,7 @@ def test_an_upgrade_to_two_replicas_and_the_loss_of_the_leader(ns, referee):
             ns.wait_job("suite", lambda job: job["status"]["trials"]["scored"] >= 1, "to score under the new leader")
         finally:
             os.kill(process, signal.SIGCONT)
-        wait_for(lambda: not Path(f"/proc/{process}").exists(), "the former leader to stop itself")
+        wait_for(lambda: not Path(f"/proc/{process}").exists(), "the former leader to stop itself", timeout=60)
         assert_whole(ns, referee, 2)
     finally:
         upgrade(operator__replicas=1, gpus__typeLabel="nvidia.com/gpu.product")

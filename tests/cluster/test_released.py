@@ -141,7 +141,10 @@ def describe_tree(root):
         document = json.loads(path.read_bytes())
         if document.get("trial_uri", "").startswith("file:"):
             # `pull` wrote this result from the Trial, with the local path and a hash of the job's UID.
-            del document["trial_uri"], document["id"]
+            del document["trial_uri"], document["id"], document["config"]["environment"]
+        elif "trial_name" in document and "trials_dir" not in document and "config" not in document:
+            # Likewise this config.json. Its environment is now named as the runner names it.
+            del document["environment"]
         return document
 
     return {str(path.relative_to(root)): describe(path) for path in root.rglob("*")}

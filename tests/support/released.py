@@ -104,7 +104,8 @@ def _parse_json(text):
 
 
 def _parse_csv(text):
-    return sorted(csv.DictReader(io.StringIO(text)), key=lambda row: row["trial"])
+    header, *rows = csv.reader(io.StringIO(text), quoting=csv.QUOTE_NONNUMERIC)
+    return sorted((dict(zip(header, row, strict=True)) for row in rows), key=lambda row: row["trial"])
 
 
 def _parse_junit(text):

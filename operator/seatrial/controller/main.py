@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 from pathlib import Path
 
 import prometheus_client
@@ -36,7 +35,13 @@ def run() -> None:
     directory = Path(os.environ.get("SEATRIAL_SETTINGS", "/etc/seatrial"))
     settings = Settings.read(directory / "settings.json")
     settings.signing_key = (directory / "key").read_bytes()
-    sys.exit(asyncio.run(_serve(settings)))
+    try:
+        code = asyncio.new_event_loop().run_until_complete(_serve(settings))
+    except Exception:
+        log.exception("the operator failed")
+        code = 1
+    # With events left in its queues, kopf never finishes being cancelled, and the process would look healthy.
+    os._exit(code)
 
 
 async def _serve(settings: Settings) -> int:
@@ -58,7 +63,6 @@ async def _serve(settings: Settings) -> int:
         await leading
     held = lease.is_held()
     await lease.release()
-    await api.session.close()
     return 0 if held or not ready.is_set() else 1
 
 

@@ -102,7 +102,8 @@ class TrialFiles(NamedTuple):
 
 
 def stamp(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1e6):06d}Z"
+    fraction = f".{int(seconds % 1 * 1e6):06d}" if seconds % 1 else ""
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f"{fraction}Z"
 
 
 def split_model(model: str | None) -> tuple[str | None, str | None]:
