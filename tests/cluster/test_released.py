@@ -129,7 +129,7 @@ def finished_trials():
 
 
 def describe_tree(root):
-    """Each entry's kind and content, by its path."""
+    """Each entry's kind and content, by its path. The first release pulled some of the runner's own state too."""
 
     def describe(path):
         if path.is_symlink():
@@ -147,7 +147,7 @@ def describe_tree(root):
             del document["environment"]
         return document
 
-    return {str(path.relative_to(root)): describe(path) for path in root.rglob("*")}
+    return {str(path.relative_to(root)): describe(path) for path in root.rglob("*") if ".state" not in path.parts}
 
 
 def test_ended_jobs_and_trials_stay_as_they_were_stored(restored):

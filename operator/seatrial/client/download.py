@@ -14,7 +14,6 @@ from seatrial.client.errors import ClientError
 from seatrial.harbor import job_writer
 from seatrial.harbor.trial_writer import CONFIG, RESULT
 from seatrial.results.records import JobRecord, TrialRecord
-from seatrial.store.layout import STATE
 
 
 def download(cluster: Cluster, job: JobRecord, destination: Path, show: OnActivity) -> tuple[Path, list[TrialRecord]]:
@@ -42,12 +41,8 @@ def download(cluster: Cluster, job: JobRecord, destination: Path, show: OnActivi
 def _keep_only(job: Path, wanted: set[str]) -> None:
     """Edits of a job leave trials in the store that no longer count, and Harbor's tools would count them."""
     for directory in _directories(job):
-        if directory.name == CONTROLS:
-            _keep_only(directory, {each.name for each in _directories(directory)})
-            continue
-        unwanted = directory / STATE if directory.name in wanted else directory
-        if unwanted.is_dir():
-            shutil.rmtree(unwanted)
+        if directory.name not in wanted and directory.name != CONTROLS:
+            shutil.rmtree(directory)
 
 
 def _move_in(fresh: Path, destination: Path, discard: Path) -> None:

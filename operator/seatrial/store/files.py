@@ -1,4 +1,7 @@
-"""Reading a tree of files that agents wrote. No link is followed and no path leaves the root."""
+"""Reading a tree of files that agents wrote. No link is followed and no path leaves the root.
+
+Every client reads through this, so it also hides what only runners may read.
+"""
 
 import errno
 import os
@@ -9,6 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from seatrial.store.layout import is_runners_own
 from seatrial.trees.entries import CHUNK_BYTES, Entry
 from seatrial.trees.reading import ABSENT, OPEN_FLAGS, DiskItem, from_disk, read_items, walk
 
@@ -85,13 +89,22 @@ class LocalFiles:
 
     def _walk(self, path: str, recursive: bool) -> Iterator[DiskItem]:
         with self._parent(path) as (directory, name):
-            items = walk(name, directory, recursive=recursive, ordered=True)
+            start = self.root.joinpath(*split_path(path))
+            items = walk(
+                name,
+                directory,
+                include=lambda each: not is_runners_own(f"{start}/{each}"),
+                recursive=recursive,
+                ordered=True,
+            )
             yield from (item for item in items if item.kind != "other")
 
     @contextmanager
     def _parent(self, path: str) -> Iterator[tuple[int, str]]:
         """Opens one directory at a time, so that a link put in the way meanwhile is not followed either."""
         *parents, name = split_path(path) or ["."]
+        if is_runners_own("/".join([str(self.root), *parents, name])):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         directory = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for part in parents:

@@ -1,5 +1,7 @@
 """Paths in the store, relative to its root."""
 
+import re
+
 FORMAT_VERSION = 1
 FORMAT_FILE = "format.json"
 TASKS = "tasks"  # by content digest
@@ -17,6 +19,12 @@ JOB_MANIFEST = "evaljob.json"
 # In a trial's directory: what only runners read, and in it the record that is left for a verifier pod.
 STATE = ".state"
 PROGRESS = f"{STATE}/progress.json"
+_IN_STATE = re.compile(rf"__[0-9a-f]{{12}}(/retries/\d+)?/{re.escape(STATE)}(/|$)")
+
+
+def is_runners_own(path: str) -> bool:
+    """Whether it lies in a trial's STATE, which can hold Secrets' values."""
+    return STATE in path and _IN_STATE.search(path) is not None
 
 
 def job_directory(name: str, uid: str) -> str:

@@ -72,10 +72,15 @@ def walk(
             level.close()
 
 
-def read_items(items: Iterable[DiskItem]) -> Generator[Entry, None, None]:
+def read_items(items: Iterable[DiskItem], hard_links: bool = False) -> Generator[Entry, None, None]:
     """With their content. What has vanished, or become something else, is passed over."""
+    first_names: dict[tuple[int, int], str] = {}
     for item in items:
-        if item.kind == "link":
+        is_linked = hard_links and item.kind == "file" and item.status.st_nlink > 1
+        first = first_names.setdefault((item.status.st_dev, item.status.st_ino), item.name) if is_linked else item.name
+        if first != item.name:
+            yield item.entry()._replace(kind="hardlink", size=0, link=first)
+        elif item.kind == "link":
             if link := _unless_absent(os.readlink, item.path, item.parent, item.name):
                 yield item.entry()._replace(link=link)
         elif item.kind != "file":
@@ -89,7 +94,9 @@ def read_items(items: Iterable[DiskItem]) -> Generator[Entry, None, None]:
                 os.close(fd)
 
 
-def from_disk(path: str, parent: int | None = None, name: str = ".") -> Generator[Entry, None, None]:
+def from_disk(
+    path: str, parent: int | None = None, name: str = ".", *, hard_links: bool = False
+) -> Generator[Entry, None, None]:
     """The file, link or directory at `path`, under `name`, and then what it holds. Nothing, if it is missing."""
     if not (status := _unless_absent(os.lstat, path, parent, path)):
         return
@@ -97,7 +104,7 @@ def from_disk(path: str, parent: int | None = None, name: str = ".") -> Generato
     if stat.S_ISDIR(status.st_mode) and (fd := _unless_absent(_open_directory, path, parent, path)) is not None:
         try:
             with closing(walk(".", fd, prefix=f"{name}/")) as items:
-                yield from read_items(items)
+                yield from read_items(items, hard_links)
         finally:
             os.close(fd)
 

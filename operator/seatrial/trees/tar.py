@@ -52,11 +52,11 @@ def from_tar(read: Callable[[int], bytes]) -> Iterator[Entry]:
         block = read(tarfile.BLOCKSIZE)
 
 
-def to_tar(entries: Iterable[Entry]) -> Iterator[bytes]:
+def to_tar(entries: Iterable[Entry], uid: int = 0, gid: int = 0) -> Iterator[bytes]:
     """Small files are gathered into large chunks, since each chunk costs a system call."""
     pending = bytearray()
     for entry in entries:
-        for chunk in chain([_header(entry)], entry.content, [bytes(-entry.size % tarfile.BLOCKSIZE)]):
+        for chunk in chain([_header(entry, uid, gid)], entry.content, [bytes(-entry.size % tarfile.BLOCKSIZE)]):
             pending += chunk
             if len(pending) >= CHUNK_BYTES:
                 yield bytes(pending)
@@ -68,8 +68,9 @@ def tar_size(entries: Iterable[Entry]) -> int:
     return sum(len(_header(entry)) + entry.size + -entry.size % tarfile.BLOCKSIZE for entry in entries) + len(_END)
 
 
-def _header(entry: Entry) -> bytes:
+def _header(entry: Entry, uid: int = 0, gid: int = 0) -> bytes:
     header = tarfile.TarInfo(entry.name)
     header.type, header.linkname, header.size = _TAR_TYPES[entry.kind], entry.link, entry.size
     header.mode, header.mtime = entry.mode, max(int(entry.mtime), 0)
+    header.uid, header.gid = uid, gid
     return header.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")

@@ -36,8 +36,8 @@ class LogVolume:
             with self._directory(directory):
                 pass
 
-    def entries(self, directory: str) -> AbstractContextManager[Iterator[Entry]]:
-        return closing(from_disk(directory, self._root))
+    def entries(self, directory: str, *, hard_links: bool = False) -> AbstractContextManager[Iterator[Entry]]:
+        return closing(from_disk(directory, self._root, hard_links=hard_links))
 
     def is_directory(self, directory: str) -> bool:
         status = _lstat(directory, self._root)

@@ -145,7 +145,7 @@ class TaskContainer:
 
     def write_file(self, target: str, content: bytes) -> None:
         directory, name = posixpath.split(self.absolute(target))
-        self._unpack([Entry(name, "file", len(content), time.time(), 0o644, content=[content])], directory)
+        self.unpack([Entry(name, "file", len(content), time.time(), 0o644, content=[content])], directory)
 
     def upload(self, source: Path, target: str, *, executable: str | None = None) -> None:
         """A directory is merged into the target. `executable` names a file in it that gets the run bit."""
@@ -153,15 +153,18 @@ class TaskContainer:
         entries = from_disk(os.path.realpath(source))
         if source.is_dir():
             next(entries)
-            self._unpack((_readable(entry, entry.name == f"./{executable}") for entry in entries), target)
+            self.unpack((_readable(entry, entry.name == f"./{executable}") for entry in entries), target)
         else:
             directory, name = posixpath.split(target)
-            self._unpack([_readable(next(entries), False)._replace(name=name)], directory)
+            self.unpack([_readable(next(entries), False)._replace(name=name)], directory)
 
-    def replace(self, source: Path, target: str) -> None:
-        """As `upload`, but nothing that was at the target remains, and its directory is open to every user."""
-        self._run_file_script(_EMPTY if source.is_dir() else _MAKE_ROOM, self.absolute(target), "clear")
-        self.upload(source, target)
+    def clear(self, target: str, *, is_directory: bool) -> None:
+        """Nothing that was at the target remains, and the directory that is to be filled is open to every user."""
+        self._run_file_script(_EMPTY if is_directory else _MAKE_ROOM, target, "clear")
+
+    def unpack(self, entries: Iterable[Entry], directory: str, owner: Account = _ROOT) -> None:
+        with storing():
+            self._run_file_script(_UNPACK, directory, "write to", to_tar(entries, owner.uid, owner.gid))
 
     def empty(self, directory: str) -> None:
         self._run_file_script(_EMPTY, directory, "empty")
@@ -211,10 +214,6 @@ class TaskContainer:
         if not command.code_is_known:
             print("A command's exit code is unknown, as the task killed the process that waited for it.", flush=True)
         return CommandResult(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
-
-    def _unpack(self, entries: Iterable[Entry], directory: str) -> None:
-        with storing():
-            self._run_file_script(_UNPACK, directory, "write to", to_tar(entries))
 
     def _run_file_script(self, script: str, path: str, verb: str, stdin: Iterator[bytes] | None = None) -> None:
         with self._tool(script, path, stdin) as command:

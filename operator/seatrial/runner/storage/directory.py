@@ -28,6 +28,10 @@ class TrialDirectory:
     def step(self, name: str | None) -> Path:
         return self.root / "steps" / name if name else self.root
 
+    def originals(self, step: str | None) -> Path:
+        """What undoes the redaction of a step's artifacts, in a file at each one's destination."""
+        return self.root / STATE / "originals" / (step or "")
+
     def read(self, name: str) -> Any:
         with storing():
             try:
@@ -91,6 +95,7 @@ class TrialDirectory:
         self.confirm(record.run)
         with storing():
             sync_tree(self.step(record.steps[-1].name) / "artifacts")
+            sync_tree(self.originals(record.steps[-1].name))
         self.write(PROGRESS, record, durable=True)
 
     def verdict(self, step: int) -> RunRecord | None:

@@ -25,7 +25,6 @@ from seatrial.runner.trial.conclusion import conclude
 from seatrial.runner.trial.recording import network_phase, recording
 from seatrial.runner.trial.session import TrialSession
 from seatrial.runner.trial.variables import resolve
-from seatrial.trees.reading import from_disk
 
 _SETUP_SCRIPT = "setup.sh"
 
@@ -180,20 +179,19 @@ class AgentPod:
             raise cause
 
     def _store_agent_logs(self, step: Step, *, acted: bool) -> None:
-        """A verifier or an artifact may want the trajectory, so it goes back into /logs/agent."""
-        session, stored = self._session, self._session.directory.step(step["name"]) / "agent"
-        with recording(session):
-            session.store_logs("agent", step)
-        if not acted:
-            return
-        try:
-            self._agent.after_run(stored)
-        except Exception as error:
-            # It reads what the agent wrote, and that must not be able to undo the agent's score.
-            session.note(f"No trajectory could be made: {type(error).__name__}: {error}")
-        with storing():
-            _redact_file(session, stored / trajectory.FILE_NAME)
-        session.logs.put("agent", stored / trajectory.FILE_NAME)
+        """A verifier or an artifact may want the trajectory, so it goes back into /logs/agent, unredacted."""
+        session = self._session
+        with session.unredacted(session.directory.step(step["name"]) / "agent") as logs:
+            with recording(session):
+                session.store_logs("agent", step, logs)
+            if not acted:
+                return
+            try:
+                self._agent.after_run(logs)
+            except Exception as error:
+                # It reads what the agent wrote, and that must not be able to undo the agent's score.
+                session.note(f"No trajectory could be made: {type(error).__name__}: {error}")
+            session.logs.put("agent", logs / trajectory.FILE_NAME)
 
     def _verify_here(self, step: Step) -> None:
         session = self._session
@@ -228,11 +226,3 @@ class AgentPod:
         for directory in (verification.TESTS, f"{mounts.LOGS}/verifier"):
             self._session.services.main.empty(directory)
         self._tests_installed = False
-
-
-def _redact_file(session: TrialSession, path: Path) -> None:
-    if session.secrets.pattern:
-        for entry in from_disk(str(path)):
-            if entry.kind == "file":
-                write_whole(path, session.secrets.hide_stream(entry.content))
-            return

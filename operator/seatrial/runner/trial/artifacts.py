@@ -4,18 +4,22 @@ import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path, PurePosixPath
+from itertools import islice
+from pathlib import PurePosixPath
 from typing import Any
 
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import ErrorType, TrialError, storing
 from seatrial.protocol.plan import Artifact, Hook, Step
 from seatrial.runner import clock
+from seatrial.runner.container.delivery import Delivery, lay_out
 from seatrial.runner.container.task_container import TRANSFER_SEC, TaskContainer
-from seatrial.runner.storage.directory import write_whole
+from seatrial.runner.storage.directory import TrialDirectory, write_whole
+from seatrial.runner.storage.originals import restored
 from seatrial.runner.trial.recording import SANDBOX_FAULTS, ignoring
 from seatrial.runner.trial.session import TrialSession
 from seatrial.trees.entries import DamagedError, Entry
+from seatrial.trees.reading import from_disk
 
 MANIFEST = "manifest.json"
 _IN_LOGS = f"{mounts.LOGS}/artifacts"
@@ -27,7 +31,8 @@ class ArtifactCollector:
     def __init__(self, session: TrialSession, step: Step) -> None:
         self._session, self._step = session, step
         self._root = session.directory.step(step["name"]) / "artifacts"
-        self._intake = session.artifact_intake()
+        self._originals = session.directory.originals(step["name"])
+        self._intake = session.artifact_intake(session.secrets)
         self._claimed = [PurePosixPath(MANIFEST)]
         self._manifest: list[dict[str, Any]] = []
 
@@ -85,7 +90,8 @@ class ArtifactCollector:
         self._claimed.append(destination)
         try:
             opened = partial(self._entries, artifact)
-            kind = self._intake.take(opened, artifact["source"], self._root / destination, artifact["exclude"])
+            target, originals = self._root / destination, self._originals / destination
+            kind = self._intake.take(opened, artifact["source"], target, artifact["exclude"], originals)
         except DamagedError as error:
             self._session.note(f"{artifact['source']} changed while it was collected, so it is incomplete: {error}")
             return
@@ -94,7 +100,8 @@ class ArtifactCollector:
 
     def _entries(self, artifact: Artifact) -> AbstractContextManager[Iterator[Entry]]:
         if self._is_on_volume(artifact):
-            return self._session.logs.entries("artifacts")
+            # A hard link to an excluded file would have no content.
+            return self._session.logs.entries("artifacts", hard_links=not artifact["exclude"])
         return self._session.services.containers[artifact["service"]].entries(artifact["source"])
 
     def _is_on_volume(self, artifact: Artifact) -> bool:
@@ -108,24 +115,35 @@ class ArtifactCollector:
         write_whole(self._root / MANIFEST, json.dumps(self._manifest, indent=2).encode() + b"\n")
         if self._intake.dropped:
             left_out = ", ".join(self._intake.dropped)
-            self._session.note(f"Left out, as special files or links that leave their artifact: {left_out}")
+            self._session.note(f"Not in artifacts/, as special files or links that leave their artifact: {left_out}")
 
 
-def deliver(step: Step, stored: Path, container: TaskContainer) -> None:
-    """Each artifact replaces whatever the verifier's image has at its source path."""
-    with storing():
-        manifest = json.loads((stored / "artifacts" / MANIFEST).read_bytes())
+def deliver(step: Step, directory: TrialDirectory, container: TaskContainer, user: str | None) -> None:
+    """Each artifact replaces whatever the verifier's image has at its source path, and belongs to the tests' user."""
+    container.switch_user(user, ErrorType.INVALID_TASK, "task.toml: verifier.user")
+    try:
+        with storing():
+            lay_out(_deliveries(step, directory, container), container, container.account(user or container.own_user))
+    except DamagedError as error:
+        raise TrialError(ErrorType.ARTIFACT_TRANSFER, f"a stored artifact is damaged: {error}") from None
+    except TrialError as error:
+        if error.kind != ErrorType.SANDBOX_BROKEN:
+            raise
+        raise TrialError(ErrorType.ARTIFACT_TRANSFER, error.message) from None
+
+
+def _deliveries(step: Step, directory: TrialDirectory, container: TaskContainer) -> Iterator[Delivery]:
+    stored = directory.step(step["name"])
+    manifest = json.loads((stored / "artifacts" / MANIFEST).read_bytes())
     taken = {(each["source"], each["destination"]) for each in manifest if each["status"] != "skipped"}
     for artifact in step["artifacts"]:
         destination = f"artifacts/{artifact['destination']}"
-        path = stored / destination
+        path, originals = stored / destination, directory.originals(step["name"]) / artifact["destination"]
         if (artifact["source"], destination) not in taken or not path.exists():
             continue
-        if artifact["source"] == _IN_LOGS and path.is_dir() and not any(path.iterdir()):
-            continue
-        try:
-            container.replace(path, artifact["source"])
-        except TrialError as error:
-            if error.kind != ErrorType.SANDBOX_BROKEN:
-                raise
-            raise TrialError(ErrorType.ARTIFACT_TRANSFER, error.message) from None
+        # The first release kept only the readable copy.
+        entries = partial(restored, originals, path) if originals.is_file() else partial(from_disk, str(path))
+        # Every trial has /logs/artifacts, so it counts only if it holds something.
+        skipped = 1 if artifact["source"] == _IN_LOGS and path.is_dir() else 0
+        if next(islice(entries(), skipped, None), None):
+            yield Delivery(PurePosixPath(container.absolute(artifact["source"])), entries)

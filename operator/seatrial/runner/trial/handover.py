@@ -140,5 +140,5 @@ def _grade(session: TrialSession, number: int) -> None:
     session.note("Verifying in a pod of its own")
     session.start(phase["environment"])
     session.logs.stored = stored
-    artifacts.deliver(step, stored, session.services.main)
+    artifacts.deliver(step, session.directory, session.services.main, phase["user"])
     verification.verify(session, step, phase)

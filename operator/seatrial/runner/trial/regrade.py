@@ -1,6 +1,5 @@
 """Replaces the agent pod when a recorded trial is graded again: it copies, and asks for verifier pods."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +9,11 @@ from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import total_usage
 from seatrial.protocol.run_record import RunRecord, StepRecord
 from seatrial.runner.storage.directory import RETRIES, TrialDirectory
-from seatrial.runner.storage.intake import Intake
+from seatrial.runner.storage.intake import copy_tree
 from seatrial.runner.trial import handover
 from seatrial.runner.trial.conclusion import conclude
 from seatrial.runner.trial.session import TrialSession
 from seatrial.store.layout import PROGRESS
-from seatrial.trees.reading import from_disk
 
 
 def regrade(session: TrialSession) -> TrialReport:
@@ -31,7 +29,7 @@ def regrade(session: TrialSession) -> TrialReport:
         # A retry gives no second chance to a step that was graded.
         stands = session.order["repeats_grading"] and earlier.rewards is not None
         stands = stands and all(error.blame is Blame.AGENT for error in earlier.errors) and step is not steps[-1]
-        _copy_step(session, earlier, source.step(step["name"]), with_verdict=stands)
+        _copy_step(session, earlier, source, with_verdict=stands)
         if stands or recorded.is_forfeit:
             continue
         if not record.is_gradable or "agent_execution" not in earlier.timings:
@@ -65,13 +63,14 @@ def _source(session: TrialSession) -> tuple[TrialDirectory, RunRecord]:
     raise TrialError(ErrorType.REGRADE, "the recorded trial is no longer in the store")
 
 
-def _copy_step(session: TrialSession, earlier: StepRecord, files: Path, *, with_verdict: bool) -> None:
+def _copy_step(session: TrialSession, earlier: StepRecord, source: TrialDirectory, *, with_verdict: bool) -> None:
     own, later = earlier.errors[: earlier.agent_errors], earlier.errors[earlier.agent_errors :]
     errors = own + [error for error in later if error.grading is Grading.FORFEIT]
     timings = {phase: times for phase, times in earlier.timings.items() if phase != "verifier"}
     ungraded = replace(earlier, mode=None, rewards=None, errors=errors, agent_errors=len(errors), timings=timings)
     session.record.steps.append(earlier if with_verdict else ungraded)
     session.record.usage = total_usage([session.record.usage, earlier.agent_usage])
-    intake = Intake(session.secrets, sys.maxsize, sys.maxsize, "artifact")
+    files, copy = source.step(earlier.name), session.directory.step(earlier.name)
     for name in ("instruction.md", "agent", "artifacts", *(["verifier"] if with_verdict else [])):
-        intake.receive(from_disk(str(files / name)), name, session.directory.step(earlier.name) / name)
+        copy_tree(files / name, copy / name)
+    copy_tree(source.originals(earlier.name), session.directory.originals(earlier.name))

@@ -41,12 +41,11 @@ def parse_rewards(name: str, content: bytes, secrets: Secrets) -> Rewards:
         raise _malformed(name, f'should hold an object such as {{"reward": 1}}, but holds {shown}')
     if not found:
         raise TrialError(ErrorType.REWARD_FILE_EMPTY, f"/logs/verifier/{name} names no reward")
-    rewards = {secrets.hide_text(key): value for key, value in found.items()}
-    for key, value in rewards.items():
+    for key, value in found.items():
         # NaN fails every comparison.
         if not (isinstance(value, int | float) and abs(value) <= _LARGEST):
-            raise _malformed(name, f"should give {key[:100]!r} a finite number, but holds {shown}")
-    return {key: float(value) for key, value in rewards.items()}
+            raise _malformed(name, f"should give {secrets.hide_text(key)[:100]!r} a finite number, but holds {shown}")
+    return {key: float(value) for key, value in found.items()}
 
 
 def _malformed(name: str, problem: str) -> TrialError:

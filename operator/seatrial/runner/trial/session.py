@@ -1,11 +1,12 @@
 """One pod's part in a trial: its order and record, and the containers, network and model routes that it starts."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import ErrorType, TrialError, shorten
+from seatrial.protocol.errors import ErrorType, TrialError, shorten, storing
 from seatrial.protocol.order import ModelRoute, Order, TrialLimits
 from seatrial.protocol.plan import Environment, Step
 from seatrial.protocol.result import Usage, total_usage
@@ -20,9 +21,12 @@ from seatrial.runner.container.task_container import TRANSFER_SEC, SharedResourc
 from seatrial.runner.network.access import NetworkAccess
 from seatrial.runner.reporter import Reporter
 from seatrial.runner.storage.directory import TrialDirectory, write_whole
-from seatrial.runner.storage.intake import Intake
+from seatrial.runner.storage.intake import Intake, copy_tree
+from seatrial.runner.storage.redaction import NO_SECRETS, Secrets
 from seatrial.runner.trial.variables import resolve, secrets_of, value_of
+from seatrial.store.layout import STATE
 from seatrial.trees.entries import DamagedError
+from seatrial.trees.writing import remove
 
 if TYPE_CHECKING:
     from seatrial.runner.proxy.route import ProxyRoute
@@ -69,7 +73,7 @@ class TrialSession:
         shims = [Shim(Path(mounts.CONTROL_ROOT, str(position)), mounts.SHIM) for position in range(count)]
         self.logs = LogVolume(mounts.LOGS, self.secrets, self.limits["log_bytes"])
         self.logs.prepare()
-        shared = SharedResources(self.logs, BackgroundReader(), self.artifact_intake)
+        shared = SharedResources(self.logs, BackgroundReader(), lambda: self.artifact_intake(NO_SECRETS))
         self.network.open()
         self._add_routes()
         seconds = environment["start_timeout_sec"]
@@ -107,13 +111,28 @@ class TrialSession:
         """Secrets go before the cut, which could leave half of one."""
         return shorten(self.secrets.hide_text(text).replace("\0", ""), _LONGEST_MESSAGE)
 
-    def artifact_intake(self) -> Intake:
-        return Intake(self.secrets, self.limits["artifact_bytes"], self.limits["artifact_entries"], "artifact")
+    def artifact_intake(self, secrets: Secrets) -> Intake:
+        return Intake(secrets, self.limits["artifact_bytes"], self.limits["artifact_entries"], "artifact")
 
-    def store_logs(self, name: str, step: Step) -> None:
+    @contextmanager
+    def unredacted(self, stored: Path) -> Iterator[Path]:
+        """A directory to fill, which no client can read. At the end its files go to `stored`, redacted."""
+        if not self.secrets.pattern:
+            yield stored
+            return
+        scratch = self.directory.root / STATE / "unredacted"
+        try:
+            yield scratch
+        finally:
+            copy_tree(scratch, stored, self.secrets)
+            with storing():
+                remove(scratch)
+
+    def store_logs(self, name: str, step: Step, unredacted: Path | None = None) -> None:
         self.directory.confirm(self.record.run)
-        intake = Intake(self.secrets, self.limits["log_bytes"], self.limits["log_entries"], "log")
-        source, target = f"{mounts.LOGS}/{name}", self.directory.step(step["name"]) / name
+        secrets = NO_SECRETS if unredacted else self.secrets
+        intake = Intake(secrets, self.limits["log_bytes"], self.limits["log_entries"], "log")
+        source, target = f"{mounts.LOGS}/{name}", unredacted or self.directory.step(step["name"]) / name
         if self.logs.is_directory(name):
             limit = clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, f"storing {source}")
             with suppress(DamagedError), limit:

@@ -15,7 +15,6 @@ _PICTURES = {
     ".gif": "image/gif",
     ".webp": "image/webp",
 }
-_RUNNERS_OWN = ".state"
 
 
 def browse(request: PageRequest) -> str:
@@ -26,7 +25,7 @@ def browse(request: PageRequest) -> str:
     values = {"path": relative, "crumbs": [(name, "/".join(names[: depth + 1])) for depth, name in enumerate(names)]}
     entry = request.files.stat(path) if names else None
     if entry is None or entry.kind == "directory":
-        entries = [child for child in trial.listing(relative) if names or child.name != _RUNNERS_OWN]
+        entries = list(trial.listing(relative))
         entries.sort(key=lambda child: child.kind != "directory")
         rows = [("/".join([*names, child.name]), child) for child in entries]
         return render(request, "files", trial, entries=request.paged(rows, 200), **values)
