@@ -95,7 +95,7 @@ spec:
                           - name
                           - key
                           type: object
-                          description: A key of a Secret. Its value is redacted from what is stored.
+                          description: A key of a Secret. Its value is redacted from what people read.
                         configMapKeyRef:
                           properties:
                             name:
@@ -134,10 +134,17 @@ spec:
                         rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) + (has(self.fieldRef)
                           ? 1 : 0) == 1'
                       description: Where its value comes from.
-                  required: &id004
+                    sensitivity:
+                      enum: &id004
+                      - private
+                      - plain
+                      type: string
+                      description: For a Secret's value that is no credential. A shared verifier may have either, and `plain`
+                        is not redacted.
+                  required: &id005
                   - name
                   type: object
-                  x-kubernetes-validations: &id005
+                  x-kubernetes-validations: &id006
                   - message: set value or valueFrom, not both
                     rule: '!(has(self.value) && has(self.valueFrom))'
                 maxItems: 128
@@ -312,14 +319,14 @@ spec:
                                 maxLength: 253
                                 minLength: 1
                                 type: string
-                            required: &id006
+                            required: &id007
                             - name
                             type: object
                             description: A Secret with `username` and `password`, or with `ssh-privatekey` and `known_hosts`.
-                        required: &id007
+                        required: &id008
                         - url
                         type: object
-                        x-kubernetes-validations: &id008
+                        x-kubernetes-validations: &id009
                         - message: path must not contain '..'
                           rule: '!has(self.path) || !self.path.matches(''(^|/)[.][.](/|$)'')'
                         - message: url must not start with '-'
@@ -341,10 +348,10 @@ spec:
                             description: A directory on the volume.
                             maxLength: 1024
                             type: string
-                        required: &id009
+                        required: &id010
                         - claimName
                         type: object
-                        x-kubernetes-validations: &id010
+                        x-kubernetes-validations: &id011
                         - message: path must not contain '..'
                           rule: '!has(self.path) || !self.path.matches(''(^|/)[.][.](/|$)'')'
                         description: A directory on a volume.
@@ -362,7 +369,7 @@ spec:
                             type: object
                             additionalProperties:
                               type: string
-                        required: &id011
+                        required: &id012
                         - files
                         type: object
                         description: Files written out here.
@@ -387,13 +394,13 @@ spec:
                                   description: The file that it becomes.
                                   maxLength: 1024
                                   type: string
-                              required: &id012
+                              required: &id013
                               - key
                               - path
                               type: object
                             maxItems: 256
                             type: array
-                        required: &id013
+                        required: &id014
                         - name
                         type: object
                         description: Files from a ConfigMap.
@@ -408,13 +415,13 @@ spec:
                             description: The digest of its content.
                             pattern: ^[0-9a-f]{64}$
                             type: string
-                        required: &id014
+                        required: &id015
                         - name
                         - digest
                         type: object
                         description: A directory that `seatrial run` uploaded to the namespace's store.
                     type: object
-                    x-kubernetes-validations: &id017
+                    x-kubernetes-validations: &id018
                     - message: set exactly one of git, volume, inline, configMap, upload
                       rule: '(has(self.git) ? 1 : 0) + (has(self.volume) ? 1 : 0) + (has(self.inline) ? 1 : 0) + (has(self.configMap)
                         ? 1 : 0) + (has(self.upload) ? 1 : 0) == 1'
@@ -450,7 +457,7 @@ spec:
                                   description: Whether the object or key may be missing.
                               required: *id001
                               type: object
-                              description: A key of a Secret. Its value is redacted from what is stored.
+                              description: A key of a Secret. Its value is redacted from what people read.
                             configMapKeyRef:
                               properties:
                                 name:
@@ -485,9 +492,14 @@ spec:
                           type: object
                           x-kubernetes-validations: *id003
                           description: Where its value comes from.
-                      required: *id004
+                        sensitivity:
+                          enum: *id004
+                          type: string
+                          description: For a Secret's value that is no credential. A shared verifier may have either, and
+                            `plain` is not redacted.
+                      required: *id005
                       type: object
-                      x-kubernetes-validations: *id005
+                      x-kubernetes-validations: *id006
                     maxItems: 128
                     type: array
                   judge:
@@ -525,7 +537,7 @@ spec:
                             required: *id001
                             type: object
                             description: The Secret and key that hold it.
-                        required: &id015
+                        required: &id016
                         - secretKeyRef
                         type: object
                         description: 'The provider''s key. It stays in the runner: the sandbox gets a placeholder.'
@@ -562,7 +574,7 @@ spec:
                             description: The same for output tokens.
                             minimum: 0
                             type: number
-                        required: &id016
+                        required: &id017
                         - input
                         - output
                         type: object
@@ -640,12 +652,12 @@ spec:
                               maxLength: 253
                               minLength: 1
                               type: string
-                          required: *id006
+                          required: *id007
                           type: object
                           description: A Secret with `username` and `password`, or with `ssh-privatekey` and `known_hosts`.
-                      required: *id007
+                      required: *id008
                       type: object
-                      x-kubernetes-validations: *id008
+                      x-kubernetes-validations: *id009
                       description: A directory of a git repository.
                     volume:
                       properties:
@@ -658,9 +670,9 @@ spec:
                           description: A directory on the volume.
                           maxLength: 1024
                           type: string
-                      required: *id009
+                      required: *id010
                       type: object
-                      x-kubernetes-validations: *id010
+                      x-kubernetes-validations: *id011
                       description: A directory on a volume.
                     inline:
                       properties:
@@ -676,7 +688,7 @@ spec:
                           type: object
                           additionalProperties:
                             type: string
-                      required: *id011
+                      required: *id012
                       type: object
                       description: Files written out here.
                     configMap:
@@ -700,11 +712,11 @@ spec:
                                 description: The file that it becomes.
                                 maxLength: 1024
                                 type: string
-                            required: *id012
+                            required: *id013
                             type: object
                           maxItems: 256
                           type: array
-                      required: *id013
+                      required: *id014
                       type: object
                       description: Files from a ConfigMap.
                     upload:
@@ -718,7 +730,7 @@ spec:
                           description: The digest of its content.
                           pattern: ^[0-9a-f]{64}$
                           type: string
-                      required: *id014
+                      required: *id015
                       type: object
                       description: A directory that `seatrial run` uploaded to the namespace's store.
                     name:
@@ -736,6 +748,25 @@ spec:
                       maxLength: 1024
                       type: string
                       description: The URL of the registry.json for `dataset`. The default is the operator's.
+                    registrySecret:
+                      properties:
+                        name:
+                          description: The name of an object in the job's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        key:
+                          description: The key within that object.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        optional:
+                          type: boolean
+                          description: Whether the object or key may be missing.
+                      required: *id001
+                      type: object
+                      description: 'In place of `registry`: a Secret''s key that holds the URL, for one with a login or a
+                        token in it.'
                     include:
                       description: Run only the tasks whose directory name matches one of these globs. Matching nothing is
                         an error.
@@ -802,7 +833,7 @@ spec:
                           required: *id001
                           type: object
                           description: The Secret and key that hold it.
-                      required: *id015
+                      required: *id016
                       type: object
                       description: 'The provider''s key. It stays in the runner: the sandbox gets a placeholder.'
                     baseUrl:
@@ -838,7 +869,7 @@ spec:
                           description: The same for output tokens.
                           minimum: 0
                           type: number
-                      required: *id016
+                      required: *id017
                       type: object
                       description: What the model costs, where the built-in prices lack it or differ from yours.
                     name:
@@ -927,7 +958,7 @@ spec:
                                     description: Whether the object or key may be missing.
                                 required: *id001
                                 type: object
-                                description: A key of a Secret. Its value is redacted from what is stored.
+                                description: A key of a Secret. Its value is redacted from what people read.
                               configMapKeyRef:
                                 properties:
                                   name:
@@ -962,9 +993,92 @@ spec:
                             type: object
                             x-kubernetes-validations: *id003
                             description: Where its value comes from.
-                        required: *id004
+                          sensitivity:
+                            enum: *id004
+                            type: string
+                            description: For a Secret's value that is no credential. A shared verifier may have either, and
+                              `plain` is not redacted.
+                        required: *id005
                         type: object
-                        x-kubernetes-validations: *id005
+                        x-kubernetes-validations: *id006
+                      maxItems: 128
+                      type: array
+                    substitutions:
+                      description: Values, such as a Secret's, for `${NAME}` in `command`, `args` and `kwargs`. Any other
+                        `${...}` is text.
+                      items:
+                        properties:
+                          name:
+                            description: The variable's name.
+                            maxLength: 253
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                          value:
+                            maxLength: 30000
+                            type: string
+                            description: Its value, passed on as written.
+                          valueFrom:
+                            properties:
+                              secretKeyRef:
+                                properties:
+                                  name:
+                                    description: The name of an object in the job's namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  key:
+                                    description: The key within that object.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                    description: Whether the object or key may be missing.
+                                required: *id001
+                                type: object
+                                description: A key of a Secret. Its value is redacted from what people read.
+                              configMapKeyRef:
+                                properties:
+                                  name:
+                                    description: The name of an object in the job's namespace.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  key:
+                                    description: The key within that object.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                    description: Whether the object or key may be missing.
+                                required: *id001
+                                type: object
+                                description: A key of a ConfigMap.
+                              fieldRef:
+                                properties:
+                                  fieldPath:
+                                    description: A field of the trial's pod, such as metadata.name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  apiVersion:
+                                    type: string
+                                    description: The version that fieldPath is written for.
+                                required: *id002
+                                type: object
+                                description: A field of the trial's pod.
+                            type: object
+                            x-kubernetes-validations: *id003
+                            description: Where its value comes from.
+                          sensitivity:
+                            enum: *id004
+                            type: string
+                            description: For a Secret's value that is no credential. A shared verifier may have either, and
+                              `plain` is not redacted.
+                        required: *id005
+                        type: object
+                        x-kubernetes-validations: *id006
                       maxItems: 128
                       type: array
                   required:
@@ -993,7 +1107,8 @@ spec:
                     instruction:
                       maxLength: 200000
                       type: string
-                      description: Replaces each instruction. `{{ instruction }}` stands for the task's own.
+                      description: Replaces each instruction. `{{ instruction }}` stands for the task's own, and `{{ '{{'
+                        }}` for two braces.
                     files:
                       description: Files laid over each task's directory.
                       properties:
@@ -1021,12 +1136,12 @@ spec:
                                   maxLength: 253
                                   minLength: 1
                                   type: string
-                              required: *id006
+                              required: *id007
                               type: object
                               description: A Secret with `username` and `password`, or with `ssh-privatekey` and `known_hosts`.
-                          required: *id007
+                          required: *id008
                           type: object
-                          x-kubernetes-validations: *id008
+                          x-kubernetes-validations: *id009
                           description: A directory of a git repository.
                         volume:
                           properties:
@@ -1040,9 +1155,9 @@ spec:
                               description: A directory on the volume.
                               maxLength: 1024
                               type: string
-                          required: *id009
+                          required: *id010
                           type: object
-                          x-kubernetes-validations: *id010
+                          x-kubernetes-validations: *id011
                           description: A directory on a volume.
                         inline:
                           properties:
@@ -1058,7 +1173,7 @@ spec:
                               type: object
                               additionalProperties:
                                 type: string
-                          required: *id011
+                          required: *id012
                           type: object
                           description: Files written out here.
                         configMap:
@@ -1082,11 +1197,11 @@ spec:
                                     description: The file that it becomes.
                                     maxLength: 1024
                                     type: string
-                                required: *id012
+                                required: *id013
                                 type: object
                               maxItems: 256
                               type: array
-                          required: *id013
+                          required: *id014
                           type: object
                           description: Files from a ConfigMap.
                         upload:
@@ -1100,11 +1215,11 @@ spec:
                               description: The digest of its content.
                               pattern: ^[0-9a-f]{64}$
                               type: string
-                          required: *id014
+                          required: *id015
                           type: object
                           description: A directory that `seatrial run` uploaded to the namespace's store.
                       type: object
-                      x-kubernetes-validations: *id017
+                      x-kubernetes-validations: *id018
                   required:
                   - name
                   type: object
@@ -1289,7 +1404,7 @@ spec:
                           maxLength: 253
                           minLength: 1
                           type: string
-                      required: *id006
+                      required: *id007
                       type: object
                     type: array
                   labels:
@@ -1451,7 +1566,7 @@ spec:
                         high:
                           description: The upper end.
                           type: number
-                      required: &id018
+                      required: &id019
                       - low
                       - high
                       type: object
@@ -1484,7 +1599,7 @@ spec:
                               high:
                                 description: The upper end.
                                 type: number
-                            required: *id018
+                            required: *id019
                             type: object
                             description: A 95% interval for the mean that treats attempts of one task as correlated.
                           distribution:

@@ -78,6 +78,8 @@ class Agent(ModelAccess):
     """Options for the agent, as Harbor's --ak gives them."""
     env: EnvVars = []
     """Variables for the agent's set-up and run."""
+    substitutions: EnvVars = []
+    """Values, such as a Secret's, for `${NAME}` in `command`, `args` and `kwargs`. Any other `${...}` is text."""
 
     @property
     def kind(self) -> str:

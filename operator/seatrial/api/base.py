@@ -1,6 +1,6 @@
 """What all the resource models share."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -69,7 +69,7 @@ class ValueSource(Model):
     model_config = rules(exactly_one("secretKeyRef", "configMapKeyRef", "fieldRef"))
 
     secret_key_ref: KeyReference | None = None
-    """A key of a Secret. Its value is redacted from what is stored."""
+    """A key of a Secret. Its value is redacted from what people read."""
     config_map_key_ref: KeyReference | None = None
     """A key of a ConfigMap."""
     field_ref: FieldReference | None = None
@@ -85,10 +85,12 @@ class EnvVar(Model):
     """Its value, passed on as written."""
     value_from: ValueSource | None = None
     """Where its value comes from."""
+    sensitivity: Literal["private", "plain"] | None = None
+    """For a Secret's value that is no credential. A shared verifier may have either, and `plain` is not redacted."""
 
     @property
-    def is_secret(self) -> bool:
-        return self.value_from is not None and self.value_from.secret_key_ref is not None
+    def is_credential(self) -> bool:
+        return bool(self.value_from and self.value_from.secret_key_ref) and self.sensitivity is None
 
     @model_validator(mode="after")
     def _one_value(self) -> Self:

@@ -16,7 +16,7 @@ class Variant(Model):
     name: Annotated[str, Field(min_length=1, max_length=63)]
     """The variant's name in results."""
     instruction: Annotated[str, Field(max_length=200_000)] | None = None
-    """Replaces each instruction. `{{ instruction }}` stands for the task's own."""
+    """Replaces each instruction. `{{ instruction }}` stands for the task's own, and `{{ '{{' }}` for two braces."""
     files: Files | None = None
     """Files laid over each task's directory."""
 

@@ -145,12 +145,14 @@ def _task_inputs(task: PlannedTask, spec: EvalJobSpec, plan: JobPlan) -> tuple[A
     details = task["plan"]
     if details is None:
         return [label, task["digest"], task["error"]], None
-    verifiers = [step["verifier"] for step in details["steps"]]
+    verifiers: list[Any] = [step["verifier"] for step in details["steps"]]
     steps = [_without(step, {"verifier", "solution"}) for step in details["steps"]]
     rest = _without(details, {"steps", "verifier_files", "builds", "reward_strategy", "solution_files", "solution_env"})
     open_ended = any(step["agent"]["timeout_sec"] is None for step in details["steps"])
     for_agent = [label, rest, steps, _pins(details["environment"], plan), open_ended and spec.timeouts.trial_seconds]
     separate = [_pins(phase["environment"], plan) for phase in verifiers if phase and phase["environment"]]
+    # Whether the task or the job asked for a separate verifier changes no reward.
+    verifiers = [phase and _without(phase, {"separation"}) for phase in verifiers]
     for_verifier = [verifiers, details["verifier_files"], details["reward_strategy"], separate]
     return [for_agent, _variables(for_agent, spec)], [for_verifier, _variables(for_verifier, spec)]
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from seatrial.api.base import Model, Name, Reference, exactly_one, rules
+from seatrial.api.base import KeyReference, Model, Name, Reference, exactly_one, rules
 
 SubPath = Annotated[str, Field(max_length=1024)]
 _STAYS_INSIDE = ("!has(self.path) || !self.path.matches('(^|/)[.][.](/|$)')", "path must not contain '..'")
@@ -93,6 +93,8 @@ class TaskSource(Files):
     """`name` or `name@version` from a Harbor registry.json. `hello-world` is built in."""
     registry: Annotated[str, Field(max_length=1024)] | None = None
     """The URL of the registry.json for `dataset`. The default is the operator's."""
+    registry_secret: KeyReference | None = None
+    """In place of `registry`: a Secret's key that holds the URL, for one with a login or a token in it."""
     include: Annotated[list[Name], Field(max_length=5000)] = []
     """Run only the tasks whose directory name matches one of these globs. Matching nothing is an error."""
     exclude: Annotated[list[Name], Field(max_length=5000)] = []

@@ -9,12 +9,13 @@ from seatrial.cli.progress import progress
 from seatrial.client.activity import Activity
 from seatrial.client.client import Client
 from seatrial.client.errors import UploadInterrupted
-from seatrial.client.follow import Uploads, has_ended, reason
+from seatrial.client.follow import Uploads, has_ended, planned_work, reason
 from seatrial.kube.resources import Manifest
 
 # The operator speaks of a manifest's fields. Someone who gave flags is told the flag.
 _FLAGS = {
     "spec.variables": "--var NAME=VALUE",
+    "spec.artifacts": "--artifact PATH",
     "spec.verifier.mode": "--separate-verifier",
     "spec.verifier.allowSecretsInShared": "--allow-secrets-in-shared",
 }
@@ -27,6 +28,7 @@ class FollowOptions:
     detach: bool = False
     download_to: Path | None = None
     uploads: Uploads | None = None
+    is_edit: bool = False
 
 
 def follow(client: Client, job: Manifest, options: FollowOptions) -> Exit:
@@ -39,8 +41,14 @@ def follow(client: Client, job: Manifest, options: FollowOptions) -> Exit:
                 importlib.import_module(f"seatrial.{module}")
 
     try:
+        uploads = options.uploads
+        if options.is_edit:
+            with progress(options.quiet) as show:
+                job = client.await_work(job, uploads, options.detach, show)
+            _say_work(job)
+            uploads = uploads and {}  # they have been sent
         with progress(options.quiet) as show:
-            job = client.follow(job, options.uploads, options.detach, show_and_preload)
+            job = client.follow(job, uploads, options.detach, show_and_preload)
     except UploadInterrupted as interruption:
         remark(f"\n{interruption}")
         return Exit.INTERRUPTED
@@ -58,6 +66,14 @@ def follow(client: Client, job: Manifest, options: FollowOptions) -> Exit:
     if not options.quiet:
         _say_how_to_return(client, name, f"The job {name} is under way.")
     return Exit.SUCCESS
+
+
+def _say_work(job: Manifest) -> None:
+    if work := planned_work(job):
+        keep, regrade, run = (work.get(key, 0) for key in ("keep", "regrade", "run"))
+        remark(f"Trials: {keep} to keep, {regrade} to grade again, {run} to run.")
+    elif not has_ended(job):
+        remark("The edit is still being prepared. The job's status.work will say what it keeps, grades again and runs.")
 
 
 def _report(client: Client, ended: Manifest, options: FollowOptions) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 class Client(Cluster):
+    await_work = follow.await_work
     follow = follow.follow
     cancel = control.cancel
     retry = control.retry

@@ -1,7 +1,8 @@
 """Following a job to its end, and sending the files that it waits for."""
 
 import re
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from seatrial.client.upload import Upload
 
 Uploads = Mapping[str, "Upload"]  # by digest
+_DETACHED_WAIT_SEC = 20
 
 
 def is_observed(job: Manifest) -> bool:
@@ -32,15 +34,38 @@ def reason(job: Manifest, condition: str) -> str | None:
     return next((each["reason"] for each in conditions if (each["type"], each["status"]) == (condition, "True")), None)
 
 
-def follow(
+def planned_work(job: Manifest) -> dict[str, int] | None:
+    """How many trials its last edit keeps, grades again and runs, once that is known."""
+    return job["status"].get("work") if is_observed(job) else None
+
+
+def await_work(
     cluster: Cluster, job: Manifest, uploads: Uploads | None = None, detach: bool = False, show: OnActivity = ignore
+) -> Manifest:
+    """The job once its planned work is known, or it has ended. With `detach` the wait is short."""
+    job = follow(cluster, job, uploads, detach, show, until=planned_work)
+    deadline = time.monotonic() + _DETACHED_WAIT_SEC
+    while not (planned_work(job) or has_ended(job)) and time.monotonic() < deadline:
+        show(activity(job))
+        time.sleep(0.25)
+        job = cluster.live_job(job["metadata"]["name"])
+    return job
+
+
+def follow(
+    cluster: Cluster,
+    job: Manifest,
+    uploads: Uploads | None = None,
+    detach: bool = False,
+    show: OnActivity = ignore,
+    until: Callable[[Manifest], object] = has_ended,
 ) -> Manifest:
     """The job once it has ended, or with `detach` once it has its files. None leaves uploads to the job's maker."""
     may_owe_files = bool(uploads)
     try:
         changes = cluster.changes(job)
         while may_owe_files or not detach:
-            if has_ended(job := next(changes)):
+            if has_ended(job := next(changes)) or until(job):
                 break
             if uploads is None or reason(job, "Reconciling") != "AwaitingUpload":
                 show(activity(job))
@@ -87,10 +112,10 @@ def activity(job: Manifest) -> Activity:
 
 
 def _send_files(cluster: Cluster, job: Manifest, uploads: Uploads, show: OnActivity) -> None:
-    store, spec = cluster.source.files, job["spec"]
-    sources = [*spec["tasks"], spec.get("verifier", {}).get("overlay", {})]
-    sources += [variant.get("files", {}) for variant in spec.get("variants", [])]
-    for wanted in (source["upload"] for source in sources if "upload" in source):
+    from seatrial.client.drafting.draft import file_sources
+
+    store = cluster.source.files
+    for wanted in (source["upload"] for source in file_sources(job["spec"]) if "upload" in source):
         try:
             store.stat(f"{layout.UPLOADS}/{wanted['digest']}")
         except FileNotFoundError:

@@ -5,6 +5,7 @@ import base64
 from seatrial.client.cluster import Cluster
 from seatrial.client.drafting.draft import secret_name
 from seatrial.client.errors import BadInput
+from seatrial.client.secret_keys import rekeyed
 from seatrial.kube.errors import ClusterError
 from seatrial.kube.resources import EVALJOBS, SECRETS, Manifest
 from seatrial.protocol import names
@@ -37,7 +38,9 @@ def _resume(cluster: Cluster, manifest: Manifest, secrets: dict[str, str], updat
         existing = cluster.api.get(EVALJOBS, name)
         if existing is None:
             return submit(cluster, manifest, secrets, update)
-        spec = {key: existing["spec"][key] for key in _TOKENS if key in existing["spec"]} | manifest["spec"]
+        stored = _stored_secrets(cluster, name) if secrets or secret_name(name) in str(existing["spec"]) else {}
+        spec, values = rekeyed(manifest["spec"], secrets, existing["spec"], stored, secret_name(name))
+        spec = {key: existing["spec"][key] for key in _TOKENS if key in existing["spec"]} | spec
         held = {key: existing["spec"][key] for key in ("cancel", "suspend") if key in existing["spec"]}
         try:
             tried = cluster.api.replace(EVALJOBS, existing | {"spec": spec | held}, dryRun="All")
@@ -47,11 +50,16 @@ def _resume(cluster: Cluster, manifest: Manifest, secrets: dict[str, str], updat
                     f"The job {name} exists, with other tasks or settings. Add --update to edit it and run what "
                     f"changed, or choose another --job-name. To see it: {cluster.command_line('status', name)}"
                 )
-            _store_secrets(cluster, existing, secrets)
+            _store_secrets(cluster, existing, values)
             return cluster.api.replace(EVALJOBS, existing | {"spec": spec}), "Edited" if differs else "Resumed"
         except ClusterError as error:
             if error.status != 409:  # the operator wrote its status in between
                 raise
+
+
+def _stored_secrets(cluster: Cluster, job: str) -> dict[str, str]:
+    data = (cluster.api.get(SECRETS, secret_name(job)) or {}).get("data", {})
+    return {key: base64.b64decode(value).decode(errors="surrogateescape") for key, value in data.items()}
 
 
 def _store_secrets(cluster: Cluster, job: Manifest, values: dict[str, str]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from seatrial.api.identity import digest
 from seatrial.prepare import git
 from seatrial.prepare.context import PrepareContext
-from seatrial.protocol import prepare_order
+from seatrial.protocol import prepare_order, urls
 from seatrial.store import layout
 from seatrial.trees.writing import publish, sync_tree
 
@@ -45,7 +45,7 @@ def _stored(context: PrepareContext, url: str, commit: str, paths: list[str], se
         publish(draft, target)
         return target
 
-    return context.progress.retry(fetch, "GitUnreachable", git.without_user(url))
+    return context.progress.retry(fetch, "GitUnreachable", urls.without_login(url))
 
 
 def _links_elsewhere(root: Path, path: str) -> bool:

@@ -1,11 +1,14 @@
 """Datasets that a Harbor registry.json lists."""
 
+import base64
 import difflib
 import json
+import re
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
+from urllib.parse import unquote_to_bytes
 
 from packaging.version import InvalidVersion, Version
 
@@ -15,6 +18,7 @@ from seatrial.prepare import checkouts, git
 from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.paths import directory_in, relative
 from seatrial.prepare.progress import PrepareError, concurrently
+from seatrial.protocol import prepare_order, urls
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.tasks.discovery import select
 from seatrial.tasks.problems import invalid
@@ -44,9 +48,10 @@ def read_dataset(context: PrepareContext, entry: TaskSource, reference: str, lab
 
 def _listed(context: PrepareContext, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
     """The dataset's tasks that pass the filters, each with its commit."""
-    url = entry.registry or context.order["dataset_registry"] or PUBLIC_REGISTRY
+    address = _registry_url(context, entry)
+    url = urls.displayable(address)
     with context.progress.if_slow("Fetching", f"fetching {url}"):
-        registry = context.progress.retry(lambda: download(url), "DatasetRegistryUnreachable", url)
+        registry = context.progress.retry(lambda: download(address), "DatasetRegistryUnreachable", url)
     tasks: list[dict[str, Any]] = []
     for task in listed_tasks(registry, reference, url):
         path = relative(task["path"], reference) if task["url"] else task["path"]
@@ -60,23 +65,37 @@ def _listed(context: PrepareContext, entry: TaskSource, reference: str) -> list[
     return [task | {"ref": commits.get((task["url"], task["ref"]))} for task in tasks]
 
 
+def _registry_url(context: PrepareContext, entry: TaskSource) -> str:
+    if (secret := entry.registry_secret) is None:
+        return entry.registry or context.order["dataset_registry"] or PUBLIC_REGISTRY
+    file = context.mounts / prepare_order.SECRETS / secret.name / secret.key
+    while not file.exists():
+        context.progress.waiting("SecretNotFound", f"the Secret {secret.name} is missing, or has no key {secret.key}")
+        context.progress.sleep(1)
+    return file.read_text().strip()
+
+
 def _listed_task(task: dict[str, Any], root: Path | None) -> FoundTask:
+    url = urls.without_login(task["url"] or "")
+
     def open_task() -> Path:
         if root is None:
             raise invalid(task["path"], "the registry gives it no git_url, and its author's disk is out of reach")
         try:
-            return directory_in(root, task["path"], f"{task['url']} at {task['ref'][:12]}")
+            return directory_in(root, task["path"], f"{url} at {task['ref'][:12]}")
         except PrepareError as error:
             raise TrialError(ErrorType.INVALID_TASK, str(error)) from None
 
-    in_git = {"git_url": task["url"], "git_commit_id": task["ref"]} if root else {}
+    in_git = {"git_url": url, "git_commit_id": task["ref"]} if root else {}
     return FoundTask(task["name"], in_git | {"path": task["path"] or "."}, open_task)
 
 
-def download(url: str) -> Any:
+def download(address: str) -> Any:
+    url, login = urls.displayable(address), re.match(r"\w+://([^/:]*):?([^/]*)@", address)
+    basic = f"Basic {base64.b64encode(unquote_to_bytes(':'.join(login.groups()))).decode()}" if login else None
     if not url.startswith(("https://", "http://")):
         raise PrepareError("InvalidSource", f"the registry {url!r} must be the http or https URL of a registry.json")
-    with web.request(url) as response:
+    with web.request(urls.without_login(address), authorization=basic) as response:
         if response.status != 200:
             raise PrepareError("DatasetNotFound", f"{url} answered {response.status} {response.reason}")
         try:

@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from seatrial.images.faults import UnreachableError
 from seatrial.prepare.progress import PrepareError
+from seatrial.protocol import urls
 from seatrial.trees.reading import walk
 
 log = logging.getLogger(__name__)
@@ -44,16 +45,14 @@ def check_url(url: str) -> None:
             raise PrepareError("InvalidSource", "a git URL must not hold a password: put it in a Secret, as secretRef")
     elif re.fullmatch(_SCP_LIKE, url) and scheme.partition(":")[0] != "file":
         return
-    raise PrepareError("InvalidSource", f"{url!r} is not a git URL: use https://, http://, ssh://, git:// or HOST:PATH")
+    raise PrepareError(
+        "InvalidSource",
+        f"{urls.without_login(url)!r} is not a git URL: use https://, http://, ssh://, git:// or HOST:PATH",
+    )
 
 
 def is_commit(ref: str) -> bool:
     return re.fullmatch(r"[0-9a-f]{40}", ref) is not None
-
-
-def without_user(url: str) -> str:
-    """People put tokens where the user name goes."""
-    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
 
 
 def repository_name(url: str) -> str:
@@ -77,7 +76,7 @@ class Remote:
         }
         self._config = {"http.lowSpeedLimit": "100", "http.lowSpeedTime": "60", "gc.auto": "0", "core.fsync": "none"}
         self._has_secret = secret is not None
-        self.url = without_user(url)
+        self.url = urls.without_login(url)
         if url.startswith(("https://", "http://")):
             self._use_http(url, secret)
         self._use_ssh(secret)

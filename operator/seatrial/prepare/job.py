@@ -16,12 +16,13 @@ from seatrial.prepare.progress import PrepareError, PrepareProgress
 from seatrial.prepare.sources import read_source
 from seatrial.prepare.store import StoreWriter
 from seatrial.prepare.tasks import plan_tasks
-from seatrial.protocol import names
+from seatrial.protocol import names, urls
 from seatrial.protocol.errors import TrialError
 from seatrial.protocol.plan import AgentInstall, JobPlan
 from seatrial.protocol.prepare_order import PrepareOrder
 from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.store import layout
+from seatrial.tasks.placeholders import placeholder_problem
 from seatrial.tasks.requirements import unmet
 from seatrial.trees.writing import sync_tree
 
@@ -34,6 +35,9 @@ def prepare(
     """Raises PrepareError, and then leaves the job's pins as they were."""
     spec, metadata = EvalJobSpec.model_validate(job["spec"]), job["metadata"]
     _refuse_too_many(spec, 1)
+    for variant in [] if spec.regrade else spec.variants:
+        if problem := placeholder_problem(variant.name, variant.instruction):
+            raise PrepareError("InvalidVariant", problem)
     store = StoreWriter(store_root)
     store.remove_abandoned()
     pins_file = f"{layout.job_directory(metadata['name'], metadata['uid'])}/{layout.PINS}"
@@ -122,7 +126,12 @@ def _write_records(context: PrepareContext, job: dict[str, Any], wanted: list[Wa
     """The files in a job's directory that describe the job."""
     trials = [_indexed(trial, context.name) for trial in wanted]
     metadata = {key: job["metadata"].get(key) for key in ("name", "namespace", "uid", "creationTimestamp")}
-    manifest = {"apiVersion": names.API_VERSION, "kind": "EvalJob", "metadata": metadata, "spec": job["spec"]}
+    manifest = {
+        "apiVersion": names.API_VERSION,
+        "kind": "EvalJob",
+        "metadata": metadata,
+        "spec": _without_logins(job["spec"]),
+    }
     files = {
         layout.PINS: context.pins.current,
         layout.JOB_MANIFEST: manifest,
@@ -131,6 +140,15 @@ def _write_records(context: PrepareContext, job: dict[str, Any], wanted: list[Wa
     }
     for name, content in files.items():
         context.store.write_json(f"{context.job_directory}/{name}", content)
+
+
+def _without_logins(part: Any, field: str = "") -> Any:
+    """A job that kubectl applied can have them in its sources' URLs."""
+    if isinstance(part, dict) and field not in ("inline", "kwargs"):
+        return {key: _without_logins(value, key) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_without_logins(each) for each in part]
+    return urls.displayable(part) if field in ("url", "registry") else part
 
 
 def _indexed(trial: WantedTrial, job: str) -> IndexedTrial:

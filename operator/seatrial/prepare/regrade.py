@@ -15,6 +15,7 @@ from seatrial.protocol.plan import Artifact, PlannedTask, RecordedRun, Step, Tas
 from seatrial.protocol.run_record import RunRecord
 from seatrial.protocol.trial_index import IndexedTrial, TrialIndex
 from seatrial.store import layout
+from seatrial.tasks.separation import MEND
 
 
 class _NotRegradableError(Exception):
@@ -103,6 +104,11 @@ def _check_record(record: Path, plan: TaskPlan) -> None:
             raise _NotRegradableError(
                 "a shared verifier needs the agent's container, which is gone. "
                 "If the artifacts are all that the tests read, set verifier.mode to separate"
+            )
+        if step["verifier"].get("separation") == "nothing-kept":
+            raise _NotRegradableError(
+                "its task was written for a shared verifier and names no artifacts, so the tests would see none of the "
+                f"agent's work. Run the agent again, and {MEND}"
             )
     result = _read(record / "result.json", dict, "it has no result, so it has not finished or never ran")
     if "record" not in result.get("seatrial", {}):

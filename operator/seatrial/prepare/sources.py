@@ -12,7 +12,7 @@ from seatrial.prepare import snapshots
 from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.paths import directory_in, relative, write_files
 from seatrial.prepare.progress import PrepareError
-from seatrial.protocol import prepare_order
+from seatrial.protocol import prepare_order, urls
 from seatrial.protocol.errors import TrialError
 from seatrial.store import layout
 from seatrial.tasks.discovery import HELLO_WORLD, discover, inside, select
@@ -69,7 +69,7 @@ def _open(context: PrepareContext, files: Files) -> _Directory:
 def _repository(context: PrepareContext, files: Files, source: GitSource) -> _Directory:
     from seatrial.prepare import checkouts, git
 
-    url, secret = git.without_user(source.url), source.secret_ref.name if source.secret_ref else None
+    url, secret = urls.without_login(source.url), source.secret_ref.name if source.secret_ref else None
     path = relative(source.path, url)
     commit = context.pins.get_or_resolve(
         "git", files.stated(), lambda: checkouts.resolve(context, source.url, source.ref, secret)
@@ -154,7 +154,7 @@ def _dataset(context: PrepareContext, entry: TaskSource, reference: str) -> Foun
             "or `harbor download` and then `seatrial run -p DIRECTORY`",
         )
     label = entry.name or name
-    if name == HELLO_WORLD.name and not entry.registry:
+    if name == HELLO_WORLD.name and not (entry.registry or entry.registry_secret):
         select([name], entry.include, entry.exclude)
         return FoundSource(label, label, None, [FoundTask(name, {"path": name}, lambda: HELLO_WORLD)])
     from seatrial.prepare.datasets import read_dataset

@@ -117,6 +117,7 @@ class ErrorType(StrEnum):
     HOST_UNREACHABLE = "HostUnreachableError", _DOUBTFUL_ZERO
     SIDECAR_EXITED = "SidecarExitedError", _DOUBTFUL_ZERO
     JUDGE_REQUEST = "JudgeRequestError", _DOUBTFUL_ZERO
+    WORK_NOT_IN_ARTIFACTS = "WorkNotInArtifactsError", _DOUBTFUL_ZERO
 
     # The model's provider.
     API_RATE_LIMIT = "ApiRateLimitError", _PROVIDER

@@ -45,6 +45,7 @@ class AgentOrder(TypedDict):
     args: list[str]
     kwargs: dict[str, Any]
     env: dict[str, Value]
+    substitutions: NotRequired[dict[str, Value]]  # for `${NAME}` in command, args and kwargs
     route: ModelRoute | None
     install: AgentInstall | None  # mounted in the runner at mounts.AGENT_INSTALL
 

@@ -12,6 +12,9 @@ from seatrial.protocol.result import TaskRef
 # A value that is wholly `${NAME}` or `${NAME:-default}` is a template, which the runner fills in.
 Env = dict[str, str]
 Condition = Literal["service_started", "service_healthy", "service_completed_successfully"]
+# Of a step that was written for shared mode, and that the job grades in a pod of its own: whether the artifacts may
+# hold what its tests read, or cannot.
+Separation = Literal["unproven", "nothing-kept"]
 
 
 class Network(TypedDict):
@@ -112,6 +115,7 @@ class VerifierPhase(TypedDict):
     user: str | None
     env: Env
     network: Network
+    separation: NotRequired[Separation]
 
 
 class Step(TypedDict):

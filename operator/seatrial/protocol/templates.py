@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from seatrial.protocol.errors import ErrorType, TrialError
 
@@ -16,6 +17,15 @@ def fill(env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]
 
 def fill_embedded(text: str, variables: Mapping[str, str]) -> str:
     return EMBEDDED.sub(lambda found: _value(found, variables), text)
+
+
+def substitute(part: Any, values: Mapping[str, str]) -> Any:
+    """Throughout a JSON value. A name that has no value stays as it is written."""
+    if isinstance(part, dict):
+        return {key: substitute(value, values) for key, value in part.items()}
+    if isinstance(part, list):
+        return [substitute(each, values) for each in part]
+    return re.sub(r"\$\{(\w+)\}", lambda found: values.get(found[1], found[0]), part) if isinstance(part, str) else part
 
 
 def _value(found: re.Match[str], variables: Mapping[str, str]) -> str:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from seatrial.tasks.placeholders import render
 from seatrial.tasks.problems import invalid
 from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, MAX_TEXT_BYTES, TaskFile, decode
 
@@ -15,7 +16,6 @@ _ENTRY_SCRIPT = re.compile(
 _BUILD_FILE = re.compile(
     rf"(?P<home>environment|(steps/[^/]+/)?tests)(?P<sidecar>/[^/]+)?/({DOCKERFILE}|{COMPOSE_FILE}|\.dockerignore)"
 )
-_PLACEHOLDER = re.compile(r"\{\{\s*instruction\s*\}\}")
 _BEFORE_A_COMMAND = (
     r"(?:^|[;&|(`]|\b(?:RUN|CMD|ENTRYPOINT|command:|entrypoint:|then|do|if|exec|source|(?:ba|da|z)?sh)\s)"
 )
@@ -33,7 +33,7 @@ def instruction_text(path: str, entry: TaskFile, template: str | None) -> str:
     while start < len(lines) and not lines[start].strip():
         start += 1
     text = "\n".join(lines[start:])
-    return text if template is None else _PLACEHOLDER.sub(lambda _: text, template)
+    return text if template is None else render(template, text)
 
 
 def _is_canary(line: str) -> bool:

@@ -8,6 +8,7 @@ from seatrial.protocol.plan import Env, Environment, PlannedTask, TaskPlan
 from seatrial.protocol.templates import EMBEDDED
 from seatrial.tasks.network import extra_hosts
 from seatrial.tasks.resolve import job_artifacts
+from seatrial.tasks.separation import MEND
 from seatrial.tasks.templates import parse_template
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def _judge_variables(spec: "EvalJobSpec") -> set[str]:
 def _problems(spec: "EvalJobSpec", plan: TaskPlan, for_tests: set[str]) -> Iterator[str]:
     offered = {variable.name: variable for variable in spec.variables}
     verifier = spec.verifier
-    secrets = [variable.name for variable in verifier.env if variable.is_secret]
+    secrets = [variable.name for variable in verifier.env if variable.is_credential]
     for use in uses(plan):
         if _is_idle(spec, use.phase) or (use.is_for_tests and for_tests & {use.variable, use.key}):
             continue
@@ -84,13 +85,23 @@ def _problems(spec: "EvalJobSpec", plan: TaskPlan, for_tests: set[str]) -> Itera
             protocol = _JUDGE_VARIABLES.get(use.variable) if use.is_for_tests else None
             judge = f", or set spec.verifier.judge to a model with the {protocol} protocol" if protocol else ""
             yield f"${{{use.variable}}} is read by the {use.phase}, and has no value; add it to spec.variables{judge}"
-        elif use.phase == "shared verifier" and use.variable in offered and offered[use.variable].is_secret:
+        elif use.phase == "shared verifier" and use.variable in offered and offered[use.variable].is_credential:
             secrets.append(use.variable)
-    shared = any(step["verifier"] and not step["verifier"]["environment"] for step in plan["steps"])
-    if shared and secrets and not verifier.allow_secrets_in_shared and not spec.regrade:
+    if spec.regrade:
+        return  # each recorded trial is checked for itself
+    graded = [(step, step["verifier"]) for step in plan["steps"] if step["verifier"]]
+    if any(phase.get("separation") == "nothing-kept" for _, phase in graded):
+        yield (
+            "it was written for a shared verifier and keeps no artifacts, so a separate one would see none of the "
+            f"agent's work; let it be graded as it declares, or {MEND}"
+        )
+    shared = [step for step, phase in graded if not phase["environment"]]
+    if shared and secrets and not verifier.allow_secrets_in_shared:
+        keeps_work = all(len(step["artifacts"]) > 1 for step in shared)
+        apart = ", or spec.verifier.mode: separate if its artifacts are all that the tests read" if keeps_work else ""
         yield (
             f"the Secret in {secrets[0]} would reach a shared verifier, where a process that the agent left could read "
-            "it; use spec.verifier.judge or spec.verifier.mode: separate, or set spec.verifier.allowSecretsInShared"
+            f"it; for a model's key use spec.verifier.judge, or else set spec.verifier.allowSecretsInShared{apart}"
         )
 
 

@@ -13,6 +13,7 @@ from seatrial.tasks.environments import EnvironmentPlanner
 from seatrial.tasks.network import widened
 from seatrial.tasks.problems import invalid, suggestion
 from seatrial.tasks.scan import TASK_FILE, Scanner
+from seatrial.tasks.separation import LOGS_ARTIFACTS, separation
 from seatrial.tasks.tree import OVERLAY, TaskTree, read_tree
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 AGENT_SETUP_SEC = 360.0
 MAX_WARNINGS = 20
-_LOGS_ARTIFACTS = "/logs/artifacts"
 
 
 class ResolvedTask(NamedTuple):
@@ -111,7 +111,7 @@ class _TaskPlanner:
             "agent": self._agent(step),
             "hooks": hooks,
             "artifacts": artifacts,
-            "verifier": None if self._settings.verifier.mode == "none" else self._verifier(step),
+            "verifier": None if self._settings.verifier.mode == "none" else self._verifier(step, artifacts),
             "min_reward": step.min_reward if step and self._settings.verifier.mode != "none" else {},
         }
 
@@ -126,7 +126,7 @@ class _TaskPlanner:
             "network": widened(network, self._settings.extra_hosts.agent, "agent"),
         }
 
-    def _verifier(self, step: StepTable | None) -> VerifierPhase:
+    def _verifier(self, step: StepTable | None, artifacts: list[Artifact]) -> VerifierPhase:
         task, settings = self._task.verifier, self._settings
         own = step.verifier if step else task
         separate = "separate" in (settings.verifier.mode, own.mode or task.mode)
@@ -134,7 +134,7 @@ class _TaskPlanner:
         network = own.network or task.network or (environment or self._environment)["network"]
         multiplier = settings.timeouts.verifier_multiplier or settings.timeouts.multiplier
         overlay = [OVERLAY] if self._tree.is_dir(OVERLAY) and (bundled or step) else []
-        return {
+        phase: VerifierPhase = {
             "environment": environment,
             "tests": ([] if bundled else self._tests(step)) + overlay,
             # A step never takes the task's timeout: it has the default unless it sets its own.
@@ -143,6 +143,12 @@ class _TaskPlanner:
             "env": task.env | own.env,
             "network": widened(network, settings.extra_hosts.verifier, "verifier"),
         }
+        if separate and (own.mode or task.mode) != "separate":
+            is_declared = bool(self._task.artifacts or settings.artifacts or (step and step.artifacts))
+            tests = ["tests", *([f"steps/{step.name}/tests"] if step else [])]
+            if found := separation(self._tree, tests, artifacts, is_declared):
+                phase["separation"] = found
+        return phase
 
     def _tests(self, step: StepTable | None) -> list[str]:
         directories = ["tests", *([f"steps/{step.name}/tests"] if step else [])]
@@ -155,8 +161,8 @@ class _TaskPlanner:
     def _artifacts(self, step: StepTable | None) -> list[Artifact]:
         declared: list[Artifact] = [each.for_plan() for each in self._task.artifacts] + job_artifacts(self._settings)
         declared += [each.for_plan() for each in step.artifacts] if step else []
-        if not any(each["source"] == _LOGS_ARTIFACTS and each["service"] == MAIN_SERVICE for each in declared):
-            declared.insert(0, ArtifactTable(source=_LOGS_ARTIFACTS).for_plan())
+        if not any(each["source"] == LOGS_ARTIFACTS and each["service"] == MAIN_SERVICE for each in declared):
+            declared.insert(0, ArtifactTable(source=LOGS_ARTIFACTS).for_plan())
         claimed: dict[PurePosixPath, Artifact] = {}
         for artifact in declared:
             destination = PurePosixPath(artifact["destination"])

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from seatrial.client.drafting.draft import legal_name, looks_secret
+from seatrial.client.drafting.draft import legal_name
+from seatrial.client.drafting.recognition import is_credential
 from tests.support.cli import write_task
 from tests.support.tasks import task
 
@@ -89,14 +90,24 @@ def test_no_secret_is_printed(seatrial):
         ("AUTHORIZATION", "abc", True),
         ("URL", "https://me:pw@host/", True),
         ("OTHER", "sk-ant-123", True),
+        ("DB_PWD", "hunter2", True),
+        ("PGPASSWORD", "hunter2", True),
+        ("clientSecret", "hunter2", True),
+        ("CONNECTION", "Server=db;Pwd=hunter2", True),
+        ("CACHE", "redis://:hunter2@cache", True),
+        ("TOKENIZER", "tiktoken", False),
+        ("KEYBOARD", "dvorak", False),
+        ("TOKEN_FILE", "/run/token", False),
+        ("BASE_COMMIT", "0123456789" * 4, False),
+        ("PWD", "/app/src", False),
         ("MAX_TOKENS", "100000", False),
         ("GIT_AUTHOR_NAME", "Someone", False),
         ("USE_AUTH", "true", False),
         ("MODEL", "anthropic/claude-sonnet-4-6-20250929", False),
     ],
 )
-def test_what_looks_secret(name, value, expected):
-    assert looks_secret(name, value) is expected
+def test_what_is_a_credential(name, value, expected):
+    assert is_credential(name, value) is expected
 
 
 def test_a_task_reads_the_environment_only_with_consent(tmp_path, spec_of, refusal):
@@ -106,7 +117,7 @@ def test_a_task_reads_the_environment_only_with_consent(tmp_path, spec_of, refus
     assert "LEVEL, MY_TOKEN" in refusal("-p", path, **env)
     assert "variables" not in spec_of("-p", path, **env)
     assert spec_of("-p", path, "-y", **env)["variables"] == [
-        {"name": "LEVEL", "value": "high"},
+        {"name": "LEVEL", "valueFrom": secret("task.LEVEL", "curious"), "sensitivity": "plain"},
         {"name": "MY_TOKEN", "valueFrom": secret("task.MY_TOKEN", "curious")},
     ]
 

@@ -118,3 +118,28 @@ def test_a_regrade_names_what_it_cannot_grade(pod):
     by_directory = pod.tasks(tasks=tasks, regrade={"job": f"jobs/{pod.directory('earlier').name}"})
     assert by_directory["fine"]["recorded"] == planned["fine"]["recorded"]
     assert "no earlier job ../x" in pod.failure(tasks=tasks, regrade={"job": "../x"})
+
+
+def test_an_unknown_placeholder_fails_the_job(pod):
+    failure = pod.failure(tasks=[task("a")], variants=[{"name": "v", "instruction": "{{ instructions }}"}])
+    assert failure.startswith("InvalidVariant") and "Did you mean {{ instruction }}?" in failure
+
+
+def test_a_shared_task_is_graded_apart_only_if_its_work_can_get_there(pod):
+    apart = {"verifier": {"mode": "separate"}}
+    assert "keeps no artifacts" in pod.failure(tasks=[task("a", check="[ -f /srv/answer ]")], **apart)
+    tasks = [
+        task("declares", toml='artifacts = ["/srv"]'),
+        task("reads-logs", check="[ -f /logs/artifacts/answer ]"),
+        task("separate", toml=SEPARATE),
+    ]
+    planned = pod.tasks("second", tasks=tasks, **apart)
+    found = {name: each["plan"]["steps"][0]["verifier"].get("separation") for name, each in planned.items()}
+    assert found == {"declares": "unproven", "reads-logs": "unproven", "separate": None}
+    assert pod.tasks("third", tasks=[task("a")], artifacts=["/srv"], **apart)["a"]["plan"]
+
+
+def test_a_separate_verifier_is_advised_only_where_artifacts_are_kept(pod):
+    secret = {"env": [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]}
+    assert "separate" not in pod.failure(tasks=[task("a")], verifier=secret)
+    assert "mode: separate" in pod.failure(tasks=[task("a")], verifier=secret, artifacts=["/srv"])

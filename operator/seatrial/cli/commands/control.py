@@ -74,7 +74,7 @@ def retry(
         remark(f"{job} has no errored or cancelled trial. To run the scored ones again, add --all.")
     else:
         remark(f"Running {counted(again, 'trial') if again else 'every trial'} of {job} again.")
-    ctx.exit(follow(client, current, FollowOptions(quiet, as_json, detach)))
+    ctx.exit(follow(client, current, FollowOptions(quiet, as_json, detach, is_edit=again != 0)))
 
 
 def _say_edits(edits: "TrialEdits", summary: str) -> None:

@@ -23,7 +23,7 @@ from seatrial.client.errors import BadInput
 def run(ctx: click.Context, /, **given: Any) -> None:
     """Run agents on tasks, and print their rewards.
 
-    Local tasks are uploaded. Model keys and values that look secret go into a Secret that the job owns. Ctrl-C
+    Local tasks are uploaded. Credentials, and values from your environment, go into a Secret that the job owns. Ctrl-C
     detaches, and the job goes on.
 
     The exit status is 0 if the job completed, 1 if it failed, 2 for bad input, 3 if its gate failed, and 130 after
@@ -82,7 +82,10 @@ def _launch(
     job, verb = client.submit(draft, update)
     if not quiet:
         remark(f"{verb} the job {draft.name} in the namespace {client.api.namespace}.")
-    return follow(client, job, FollowOptions(quiet, as_json, detach, download_to, draft.uploads))
+    is_edit = verb == "Edited"
+    if update and verb == "Resumed":
+        remark("Nothing has changed, so every trial that has ended is kept.")
+    return follow(client, job, FollowOptions(quiet, as_json, detach, download_to, draft.uploads, is_edit))
 
 
 def _confirm(question: str) -> bool:

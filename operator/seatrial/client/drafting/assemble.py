@@ -5,8 +5,10 @@ from seatrial.client.drafting import credentials
 from seatrial.client.drafting.draft import Draft, fresh_name, legal_name
 from seatrial.client.drafting.options import JobOptions
 from seatrial.client.drafting.overrides import apply_options
+from seatrial.client.drafting.protection import protect
 from seatrial.client.errors import BadInput, ClientError
 from seatrial.kube.resources import EVALJOBS
+from seatrial.tasks.placeholders import placeholder_problem
 
 # What bears on grading. The rest of the earlier job is about its agents, or about that job's own life.
 _KEPT = {"tasks", "variants", "artifacts", "variables", "timeouts", "resources", "limits", "extraHosts", "verifier"}
@@ -25,6 +27,10 @@ def assemble(cluster: Cluster, options: JobOptions, confirm: credentials.Confirm
     apply_options(draft, options, with_agents=regrade is None)
     credentials.attach_keys(draft, must_exist=not options.dry_run)
     credentials.offer_variables(draft, options, confirm)
+    protect(draft)
+    for variant in [] if "regrade" in draft.spec else draft.spec.get("variants", []):
+        if problem := placeholder_problem(variant["name"], variant.get("instruction")):
+            raise BadInput(f"The job cannot run: {problem}.")
     wanted = draft.wanted_name = str(options.job_name or draft.metadata.get("name") or "")
     stem = legal_name(draft.metadata.pop("generateName", stem or draft.stem()))
     draft.name = legal_name(wanted) if wanted else stem if options.dry_run else fresh_name(stem)

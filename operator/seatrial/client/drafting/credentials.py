@@ -9,6 +9,7 @@ from seatrial.client.drafting.draft import Draft, read_text, with_variables
 from seatrial.client.drafting.options import JobOptions
 from seatrial.client.errors import BadInput
 from seatrial.kube.resources import Manifest
+from seatrial.protocol import templates
 
 # Puts a question to the user.
 Confirm = Callable[[str], bool]
@@ -22,14 +23,30 @@ _OTHER_KEY_NAMES = {"anthropic": ["ANTHROPIC_AUTH_TOKEN"], "openai": ["CODEX_API
 def environment(env_file: Path | None) -> dict[str, str]:
     if env_file is None:
         return dict(os.environ)
-    from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
-    text = read_text(env_file)
-    if broken := next((line for line in parse_stream(io.StringIO(text)) if line.error), None):
-        raise BadInput(f"{env_file}, line {broken.original.line}: write NAME=value, and close every quote.")
-    stated = dotenv_values(stream=io.StringIO(text))
-    return dict(os.environ) | {name: value for name, value in stated.items() if value is not None}
+    environ = dict(os.environ)
+    for binding in parse_stream(io.StringIO(read_text(env_file))):
+        text, name, value = binding.original.string, binding.key, binding.value
+        line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+        if binding.error:
+            raise BadInput(f"{env_file}, line {line}: write NAME=value, and close every quote.")
+        if name and value is not None:
+            is_literal = text.partition("=")[2].lstrip().startswith("'")
+            environ[name] = value if is_literal else _expanded(value, environ, f"{env_file}, line {line}: {name}")
+    return environ
+
+
+def _expanded(value: str, environ: dict[str, str], where: str) -> str:
+    """Some programs would expand a `${NAME}` within a value and others would not, so neither is safe to assume."""
+    found, mend = templates.EMBEDDED.search(value), "To keep it as written, put the value in single quotes."
+    if found is None:
+        return value
+    if found[0] != value:
+        raise BadInput(f"{where} has a ${{...}} within its value, and only a whole value may be a variable. {mend}")
+    if found["default"] is None and found["name"] not in environ:
+        raise BadInput(f"{where} reads a variable that is not set. {mend}")
+    return templates.fill_embedded(value, environ)
 
 
 def attach_keys(draft: Draft, must_exist: bool) -> None:
@@ -87,5 +104,5 @@ def offer_variables(draft: Draft, options: JobOptions, confirm: Confirm | None) 
         reads = f"The tasks read these variables from your environment: {', '.join(names)}"
         if not (options.share_environment or (confirm and confirm(f"{reads}\nSend them to the cluster?"))):
             raise BadInput(f"{reads}\nPass -y to let them, or give other values with --var NAME=VALUE.")
-        variables = [draft.literal_variable("task", name, draft.environ[name]) for name in names]
+        variables = [draft.variable("task", name, f"${{{name}}}") for name in names]
         draft.set("variables", with_variables(draft.spec.get("variables", []), variables))

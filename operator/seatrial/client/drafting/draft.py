@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.client import upload
+from seatrial.client.drafting.recognition import is_credential, is_named_credential, is_plain_word
 from seatrial.client.errors import BadInput
 from seatrial.kube.resources import Manifest
 from seatrial.protocol import names, templates
 from seatrial.protocol.errors import TrialError
 from seatrial.tasks.discovery import discover
+from seatrial.tasks.placeholders import INSTRUCTION_PLACEHOLDER, as_literal
 
 # Stands for the job's Secret until the job has its name.
 OWN_SECRET = "<own>"
-_SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN(?!S)|PASSW|CREDENTIAL|AUTH(?!OR(?!I))|COOKIE|(^|_)(PAT|PASS|DSN)$", re.I)
-_SECRET_VALUE = re.compile(r"://[^/\s]*@|^(sk-|gh[opsu]_|hf_|xox.-|AKIA|AIza|eyJ|Bearer )|PRIVATE KEY|\w{32}|password=")
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Draft:
         extra = "\n\n".join([*map(read_text, files), *texts])
         if extra:
             for variant in self.spec.setdefault("variants", [{"name": "extra-instruction"}]):
-                variant["instruction"] = f"{variant.get('instruction', '{{ instruction }}')}\n\n{extra}"
+                variant["instruction"] = f"{variant.get('instruction', INSTRUCTION_PLACEHOLDER)}\n\n{as_literal(extra)}"
 
     def local_source(self, path: Path, include: Sequence[str], exclude: Sequence[str], limit: int | None) -> Manifest:
         root = Path(os.path.abspath(path.expanduser()))
@@ -76,14 +76,14 @@ class Draft:
         return templates.fill({name: written}, self.environ)[name]
 
     def variable(self, scope: str, name: str, written: str) -> Manifest:
-        source = found["name"] if (found := templates.WHOLE.fullmatch(written)) else ""
-        return self.literal_variable(scope, name, self.value_of(name, written), secret=looks_secret(source, "x"))
-
-    def literal_variable(self, scope: str, name: str, value: str, secret: bool = False) -> Manifest:
-        """Other values stay plain, since a Secret's value is blanked out wherever a trial's files hold it."""
-        if value and (secret or looks_secret(name, value)):
-            return {"name": name, "valueFrom": self.secret(f"{scope}.{name}", value)}
-        return {"name": name, "value": value}
+        """What comes from the environment, and any credential, goes into the Secret."""
+        value, found = self.value_of(name, written), templates.WHOLE.fullmatch(written)
+        source = found["name"] if found and found["name"] in self.environ else ""
+        is_secret = is_credential(name, value) or is_named_credential(source, value)
+        if not (value and (is_secret or source)):
+            return {"name": name, "value": value}
+        variable: Manifest = {"name": name, "valueFrom": self.secret(f"{scope}.{name}", value)}
+        return variable if is_secret else variable | {"sensitivity": "plain" if is_plain_word(value) else "private"}
 
     def secret(self, key: str, value: str) -> Manifest:
         while self.secrets.setdefault(key, value) != value:
@@ -109,8 +109,9 @@ class Draft:
                 return [bound(each) for each in part]
             if not isinstance(part, dict):
                 return part
-            if part.get("name") == OWN_SECRET and part.get("key") in self.secrets:
-                used[part["key"]] = self.secrets[part["key"]]
+            if part.get("name") == OWN_SECRET:
+                keys = [part["key"]] if "key" in part else ["username", "password"]  # the latter for git
+                used.update({key: self.secrets[key] for key in keys if key in self.secrets})
                 return part | {"name": secret_name(self.name)}
             return {key: bound(value) for key, value in part.items()}
 
@@ -124,9 +125,24 @@ class Draft:
         return render(self)
 
 
-def looks_secret(name: str, value: str) -> bool:
-    is_setting = re.fullmatch(r"\d{1,4}|true|false|yes|no|on|off|none", value, re.I)
-    return not is_setting and bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+def variable_lists(spec: Manifest) -> dict[tuple[str, ...], list[Manifest]]:
+    """By their place, which begins with the scope that their keys in the Secret have."""
+    lists: dict[tuple[str, ...], list[Manifest]] = {
+        ("task",): spec.get("variables", []),
+        ("verifier",): spec.get("verifier", {}).get("env", []),
+    }
+    for agent in spec.get("agents", []):
+        for scope, key in (("agent", "env"), ("option", "substitutions")):
+            lists[scope, agent["name"], agent.get("model", "")] = agent.get(key, [])
+    return lists
+
+
+def file_sources(spec: Manifest) -> list[Manifest]:
+    overlays = [
+        spec.get("verifier", {}).get("overlay", {}),
+        *(each.get("files", {}) for each in spec.get("variants", [])),
+    ]
+    return [*spec["tasks"], *overlays]
 
 
 def secret_name(job: str) -> str:

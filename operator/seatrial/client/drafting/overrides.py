@@ -63,7 +63,7 @@ def _apply_agents(draft: Draft, options: JobOptions) -> None:
         agent |= stated(
             version=version,
             kwargs=agent.get("kwargs", {}) | kwargs,
-            env=with_variables(agent.get("env", []), variables),
+            env=with_variables(agent.get("env", []), copy.deepcopy(variables)),
             baseUrl=options.base_url,
             protocol=protocol_of(options.api_format),
             **{KEY_NAME: options.key_name},

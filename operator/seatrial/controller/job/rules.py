@@ -1,6 +1,6 @@
 """Decides what a job does next, and its status. No I/O."""
 
-from seatrial.api.status import EvalJobStatus, StoreStatus
+from seatrial.api.status import EvalJobStatus, PlannedWork, StoreStatus
 from seatrial.controller import clock
 from seatrial.controller.job import builds, preparation, reserve, retention, scheduling, summary
 from seatrial.controller.job.decision import RECHECK_SEC, JobDecision, JobObservation
@@ -52,6 +52,8 @@ def _review(seen: JobObservation, status: EvalJobStatus, decision: JobDecision) 
     for pod in (*seen.own_pods("prepare"), *seen.own_pods("reserve")):
         decision.delete(pod)
     edited = status.observed_generation != seen.state.revision.generation
+    if edited and status.work:
+        status.work = PlannedWork(keep=status.trials.total)
     mended = status.reason == "InvalidSpec" and status.trials.scored and not status.trials.cancelled
     if status.reason in summary.UNDECIDED or (edited and status.reason in summary.JUDGED) or mended:
         return _judge(seen, status)

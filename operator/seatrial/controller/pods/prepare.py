@@ -27,8 +27,9 @@ def prepare_pod(job: JobSnapshot, name: str, settings: Settings) -> Manifest:
     }
     sources = _sources(job.spec)
     git_secrets = [source.git.secret_ref.name for source in sources if source.git and source.git.secret_ref]
+    registry_secrets = [source.registry_secret.name for source in job.spec.tasks if source.registry_secret]
     volumes, volume_mounts = mounted(
-        secrets=[*git_secrets, *order["pull_secrets"], order["push_secret"]],
+        secrets=[*git_secrets, *registry_secrets, *order["pull_secrets"], order["push_secret"]],
         claims=[source.volume.claim_name for source in sources if source.volume],
         config_maps=[source.config_map.name for source in sources if source.config_map],
     )

@@ -104,12 +104,14 @@ class _Values:
         return routes.model_route(access, kind, key, job.spec.budget)
 
     def _value(self, variable: EnvVar) -> Value:
-        return self._from(variable.value_from) if variable.value_from else {"value": variable.value or ""}
+        if variable.value_from is None:
+            return {"value": variable.value or ""}
+        return self._from(variable.value_from, is_plain=variable.sensitivity == "plain")
 
-    def _from(self, source: ValueSource) -> Value:
+    def _from(self, source: ValueSource, *, is_plain: bool = False) -> Value:
         name = f"SEATRIAL_VALUE_{len(self.variables)}"
         self.variables.append({"name": name, "valueFrom": source.manifest()})
-        return {"variable": name, "secret": source.secret_key_ref is not None}
+        return {"variable": name, "secret": source.secret_key_ref is not None and not is_plain}
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,6 +187,7 @@ def _agent_order(request: PodRequest, values: _Values) -> AgentOrder:
         "args": agent.args,
         "kwargs": agent.kwargs,
         "env": values.of(agent.env),
+        "substitutions": values.of(agent.substitutions),
         "route": values.route(agent, agent.kind, request.job),
         "install": install,
     }

@@ -24,7 +24,7 @@ from seatrial.runner.trial import artifacts, handover, verification
 from seatrial.runner.trial.conclusion import conclude
 from seatrial.runner.trial.recording import network_phase, recording
 from seatrial.runner.trial.session import TrialSession
-from seatrial.runner.trial.variables import resolve
+from seatrial.runner.trial.variables import resolve, with_substitutions
 
 _SETUP_SCRIPT = "setup.sh"
 
@@ -80,7 +80,7 @@ class AgentPod:
                 session.services.main.account(user)
 
     def _context(self) -> AgentContext:
-        session, plan, order = self._session, self._session.plan, self._session.order["agent"]
+        session, plan, order = self._session, self._session.plan, with_substitutions(self._session.order["agent"])
         fill = partial(templates.fill_embedded, variables=session.variables)
         servers: list[McpServer] = [
             {**server, "headers": {name: fill(value) for name, value in server["headers"].items()}}

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from seatrial.protocol import mounts, names
-from seatrial.protocol.errors import ErrorType, TrialError, storing
+from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
 from seatrial.protocol.plan import Artifact, Hook, Step
 from seatrial.runner import clock
 from seatrial.runner.container.delivery import Delivery, lay_out
@@ -130,6 +130,18 @@ def deliver(step: Step, directory: TrialDirectory, container: TaskContainer, use
         if error.kind != ErrorType.SANDBOX_BROKEN:
             raise
         raise TrialError(ErrorType.ARTIFACT_TRANSFER, error.message) from None
+
+
+def symptoms(step: Step) -> list[Error]:
+    """Tests that were written for the agent's container may give 0 only for want of what stayed behind there."""
+    if not (step["verifier"] and "separation" in step["verifier"]):
+        return []
+    message = (
+        "the tests gave 0. They were written for a shared verifier, and saw only "
+        f"{', '.join(artifact['source'] for artifact in step['artifacts'])}. If the task is to blame, name all that "
+        "they read in spec.artifacts, or let the task be graded as it declares"
+    )
+    return [Error(ErrorType.WORK_NOT_IN_ARTIFACTS, message)]
 
 
 def _deliveries(step: Step, directory: TrialDirectory, container: TaskContainer) -> Iterator[Delivery]:

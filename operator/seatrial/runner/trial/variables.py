@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 
-from seatrial.protocol.order import Order, Value
+from seatrial.protocol.order import AgentOrder, Order, Value
+from seatrial.protocol.templates import substitute
 from seatrial.runner.storage.redaction import Secrets
 
 
@@ -16,7 +18,18 @@ def resolve(values: Mapping[str, Value]) -> dict[str, str]:
     return {name: text for name, value in values.items() if (text := value_of(value)) is not None}
 
 
+def with_substitutions(agent: AgentOrder) -> AgentOrder:
+    filled = partial(substitute, values=resolve(agent.get("substitutions", {})))
+    return {
+        **agent,
+        "command": filled(agent["command"]),
+        "args": filled(agent["args"]),
+        "kwargs": filled(agent["kwargs"]),
+    }
+
+
 def secrets_of(order: Order) -> Secrets:
     keys = [route["key"] for route in (order["agent"]["route"], order["judge"]) if route and route["key"]]
     values = [*keys, *order["variables"].values(), *order["verifier_env"].values(), *order["agent"]["env"].values()]
+    values += order["agent"].get("substitutions", {}).values()
     return Secrets(value_of(value) or "" for value in values if value.get("secret"))

@@ -11,7 +11,7 @@ from seatrial.protocol.result import Rewards
 from seatrial.providers.no_proxy import bypassing_proxy
 from seatrial.runner.container import processes
 from seatrial.runner.container.cgroup import CgroupEvents
-from seatrial.runner.trial import rewards
+from seatrial.runner.trial import artifacts, rewards
 from seatrial.runner.trial.recording import ignoring, network_phase, recording
 from seatrial.runner.trial.session import TrialSession
 from seatrial.runner.trial.variables import resolve
@@ -34,7 +34,8 @@ def verify(
             if preexisting_processes is not None:
                 left_running = processes.task_processes(session.services.main.shim) - preexisting_processes
                 _watch_for_tampering(session, _WATCH_SEC if left_running else 0)
-            session.step.take_rewards(*_grade(session, phase))
+            earned, symptoms = _grade(session, phase)
+            session.step.take_rewards(earned, symptoms + artifacts.symptoms(step))
     finally:
         with recording(session), ignoring(session, "Storing the verifier's logs", [ErrorType.OUTPUT_LIMIT_EXCEEDED]):
             session.store_logs("verifier", step)
