@@ -90,7 +90,7 @@ def test_run_ends_with_a_plain_table_and_the_cause_of_each_error(first_run):
 def test_secrets_go_through_a_secret_that_the_job_owns(seatrial):
     job, secret = seatrial.ns.get("evaljob", "first"), seatrial.ns.get("secret", "first-keys")
     assert [owner["uid"] for owner in secret["metadata"]["ownerReferences"]] == [job["metadata"]["uid"]]
-    assert sorted(secret["data"]) == ["agent.AGENT_KEY", "task.MY_TOKEN"]
+    assert sorted(secret["data"]) == ["agent.AGENT_KEY", "task.MY_LEVEL", "task.MY_TOKEN"]
     assert TOKEN not in json.dumps(job)
     files = (path for path in (seatrial.directory / "jobs").rglob("*") if path.is_file())
     assert not [path for path in files if TOKEN.encode() in path.read_bytes()]

@@ -1,6 +1,7 @@
 import json
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -195,3 +196,17 @@ def test_a_cycle_of_links_does_not_hide_a_way_out(tmp_path):
     write_tree(tmp_path, {"root/loop": Path("loop"), "root/out": tmp_path, "root/way": Path("loop/../out")})
     with pytest.raises(PrepareError, match="has no directory way"):
         directory_in(tmp_path / "root", "way", "the volume")
+
+
+def test_a_registrys_login_is_sent_and_is_in_no_message_or_stored_file(pod, git):
+    commit = git.commit("suite", SUITE)
+    listed = [{"name": "a", "path": "tasks/a", "git_url": f"{git.url}/suite", "git_commit_id": commit}]
+    git.files["/private.json"] = json.dumps([{"name": "bench", "version": "1", "tasks": listed}]).encode()
+    url = f"http://{USER}:{quote(PASSWORD, safe='')}@{git.address}/private.json?token=hush"
+    pod.mount("secrets/keys", {"registry": url})
+    git.down = 1
+    for source in ({"registry": url}, {"registrySecret": {"name": "keys", "key": "registry"}}):
+        assert pod.tasks(tasks=[{"dataset": "bench", **source}])["a"]["plan"]
+        shown = [pod.failure(tasks=[{"dataset": "other", **source}]), *map(str, pod.reports)]
+        shown += [file.read_text() for file in pod.directory().glob("*.json")]
+        assert [text for text in shown if "hush" in text or f"{USER}:" in text] == []
