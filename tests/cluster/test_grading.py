@@ -34,7 +34,8 @@ def trials(module_ns):
             "odd-files",
             toml=KEEPS_OUT + SEPARATE,
             solve=ODD_FILES,
-            check='[ "$(ls /out | xargs)" = "hard inside self sub" ] && cmp /out/inside /out/sub/back',
+            check='[ "$(ls /out | xargs)" = "absolute chained hard inside self sub up" ] '
+            "&& cmp /out/inside /out/sub/back",
         ),
         task("sparse", toml=KEEPS_OUT, solve="mkdir /out; truncate -s 1T /out/huge"),
         task("many", toml=KEEPS_OUT + SEPARATE, solve="mkdir /out; cd /out; seq 300 | xargs touch"),
@@ -129,9 +130,8 @@ def test_secrets_are_redacted_from_text_and_data_is_untouched(module_ns, secreti
     assert "[REDACTED]" in secretive["errored"]["status"]["error"]["message"]
 
 
-def test_no_secret_is_in_any_readable_file_or_object(module_ns, secretive):
-    stored = (path for trial in secretive.values() for path in module_ns.stored(trial).rglob("*"))
-    files = [path for path in stored if path.is_file() and path.parent.name != "originals"]
+def test_no_secret_is_in_any_stored_file_or_object(module_ns, secretive):
+    files = [path for trial in secretive.values() for path in module_ns.stored(trial).rglob("*") if path.is_file()]
     objects = module_ns.kubectl("get", "evaljobs,trials,events", "-o=json")
     for value in (AGENT_SECRET, json.dumps(AGENT_SECRET)[1:-1], JUDGE_SECRET):
         assert [path for path in files if value.encode() in path.read_bytes()] == []

@@ -80,6 +80,8 @@ def test_an_edit_of_the_tests_and_a_regrade_of_that_get_the_same(seatrial):
     assert rewards(seatrial.ns, "first") == ALL_PASS
     seatrial("regrade", "first", "--job-name", "second")
     assert rewards(seatrial.ns, "second") == ALL_PASS
+    printed = seatrial("logs", "second").stdout
+    assert "import [REDACTED]" in printed and "ollama" not in printed
 
 
 def test_an_edit_says_what_it_will_do_and_a_changed_secret_runs_the_agent_again(seatrial):

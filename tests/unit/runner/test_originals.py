@@ -88,3 +88,10 @@ def test_no_client_can_read_a_runners_state(tmp_path, trial):
     for operation in (files.read, files.stat, files.list):
         with pytest.raises(FileNotFoundError):
             operation(hidden.replace("/.state", "/.//.state"))
+
+
+def test_the_secrets_that_a_tree_holds_are_known_afterwards(tmp_path):
+    secrets = Secrets(["in-a-name", "it's quoted", "nowhere"])
+    entries = [Entry(".", "directory"), Entry("./in-a-name", "file", 14, content=[b"it'\\''s quoted"])]
+    Intake(secrets, 99, 9, "artifact").receive(entries, "/app", tmp_path / "readable")
+    assert secrets.found == {"in-a-name", "it's quoted"}

@@ -29,7 +29,7 @@ class TrialDirectory:
         return self.root / "steps" / name if name else self.root
 
     def originals(self, step: str | None) -> Path:
-        """What undoes the redaction of a step's artifacts, in a file at each one's destination."""
+        """What undoes the redaction of a step's artifacts."""
         return self.root / STATE / "originals" / (step or "")
 
     def read(self, name: str) -> Any:

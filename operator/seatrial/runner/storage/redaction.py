@@ -17,19 +17,26 @@ OnSecret = Callable[[int, bytes], None]
 
 class Secrets:
     def __init__(self, values: Iterable[str]) -> None:
-        parts = {part for value in values for part in _parts(value.strip()) if len(part) >= SHORTEST}
-        forms = {
-            os.fsencode(form)
-            for part in parts
+        self.values = list(values)
+        self.found: set[str] = set()  # the values that have been hidden somewhere
+        self._value_of = {
+            os.fsencode(form): value
+            for value in self.values
+            for part in _parts(value.strip())
+            if len(part) >= SHORTEST
             for text in _quotings(part)
             for form in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
         }
-        self.forms = sorted(forms, key=len, reverse=True)
+        self.forms = forms = sorted(self._value_of, key=len, reverse=True)
         self.longest = len(self.forms[0]) if forms else 0
         self.pattern = re.compile(b"|".join(map(re.escape, self.forms))) if forms else None
 
     def hide(self, content: bytes) -> bytes:
-        return self.pattern.sub(MARK, content) if self.pattern else content
+        return self.pattern.sub(self.mark, content) if self.pattern else content
+
+    def mark(self, match: re.Match[bytes]) -> bytes:
+        self.found.add(self._value_of[match[0]])
+        return MARK
 
     def hide_text(self, text: str) -> str:
         """The result is also valid Unicode, whatever bytes a file's name put into the text."""
@@ -89,7 +96,7 @@ class Redactor:
             for found in self._secrets.pattern.finditer(text):
                 if found.start() >= safe_end:
                     break
-                parts += [text[done : found.start()], MARK]
+                parts += [text[done : found.start()], self._secrets.mark(found)]
                 done = found.end()
                 if self._on_secret:
                     self._on_secret(self._offset + found.start(), found[0])

@@ -1,6 +1,7 @@
 """Collects a step's artifacts into the store, and lays them out again for a separate verifier."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import partial
@@ -16,12 +17,14 @@ from seatrial.runner.container.delivery import Delivery, lay_out
 from seatrial.runner.container.task_container import TRANSFER_SEC, TaskContainer
 from seatrial.runner.storage.directory import TrialDirectory, write_whole
 from seatrial.runner.storage.originals import restored
+from seatrial.runner.storage.redaction import Secrets
 from seatrial.runner.trial.recording import SANDBOX_FAULTS, ignoring
 from seatrial.runner.trial.session import TrialSession
 from seatrial.trees.entries import DamagedError, Entry
 from seatrial.trees.reading import from_disk
 
 MANIFEST = "manifest.json"
+_SECRETS = "secrets"  # among a step's originals: the values that its artifacts hold
 _IN_LOGS = f"{mounts.LOGS}/artifacts"
 
 
@@ -32,7 +35,8 @@ class ArtifactCollector:
         self._session, self._step = session, step
         self._root = session.directory.step(step["name"]) / "artifacts"
         self._originals = session.directory.originals(step["name"])
-        self._intake = session.artifact_intake(session.secrets)
+        self._secrets = Secrets(session.secrets.values)
+        self._intake = session.artifact_intake(self._secrets)
         self._claimed = [PurePosixPath(MANIFEST)]
         self._manifest: list[dict[str, Any]] = []
 
@@ -90,7 +94,7 @@ class ArtifactCollector:
         self._claimed.append(destination)
         try:
             opened = partial(self._entries, artifact)
-            target, originals = self._root / destination, self._originals / destination
+            target, originals = self._root / destination, self._originals / "artifacts" / destination
             kind = self._intake.take(opened, artifact["source"], target, artifact["exclude"], originals)
         except DamagedError as error:
             self._session.note(f"{artifact['source']} changed while it was collected, so it is incomplete: {error}")
@@ -113,9 +117,18 @@ class ArtifactCollector:
 
     def _write_manifest(self) -> None:
         write_whole(self._root / MANIFEST, json.dumps(self._manifest, indent=2).encode() + b"\n")
+        if found := self._secrets.found:
+            write_whole(self._originals / _SECRETS, "\n".join(os.fsencode(value).hex() for value in found).encode())
         if self._intake.dropped:
             left_out = ", ".join(self._intake.dropped)
             self._session.note(f"Not in artifacts/, as special files or links that leave their artifact: {left_out}")
+
+
+def secrets_in(step: Step, directory: TrialDirectory) -> list[str]:
+    """The tests may print them. A verifier pod is not given the agent's, and in a regrade their Secret may be gone."""
+    file = directory.originals(step["name"]) / _SECRETS
+    with storing():
+        return [os.fsdecode(bytes.fromhex(line)) for line in file.read_text().split()] if file.exists() else []
 
 
 def deliver(step: Step, directory: TrialDirectory, container: TaskContainer, user: str | None) -> None:
@@ -150,7 +163,7 @@ def _deliveries(step: Step, directory: TrialDirectory, container: TaskContainer)
     taken = {(each["source"], each["destination"]) for each in manifest if each["status"] != "skipped"}
     for artifact in step["artifacts"]:
         destination = f"artifacts/{artifact['destination']}"
-        path, originals = stored / destination, directory.originals(step["name"]) / artifact["destination"]
+        path, originals = stored / destination, directory.originals(step["name"]) / destination
         if (artifact["source"], destination) not in taken or not path.exists():
             continue
         # The first release kept only the readable copy.

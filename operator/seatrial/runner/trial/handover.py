@@ -12,6 +12,7 @@ from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import TrialResult
 from seatrial.protocol.run_record import StepRecord, timed
 from seatrial.runner.storage.directory import AGENT_BEGAN, INTERRUPTED
+from seatrial.runner.storage.redaction import Secrets
 from seatrial.runner.trial import artifacts, verification
 from seatrial.runner.trial.conclusion import conclude, done, store_result
 from seatrial.runner.trial.recording import recording
@@ -138,6 +139,7 @@ def _grade(session: TrialSession, number: int) -> None:
         # A verifier pod that was lost may have left some.
         remove(stored / "verifier")
     session.note("Verifying in a pod of its own")
+    session.secrets = Secrets([*session.secrets.values, *artifacts.secrets_in(step, session.directory)])
     session.start(phase["environment"])
     session.logs.stored = stored
     artifacts.deliver(step, session.directory, session.services.main, phase["user"])
