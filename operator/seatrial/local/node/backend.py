@@ -39,6 +39,7 @@ class NodeBackend:
             stand_ins.make(self.builder)
             with host.step("Starting the node"):
                 self._start()
+        lifecycle.apply_limits()
         # A test that was killed may have left any of these off.
         for service in services.commands():
             lifecycle.set_running(service, online or service != "uplink")

@@ -46,6 +46,14 @@ def create(folders: Iterable[Path]) -> None:
                 (folder / name).write_text((folder.parent / name).read_text())
 
 
+def limit_processes(folders: Iterable[Path]) -> None:
+    """Keeps a quarter of the machine's process ids from the node, however many of its pods fork without end."""
+    available = min(int(Path("/proc/sys/kernel", name).read_text()) for name in ("pid_max", "threads-max"))
+    for folder in folders:
+        if (folder / "pids.max").exists():
+            (folder / "pids.max").write_text(str(available * 3 // 4))
+
+
 def mount_as_root() -> None:
     """Inside the node: mount the tree so that its root is the node's own subtree."""
     unified = is_v2()

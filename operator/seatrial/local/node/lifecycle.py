@@ -58,6 +58,19 @@ def start() -> None:
         (supervisor.HELD / name).unlink()
 
 
+def apply_limits() -> None:
+    """Also to a node that an earlier release started. Pods outlive the kubelet's restart."""
+    cgroups.limit_processes(cgroup_folders())
+    if configuration := services.outdated_kubelet_configuration():
+        set_running("kubelet", False)
+        host.write(services.KUBELET_CONFIG, configuration)
+        set_running("kubelet", True)
+
+
+def cgroup_folders() -> list[Path]:
+    return [Path(line) for line in _CGROUPS.read_text().splitlines()]
+
+
 def mark_started() -> None:
     _STARTED.touch()
 
@@ -129,8 +142,7 @@ def _launch() -> subprocess.Popen[bytes]:
 def stop() -> None:
     """Remove the node's processes, cgroups and network, also those of one that was killed. Its files stay."""
     if _CGROUPS.exists():
-        folders = [Path(line) for line in _CGROUPS.read_text().splitlines()]
-        host.wait_until(lambda: cgroups.destroy(folders), "the node's processes to end", 60)
+        host.wait_until(lambda: cgroups.destroy(cgroup_folders()), "the node's processes to end", 60)
     if host.succeeds("ip", "link", "show", layout.HOST_LINK):
         host.succeeds("ip", "link", "delete", layout.HOST_LINK)  # it may be going already, with its namespace
     if os.path.exists(f"/run/netns/{layout.NETNS}"):

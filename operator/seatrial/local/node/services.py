@@ -16,8 +16,10 @@ PROVISIONER = "seatrial.dev/local-path"
 PAUSE_IMAGE = f"{layout.REGISTRY}/system/pause:1"
 REGISTRY_HOSTS = layout.NODE / "registries"
 _CONFIG = layout.NODE / "config"
+KUBELET_CONFIG = _CONFIG / "kubelet.yaml"
 # The defaults (5 to 50 requests a second) are meant to protect a shared API server, and would pace every pod.
 _QPS = 1000
+_POD_PROCESSES = 8192  # threads count too
 
 
 def write_configuration() -> None:
@@ -27,6 +29,14 @@ def write_configuration() -> None:
     host.write(layout.KUBECONFIG, yaml.safe_dump(pki.kubeconfig()), 0o600)
     registry_files.configure()
     cni.install(_CONFIG / "cni", layout.NODE / "cni-bin")
+
+
+def outdated_kubelet_configuration() -> str | None:
+    """What KUBELET_CONFIG should hold, if the running node was started with something else."""
+    running = yaml.safe_load(KUBELET_CONFIG.read_text())
+    # The node keeps the limit on open files of the shell that started it.
+    wanted = _kubelet() | {"maxOpenFiles": running["maxOpenFiles"]}
+    return None if wanted == running else yaml.safe_dump(wanted)
 
 
 def commands() -> dict[str, list[str]]:
@@ -67,7 +77,7 @@ def commands() -> dict[str, list[str]]:
             "--conntrack-tcp-timeout-close-wait=0",
             "--oom-score-adj=0",
         ],
-        "kubelet": ["kubelet", kubeconfig, f"--config={_CONFIG}/kubelet.yaml", f"--node-ip={layout.NODE_IP}"],
+        "kubelet": ["kubelet", kubeconfig, f"--config={KUBELET_CONFIG}", f"--node-ip={layout.NODE_IP}"],
         "enforcer": [sys.executable, "-m", "seatrial.local.policy.enforcer"],
         "provisioner": [sys.executable, "-m", "seatrial.local.node.provisioner"],
         # A network stack in user space, so that going online changes neither the machine's firewall nor its routes.
@@ -121,7 +131,7 @@ def _kubelet() -> dict[str, Any]:
         "maxOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[1],
         "featureGates": {"InPlacePodVerticalScaling": False},  # it syncs a file to disk for every container
         "maxPods": 250,
-        "podPidsLimit": 1024,
+        "podPidsLimit": _POD_PROCESSES,
         "clusterDNS": [layout.DNS_IP],
         "clusterDomain": "cluster.local",
         "resolvConf": "",
