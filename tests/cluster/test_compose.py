@@ -232,10 +232,10 @@ urllib.request.urlopen(urllib.request.Request(server["url"], b'{"method": "tools
     assert (status.get("rewards"), status.get("error")) == ({"reward": 1}, None)
 
 
-def test_two_services_on_a_port_that_neither_declares_are_an_error(ns):
+def test_two_services_on_a_port_that_neither_declares_put_a_0_in_doubt(ns):
     """The first one's socket also satisfies the second one's health check."""
     late = web(8000, command="sh -c 'sleep 1; python -m http.server 8000'", expose=[], **after(first="healthy"))
-    clash = composed("clash", {"first": web(8000, expose=[]), "second": late}, solve="sleep 8")
+    clash = composed("clash", {"first": web(8000, expose=[]), "second": late}, solve="sleep 8", check="false")
     ns.run_job("clash", tasks=[clash])
     status = ns.by_task("clash")["clash"]["status"]
     assert (status["phase"], status.get("rewards")) == ("Errored", None)

@@ -11,11 +11,16 @@ from tests.support.referee import refereed
 from tests.support.tasks import SEPARATE, command_agent, script, task
 
 HOG = "head -c 1G /dev/zero | tail >/dev/null"
+# It goes on taking each process that comes free, so nothing else can ever start.
+TAKE_EVERY_PROCESS = (
+    "perl -e 'pipe R, W; if (fork) { close W; <R>; exit } "
+    "while (1) { my $pid = fork; defined $pid or close W; defined $pid && !$pid and close(W), sleep(600), exit }'"
+)
 SMALL = {"memory": "memory_mb = 32", "disk": "storage_mb = 8"}
 WRECKS = {
-    "memory": (HOG, "MemoryLimitExceededError"),
+    "memory": (f"{HOG}; kill 1; sleep 600", "MemoryLimitExceededError"),
     "main-process": ("kill 1; sleep 600", "SandboxExitedError"),
-    "processes": ("perl -e 'while (defined(my $pid = fork)) { $pid or sleep 600, exit }'", "ProcessLimitExceededError"),
+    "processes": (TAKE_EVERY_PROCESS, "ProcessLimitExceededError"),
     "tests": ("mkdir -p /tests/test.sh/in-the-way", "SandboxBrokenError"),
     "workdir": ("rmdir /app", "SandboxBrokenError"),
 }
@@ -56,8 +61,8 @@ def test_a_wreck_scores_0_once_with_its_logs(module_ns, module_referee, trials, 
 
 
 @pytest.mark.node
-def test_work_that_runs_the_tests_out_of_memory_scores_0(trials):
-    assert ending(trials["memory-under-test"]) == ("Scored", {"reward": 0}, "MemoryLimitExceededError")
+def test_tests_that_run_out_of_memory_on_the_solution_are_the_tasks_error(trials):
+    assert ending(trials["memory-under-test"]) == ("Errored", None, "MemoryLimitExceededError")
 
 
 @pytest.mark.node

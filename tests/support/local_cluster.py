@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from seatrial.local import backend, cluster, host, layout, release
 from seatrial.local.node import backend as node
-from seatrial.local.node import dns, lifecycle
+from seatrial.local.node import cgroups, dns, lifecycle
 
 
 def build_image(context: Path, repository: str) -> str:
@@ -76,6 +77,32 @@ def dns_zone(zone: str, *, hosts: Mapping[str, str] | None = None, forward: str 
     finally:
         path.unlink()
         host.wait_until(lambda: not _resolves(marker), f"cluster DNS to drop {zone}", 60)
+
+
+def pod_cgroup(pod: Mapping[str, Any], controller: str) -> Path:
+    """The folder that holds one for each of the pod's containers."""
+    folders = lifecycle.cgroup_folders()
+    (root,) = folders if cgroups.is_v2() else (each for each in folders if controller in each.parts)
+    return root / "kubepods/burstable" / f"pod{pod['metadata']['uid']}"
+
+
+def limit_pod_memory(pod: Mapping[str, Any], spare_mb: int) -> None:
+    """To its containers, this is like a node that has only so much left."""
+    folder = pod_cgroup(pod, "memory")
+    used, limit = ("current", "max") if cgroups.is_v2() else ("usage_in_bytes", "limit_in_bytes")
+    (folder / f"memory.{limit}").write_text(str(int((folder / f"memory.{used}").read_text()) + (spare_mb << 20)))
+
+
+@contextmanager
+def task_frozen(pod: Mapping[str, Any]) -> Iterator[None]:
+    (status,) = (each for each in pod["status"]["containerStatuses"] if each["name"] == "task")
+    name, frozen, thawed = ("cgroup.freeze", "1", "0") if cgroups.is_v2() else ("freezer.state", "FROZEN", "THAWED")
+    state = pod_cgroup(pod, "freezer") / status["containerID"].rpartition("/")[2] / name
+    state.write_text(frozen)
+    try:
+        yield
+    finally:
+        state.write_text(thawed)
 
 
 def _resolves(name: str) -> bool:

@@ -251,8 +251,13 @@ spec:
                     minimum: 1
                     type: integer
                     default: 51200
+                  memoryMb:
+                    description: The memory limit of each task container that declares no memory, in MiB.
+                    minimum: 1
+                    type: integer
+                    default: 8192
                 type: object
-                description: Caps on what a trial may write.
+                description: Caps on what a trial may write and use.
               extraHosts:
                 properties:
                   environment:

@@ -56,6 +56,8 @@ class Limits(Model):
     """The most files, links and directories kept of each."""
     disk_mb: Size = 51_200
     """The most that a task container, /logs or a compose volume may hold, in MiB, if the task declares no size."""
+    memory_mb: Size = 8192
+    """The memory limit of each task container that declares no memory, in MiB."""
 
 
 class ExtraHosts(Model):
@@ -105,7 +107,7 @@ class RunSettings(Model):
     resources: ResourceOverrides = ResourceOverrides()
     """Changes to the tasks' resources."""
     limits: Limits = Limits()
-    """Caps on what a trial may write."""
+    """Caps on what a trial may write and use."""
     extra_hosts: ExtraHosts = ExtraHosts()
     """Host names, wildcards, addresses and ranges to allow where the network is not public."""
     verifier: VerifierSettings = VerifierSettings()

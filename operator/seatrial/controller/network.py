@@ -60,7 +60,8 @@ def pod_network(
         "gateway": settings.gateway_host,
         "control_port": CONTROL_PORT,
         "canary_port": CANARY_PORT,
-        "resolver": None if kind == "public" else _RESOLVER,
+        "resolver": _RESOLVER,
+        "is_public": kind == "public",
         "networks": leased,
         "grant": grant.sign(settings.signing_key) if leased or model_urls else None,
     }

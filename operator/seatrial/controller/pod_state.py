@@ -1,11 +1,13 @@
 """What a pod's status means to us. Every pod failure gets its name here."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from seatrial.controller import clock
 from seatrial.kube.api import Manifest
+from seatrial.kube.quantities import parse_quantity
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import Error, ErrorType
 
@@ -75,7 +77,7 @@ def read_pod(body: Manifest) -> PodState:
         deleting=deleting,
         overdue_at=clock.seconds(metadata["deletionTimestamp"]) + _OVERDUE_SEC if deleting else None,
         waiting=_waiting(states, conditions),
-        fault=_fault(status, states, conditions, deleting),
+        fault=_lowered_limit(body) or _fault(status, states, conditions, deleting),
         termination_message=(ours or {}).get("message", ""),
         task_exit=task and task.get("reason", "Error"),
     )
@@ -109,6 +111,22 @@ def _waiting(states: dict[str, Manifest], conditions: dict[str, Manifest]) -> Wa
         if waiting.get("reason") and waiting["reason"] not in _ORDINARY_WAITS:
             reason = "ErrImagePull" if waiting["reason"] == "ImagePullBackOff" else waiting["reason"]
             return Waiting(reason, waiting.get("message", ""))
+    return None
+
+
+def _lowered_limit(body: Manifest) -> Error | None:
+    """The trial does not run at all. If only reaching the limit were an error, an agent could choose that error."""
+    asked = json.loads(body["metadata"].get("annotations", {}).get(names.LIMITS_ANNOTATION, "{}"))
+    for container in body.get("spec", {}).get("containers", []):
+        admitted = container.get("resources", {}).get("limits", {})
+        for resource, limit in asked.get(container["name"], {}).items():
+            if parse_quantity(admitted.get(resource, limit)) < parse_quantity(limit):
+                return Error(
+                    ErrorType.LIMIT_LOWERED,
+                    f"The cluster lowered the {resource} limit of the container {container['name']} from {limit} to "
+                    f"{admitted[resource]}. Exempt the namespace from that admission rule, or ask for no more than "
+                    "it allows, with spec.resources and spec.limits.",
+                )
     return None
 
 

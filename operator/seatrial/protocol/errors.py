@@ -135,6 +135,11 @@ class ErrorType(StrEnum):
     POD_EVICTED = "PodEvictedError", _INFRASTRUCTURE
     RUNNER_CRASHED = "RunnerCrashedError", _INFRASTRUCTURE
     GATEWAY_UNREACHABLE = "GatewayUnreachableError", _INFRASTRUCTURE
+    NODE_OUT_OF_MEMORY = "NodeOutOfMemoryError", _INFRASTRUCTURE
+    NODE_DISK = "NodeDiskError", _INFRASTRUCTURE
+    CONTAINER_FROZEN = "ContainerFrozenError", _INFRASTRUCTURE
+    STORE_STALLED = "StoreStalledError", _INFRASTRUCTURE
+    LIMIT_LOWERED = "LimitLoweredError", _CLUSTER_LASTING
     STORE = "StoreError", _CLUSTER_PASSING
     RESULT_MISSING = "ResultMissingError", _CLUSTER_PASSING
     UNREADABLE_RESULT = "UnreadableResultError", _CLUSTER_PASSING

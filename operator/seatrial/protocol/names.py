@@ -13,6 +13,8 @@ TRIAL_LABEL = f"{GROUP}/trial"
 # agent, verifier, reserve, prepare, build, store or expire on pods; plan, image or store on ConfigMaps.
 ROLE_LABEL = f"{GROUP}/role"
 NETWORK_LABEL = f"{GROUP}/network"
+# On a trial's pod: the limits that we asked for, as JSON by container, since admission can change those in the spec.
+LIMITS_ANNOTATION = f"{GROUP}/limits"
 
 # Our container in every pod. A trial's other containers are named by `container_name`.
 RUNNER_CONTAINER = "runner"

@@ -55,6 +55,7 @@ class TrialLimits(TypedDict):
     artifact_entries: int
     log_bytes: int
     log_entries: int
+    disk_bytes: int  # of the main container, and of each volume
     budget_usd: float | None
     budget_tokens: int | None
     trial_sec: float
@@ -65,7 +66,8 @@ class NetworkOrder(TypedDict):
     gateway: str  # the address of its Service
     control_port: int
     canary_port: int
-    resolver: str | None  # where the runner answers DNS queries, unless the network is public throughout
+    resolver: str | None  # where the runner answers DNS queries
+    is_public: bool  # in every phase, so those queries go on to the cluster's DNS
     networks: list[Network]  # those that the pod switches between at the gateway
     grant: str | None  # signed
 

@@ -26,7 +26,7 @@ class StepRecord(StepResult):
         """`symptoms` are what went wrong around the tests."""
         self.rewards = rewards
         if not is_above_zero(rewards):
-            self.errors += self.agent_symptoms + symptoms
+            self.errors += symptoms + self.agent_symptoms
 
     def conclude(self) -> StepResult:
         self.error = decisive(self.errors)

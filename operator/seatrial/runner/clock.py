@@ -11,6 +11,10 @@ class Terminated(BaseException):
     """The pod is being deleted, or nobody wants this run any more. No result is written."""
 
 
+class TimeLimitError(TrialError):
+    """Raised by `time_limit`."""
+
+
 _terminated = False
 
 
@@ -35,7 +39,7 @@ def time_limit(seconds: float, kind: ErrorType, subject: str) -> Iterator[None]:
     """Raises in the main thread, whatever it is waiting for. Limits do not nest."""
 
     def expire(*_: object) -> None:
-        raise TrialError(kind, f"{subject} took more than {seconds:g} seconds")
+        raise TimeLimitError(kind, f"{subject} took more than {seconds:g} seconds")
 
     signal.signal(signal.SIGALRM, expire)
     # It repeats, in case best-effort code swallows the first.

@@ -49,7 +49,7 @@ class World:
         for address in (ONE, TWO, INSIDE):
             self.sites[address] = stack.enter_context(serving(socket.create_server((address, self.plain))))
         stack.enter_context(serving(socket.create_server((ONE, self.secure)), certificate=certificate))
-        stack.callback(resolver.PodResolver((ONE, self.dns), NAMES.get).close)
+        stack.callback(resolver.PodResolver((ONE, self.dns), lambda query: resolver.answer(query, NAMES.get)).close)
         client = dns.asyncresolver.Resolver(configure=False)
         client.nameservers, client.port = [ONE], self.dns
         self.gateway = server.Gateway(KEY, Routes(client), GATEWAY)
@@ -76,6 +76,7 @@ class World:
             "control_port": self.control,
             "canary_port": self.blocked,
             "resolver": None,
+            "is_public": False,
             "networks": self.grant.networks,
             "grant": self.grant.sign(KEY),
         }

@@ -5,6 +5,7 @@ import pytest
 
 from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.identity import wanted_trials
+from seatrial.controller.pod_state import read_pod
 from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.pods.runner_config import PodRequest
 from seatrial.controller.pods.trial import reserve_pod, trial_pod
@@ -90,6 +91,25 @@ def test_resources_and_gpus(launch):
     (term,) = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
     assert term["matchExpressions"][0]["values"] == ["NVIDIA-H100-PCIe", "T4"]
     assert spec["tolerations"][0]["key"] == "nvidia.com/gpu"
+
+
+def test_every_container_that_declares_no_memory_has_the_default_limit(launch):
+    entry = task("t", toml=SEPARATE, files={COMPOSE: "services: {db: {image: db}}"})
+    for role in ("agent", "verifier"):
+        found = [each["resources"] for each in pod_for(launch(entry, role), SETTINGS)["spec"]["containers"][1:]]
+        assert [(each["requests"]["memory"], each["limits"]["memory"]) for each in found] == [("16Mi", "8192Mi")] * 2
+
+
+@pytest.mark.parametrize(
+    ("resource", "admitted", "is_lowered"),
+    [("memory", "8Gi", False), ("memory", "9e9", False), ("memory", "8G", True), ("ephemeral-storage", "1Gi", True)],
+)
+def test_a_limit_that_admission_lowered_is_the_pods_fault(launch, resource, admitted, is_lowered):
+    pod = pod_for(launch(task("t")), SETTINGS)
+    pod["metadata"] |= {"uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z"}
+    pod["spec"]["containers"][1]["resources"]["limits"][resource] = admitted
+    fault = read_pod(pod).fault
+    assert (fault and fault.type) == ("LimitLoweredError" if is_lowered else None)
 
 
 def test_placement_and_the_queue_reach_the_pod(launch):

@@ -12,8 +12,8 @@ from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.plan import Environment, ImageConfig, Mount, Resources, Service
 from seatrial.protocol.startup import is_awaited, service_argv
 
-# Without a request of its own, the whole limit on disk would be asked of the scheduler.
-_SMALL_DISK_MB = 16
+# Without a request of its own, the whole limit would be asked of the scheduler.
+_SMALL_DISK_MB = _SMALL_MEMORY_MB = 16
 _DEFAULT_TMPFS_MB = 1024
 # Docker's set, less NET_RAW. Sudo has to work, so privileges may be gained within it.
 TASK_SECURITY = {
@@ -115,6 +115,9 @@ def service_resources(
     if memory_mb:
         requests["memory"] = f"{memory_mb}Mi"
         limits["memory"] = f"{math.ceil(memory_mb * job.spec.resources.memory_limit_factor)}Mi"
+    else:
+        requests["memory"] = f"{min(_SMALL_MEMORY_MB, job.spec.limits.memory_mb)}Mi"
+        limits["memory"] = f"{job.spec.limits.memory_mb}Mi"
     if is_main and declared["gpus"]:
         requests[settings.gpus.resource] = limits[settings.gpus.resource] = str(declared["gpus"])
     return {"requests": requests, "limits": limits}

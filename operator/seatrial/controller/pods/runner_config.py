@@ -10,6 +10,7 @@ from seatrial.api.identity import WantedTrial, image_names, recorded_settings, t
 from seatrial.controller import network
 from seatrial.controller.pods import common
 from seatrial.controller.pods.common import JobSnapshot
+from seatrial.controller.pods.containers import disk_mb
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
 from seatrial.protocol import wire
@@ -157,7 +158,7 @@ def runner_config(request: PodRequest, settings: Settings) -> RunnerConfig:
         "verifier_env": values.of(job.spec.verifier.env if request.verifiers else ()),
         "judge": judge,
         "variables": values.of(variable for variable in job.spec.variables if variable.name in named),
-        "limits": _limits(job),
+        "limits": _limits(request),
         "network": pod_network.order,
         "callback": common.callback(settings, job.namespace, request.pod_name, request.trial_uid),
     }
@@ -209,13 +210,15 @@ def _pod_network(request: PodRequest, model_urls: list[str], settings: Settings)
     return network.pod_network(request.job, request.pod_name, baseline, phases, model_urls, settings)
 
 
-def _limits(job: JobSnapshot) -> TrialLimits:
+def _limits(request: PodRequest) -> TrialLimits:
+    job, environment = request.job, request.environment or request.task["environment"]
     limits, budget = job.spec.limits, job.spec.budget.trial
     return {
         "artifact_bytes": limits.artifact_mb << 20,
         "artifact_entries": limits.artifact_entries,
         "log_bytes": limits.log_mb << 20,
         "log_entries": limits.log_entries,
+        "disk_bytes": disk_mb(job, environment["resources"], verifies=request.role == "verifier") << 20,
         "budget_usd": budget.usd,
         "budget_tokens": budget.tokens,
         "trial_sec": job.spec.timeouts.trial_seconds,

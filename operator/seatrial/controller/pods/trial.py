@@ -1,5 +1,6 @@
 """Agent and verifier pods: the runner, then one container for each of the task's services."""
 
+import json
 from typing import Any
 
 from seatrial.agents import runner_image
@@ -9,6 +10,7 @@ from seatrial.controller.pods.containers import Containers
 from seatrial.controller.pods.runner_config import PodRequest, beside_idle_agent, runner_config
 from seatrial.controller.settings import Settings
 from seatrial.kube.api import Manifest
+from seatrial.kube.quantities import parse_quantity
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.order import Order
@@ -50,6 +52,8 @@ def trial_pod(request: PodRequest, settings: Settings) -> tuple[Manifest, list[M
     if request.environment:
         task = Containers(job, request.environment, request.images, settings, verifies=request.role == "verifier")
         _add_task(spec, request, task)
+        limits = {each["name"]: each["resources"]["limits"] for each in task.manifests}
+        pod["metadata"]["annotations"][names.LIMITS_ANNOTATION] = json.dumps(limits)
     count = len(spec["containers"]) + len(spec.get("initContainers", ()))
     config.order["limits"]["message_bytes"] = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
     runner["env"] = _order_variables(config.order) + config.variables
@@ -58,8 +62,6 @@ def trial_pod(request: PodRequest, settings: Settings) -> tuple[Manifest, list[M
 
 def reserve_pod(job: JobSnapshot, name: str, environments: list[Environment], settings: Settings) -> Manifest:
     """An idle pod that asks for as much of each resource as the largest of these verifier pods."""
-    from kubernetes.utils.quantity import parse_quantity
-
     largest: Manifest = {"requests": {}, "limits": {}}
     for environment in map(beside_idle_agent, environments):
         parts = [

@@ -97,9 +97,10 @@ class ContainerCommand:
         """False if the time ran out first. Only this side's clock counts."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while self.code is None:
-            self._serve(min(_TICK_SEC, deadline - time.monotonic()))
+            # First, so that a command which ends while the store holds up the tick is not taken to have timed out.
             if tick:
                 tick()
+            self._serve(min(_TICK_SEC, deadline - time.monotonic()))
             if self.code is None and time.monotonic() >= deadline:
                 return False
         # What it wrote before it ended fits in a pipe, but a process that it left may write for ever.
@@ -130,8 +131,8 @@ class ContainerCommand:
             self._reader.adopt(fd, buffer)
 
     def _serve(self, timeout: float) -> bool:
-        ready = self._poll.poll(max(timeout, 0) * 1000)
-        for fd, _ in ready:
+        ready = self._shim.listen(self._poll, timeout)
+        for fd in ready:
             if fd == self._shim.liveness_fifo:
                 self._shim.check()
             else:
@@ -139,7 +140,7 @@ class ContainerCommand:
                     self._handlers[fd](fd)
         if not self.code_is_known and self.code is None and not self._is_alive():
             self.code = 0
-        return any(fd != self._shim.liveness_fifo for fd, _ in ready)
+        return any(fd != self._shim.liveness_fifo for fd in ready)
 
     def _is_alive(self) -> bool:
         try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from seatrial.protocol import mounts
 from seatrial.protocol.errors import ErrorType, TrialError, storing
+from seatrial.runner.container.disk import FAILING
 from seatrial.runner.storage.redaction import Redactor, Secrets
 from seatrial.trees.entries import CHUNK_BYTES, DamagedError, Entry
 from seatrial.trees.reading import from_disk
@@ -58,13 +59,18 @@ class LogVolume:
         with self._directory(directory) as parent:
             _discard(name, parent)
 
-    def create(self, directory: str, name: str) -> int:
+    def create(self, directory: str, name: str, flags: int = 0) -> int:
         """A new, empty file that every user can open."""
         with self._directory(directory) as parent:
             _discard(name, parent)
-            fd = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, dir_fd=parent)
+            fd = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL | flags, dir_fd=parent)
             os.fchmod(fd, 0o666)
             return fd
+
+    def write(self, directory: str, name: str, content: bytes) -> None:
+        """It appends, so whatever another process puts in the new file is never written over."""
+        with _blamed_on_task(), open(self.create(directory, name, os.O_APPEND), "wb") as file:
+            file.write(content)
 
     def put(self, directory: str, source: Path) -> None:
         for entry in from_disk(str(source)):
@@ -168,6 +174,8 @@ def _blamed_on_task() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in FAILING:
+            raise TrialError(ErrorType.NODE_DISK, f"the node's disk is failing under {mounts.LOGS}: {error}") from None
         kind = (
             ErrorType.DISK_LIMIT_EXCEEDED if error.errno in (errno.ENOSPC, errno.EDQUOT) else ErrorType.SANDBOX_BROKEN
         )

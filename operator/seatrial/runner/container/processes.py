@@ -12,6 +12,8 @@ _HUP, _TERM = (1 << (number - 1) for number in (signal.SIGHUP, signal.SIGTERM))
 # A process chooses its own name, which can hold brackets and line ends but is too short to imitate the rest.
 _STAT = re.compile(rb"(?ms)^(\d{1,9}) \((.{0,16}?)\) (\w)((?: -?\d{1,20}){30})")
 
+Identity = tuple[int, int]
+
 
 class Process(NamedTuple):
     pid: int
@@ -20,6 +22,11 @@ class Process(NamedTuple):
     session: int
     started: int
     ignored: int  # a mask of signals
+
+    @property
+    def identity(self) -> Identity:
+        """The start time tells apart two users of one pid."""
+        return self.pid, self.started
 
     @property
     def is_under_nohup(self) -> bool:
@@ -43,9 +50,9 @@ def list_processes(shim: Shim) -> list[Process]:
     return found
 
 
-def task_processes(shim: Shim) -> set[tuple[int, int]]:
-    """Without the shim's own, which share its session. The start time tells apart two users of one pid."""
-    return {(process.pid, process.started) for process in list_processes(shim) if process.session > 1}
+def task_processes(shim: Shim) -> list[Process]:
+    """Without the shim's own, which share its session."""
+    return [process for process in list_processes(shim) if process.session > 1]
 
 
 def foreground(processes: list[Process], root: int) -> set[int]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seatrial.protocol import names, templates
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.plan import Environment, Healthcheck, ImageConfig, Service
 from seatrial.protocol.startup import is_awaited, service_argv
 from seatrial.runner.container.accounts import NotStartedError
@@ -36,6 +36,7 @@ class _ManagedService:
         self._awaited = awaited
         self._failures = 0
         self._next_probe = 0.0
+        self._end: Error | None = None
 
     def start(self) -> None:
         self.started_at = time.monotonic()
@@ -73,6 +74,28 @@ class _ManagedService:
 
     def output(self) -> str:
         return (self.command.stdout + self.command.stderr).decode(errors="replace") if self.command else ""
+
+    def unexpected_end(self) -> Error | None:
+        """For a service that has become ready. It stays the same once there is one."""
+        if self._end is None and (problem := self._how_it_ended()):
+            self._end = self._failed(ErrorType.SIDECAR_EXITED, f"{problem} after a healthy start").error
+        return self._end
+
+    def _how_it_ended(self) -> str | None:
+        if self.completed or not self.command:
+            return None
+        try:
+            self.container.shim.check()
+            has_ended = self.command.wait(0)
+        except TrialError as error:
+            if not error.kind.is_forfeit:
+                raise
+            return "lost its container"
+        if not self.command.code_is_known:
+            return "ended"  # the shim gives no code for a process that it starts again
+        # One that serves nothing and ends well was meant to complete.
+        is_missed = self.command.code or self.check or self._ports
+        return f"ended with code {self.command.code}" if has_ended and is_missed else None
 
     def lost_its_port(self) -> bool:
         if not (self.command and re.search("(?i)address (already )?in use|EADDRINUSE", self.output())):
@@ -142,7 +165,7 @@ class Services:
                 waits = managed.service["depends_on"].items()
                 if managed.started_at is None and all(self._services[name].meets(until) for name, until in waits):
                     managed.start()
-            self.refuse_port_clash()
+            self._refuse_port_clash()
             # Every service is looked at in each round, so that a failure shows at once.
             if not [managed for managed in self._services.values() if not managed.is_ready()]:
                 break
@@ -159,7 +182,7 @@ class Services:
                     )
                     raise TrialError(ErrorType.INVALID_TASK, message)
 
-    def refuse_port_clash(self) -> None:
+    def _refuse_port_clash(self) -> None:
         """A clash on a port that neither service declares shows only once the service that lost it has ended."""
         serving = {name: managed for name, managed in self._services.items() if managed.command}
         for name, managed in serving.items():
@@ -169,6 +192,10 @@ class Services:
                     f"docker-compose.yaml: the service {name} could not listen on its port. Services share one "
                     f"address, so each needs a port of its own. Its output ends:\n{managed.output()}",
                 )
+
+    def ended_sidecars(self) -> list[Error]:
+        sidecars = (managed for name, managed in self._services.items() if name != names.MAIN_SERVICE)
+        return [error for managed in sidecars if (error := managed.unexpected_end())]
 
     def outputs(self) -> dict[str, str]:
         """The end of what each service's own process has printed."""

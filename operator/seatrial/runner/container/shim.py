@@ -21,6 +21,8 @@ from seatrial.protocol.errors import ErrorType, TrialError
 
 # A container that is short of CPU still answers well within this.
 TIMEOUT_SEC = 120.0
+# Two of its processes each write every five seconds, so only a container that gets no time at all is this silent.
+FROZEN_SEC = 15.0
 _MAX_ANSWER_BYTES = 16 << 20
 _END = b"\0end"
 
@@ -34,12 +36,16 @@ class Shim:
         self._calls = control / "calls"
         self._calls.mkdir(0o700)
         (control / "shim").write_bytes(Path(__file__).with_suffix(".sh").read_bytes())
-        os.mkfifo(control / "wakeup", 0o600)
+        for name in ("wakeup", "idle"):
+            os.mkfifo(control / name, 0o600)
         # The pod's start-up hook makes it too, so that it is there whichever side comes first.
         with suppress(FileExistsError):
             os.mkfifo(control / mounts.SHIM_LIVENESS_FIFO, 0o600)
         self._wakeup_fifo = os.open(control / "wakeup", os.O_RDWR | os.O_NONBLOCK)
+        self._idle_fifo = os.open(control / "idle", os.O_RDWR)
         self.liveness_fifo = os.open(control / mounts.SHIM_LIVENESS_FIFO, os.O_RDONLY | os.O_NONBLOCK)
+        self.waited_sec = 0.0  # for the container, in all
+        self._silent_sec = self._longest_silence_sec = self._listened_until = 0.0
         self._error_output = b""
         self._closed = False
         self._lock = threading.Lock()
@@ -62,11 +68,33 @@ class Shim:
                 raise self.explain(TrialError(ErrorType.SANDBOX_EXITED, "the task container's main process ended"))
             self._error_output = (self._error_output + text.replace(b"\n", b""))[-1000:]
 
+    def listen(self, poll: "select.poll", timeout: float) -> list[int]:
+        """Waits for the container's pipes, `liveness_fifo` among them, and returns those that are ready."""
+        began = time.monotonic()
+        ready = [fd for fd, _ in poll.poll(max(timeout, 0) * 1000)]
+        with self._lock:
+            now = time.monotonic()
+            # Several threads may have waited at once.
+            waited, self._listened_until = now - max(began, self._listened_until), now
+            self.waited_sec += waited
+            self._longest_silence_sec = max(self._longest_silence_sec, self._silent_sec + waited)
+            self._silent_sec = 0 if ready else self._silent_sec + waited
+        if self._silent_sec > TIMEOUT_SEC:
+            raise frozen(self._silent_sec)
+        return ready
+
+    def take_longest_silence(self) -> float:
+        """In seconds, since the last call."""
+        longest, self._longest_silence_sec = self._longest_silence_sec, 0
+        return longest
+
     def explain(self, error: TrialError) -> TrialError:
         return process_limit("a process could not be started") if b"can't fork" in self._error_output else error
 
     def unanswered(self) -> TrialError:
         self.check()
+        if self._silent_sec > FROZEN_SEC:
+            return frozen(self._silent_sec)
         return self.explain(TrialError(ErrorType.SANDBOX_BROKEN, "the task container stopped answering the runner"))
 
     def new_path(self) -> Path:
@@ -134,7 +162,7 @@ class Shim:
         while not answer.endswith(_END):
             if time.monotonic() > deadline or len(answer) > _MAX_ANSWER_BYTES:
                 raise self.unanswered()
-            ready = dict(poll.poll(1000))
+            ready = self.listen(poll, 1)
             if self.liveness_fifo in ready:
                 self.check()
             if fd in ready:
@@ -145,6 +173,10 @@ class Shim:
                         raise self.unanswered()
                     answer += chunk
         return bytes(answer[: -len(_END)])
+
+
+def frozen(seconds: float) -> TrialError:
+    return TrialError(ErrorType.CONTAINER_FROZEN, f"a task container was frozen from outside for {seconds:.0f} seconds")
 
 
 def process_limit(evidence: str) -> TrialError:

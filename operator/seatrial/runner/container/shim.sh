@@ -52,6 +52,8 @@ trap : CHLD
 unset SHLVL
 exec 3<"$0/wakeup" </dev/null >/dev/null
 echo >&2
+# A second sign of life, so that holding up this process does not pass for a frozen container. Nothing writes to `idle`.
+: <(exec 3<"$0/idle"; while read -r -t 5 seatrial_rest <&3; echo >&2; do :; done)
 
 # `read` fails alike on a signal and when the runner has gone. Only then does writing to the runner fail too.
 while read -r -t 5 seatrial_rest <&3 || echo >&2; do

@@ -17,12 +17,12 @@ from seatrial.runner.container.command import BackgroundReader, ContainerCommand
 from seatrial.runner.container.launch import CommandSpec
 from seatrial.runner.container.logs import FollowedLog, LogVolume
 from seatrial.runner.container.shim import TIMEOUT_SEC, Shim, process_limit
+from seatrial.runner.container.transfer import TRANSFER_SEC, TransferTimer
 from seatrial.runner.storage.intake import Intake
 from seatrial.trees.entries import Entry
 from seatrial.trees.reading import from_disk
 from seatrial.trees.tar import from_tar, to_tar
 
-TRANSFER_SEC = 1800.0
 _ROOT = Account(0, 0, [0], "/root")
 # Scripts for busybox's shell, which runs its own tools whatever the image has. $1 is a path.
 _UNPACK = 'mkdir -p "$1" && exec tar -xf - -C "$1"'
@@ -143,9 +143,9 @@ class TaskContainer:
     def absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.workdir, path))
 
-    def write_file(self, target: str, content: bytes) -> None:
+    def write_file(self, target: str, content: bytes, *, mode: int = 0o644) -> None:
         directory, name = posixpath.split(self.absolute(target))
-        self.unpack([Entry(name, "file", len(content), time.time(), 0o644, content=[content])], directory)
+        self.unpack([Entry(name, "file", len(content), time.time(), mode, content=[content])], directory)
 
     def upload(self, source: Path, target: str, *, executable: str | None = None) -> None:
         """A directory is merged into the target. `executable` names a file in it that gets the run bit."""
@@ -216,8 +216,11 @@ class TaskContainer:
         return CommandResult(command.code, bytes(command.stdout), bytes(command.stderr), timed_out=not in_time)
 
     def _run_file_script(self, script: str, path: str, verb: str, stdin: Iterator[bytes] | None = None) -> None:
+        timer = TransferTimer(f"copying to {path}", [self.shim])
         with self._tool(script, path, stdin) as command:
             done = self._finish(command, TRANSFER_SEC)
+        if done.timed_out:
+            timer.raise_if_store_stalled()
         if done.code or not command.code_is_known:
             cause = done.stderr[-500:].decode(errors="replace").strip() or "it was killed"
             if "can't fork" in cause:

@@ -4,22 +4,26 @@ import select
 import socket
 import time
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Error, ErrorType, TrialError
 from seatrial.protocol.order import Order
 from seatrial.protocol.plan import Network
 from seatrial.runner.network.control import GatewayControl, stream_socket, with_retries
+from seatrial.runner.network.forwarder import interpose
+from seatrial.runner.network.resolver import PodResolver, answer
 
 if TYPE_CHECKING:
     from seatrial.runner.network.lease import LeaseClient
-    from seatrial.runner.network.resolver import PodResolver
 
 # Some network plug-ins start a pod first, and apply its policy a few seconds later.
 ENFORCEMENT_TIMEOUT_SEC = 15.0
 _CANARIES = 3
 _CANARY_MARGIN_SEC = 0.02
 _MAX_REFUSED_HOSTS = 50
+_MAX_NAMED_HOSTS = 10
 
 
 class NetworkAccess:
@@ -27,6 +31,8 @@ class NetworkAccess:
         self._order = order["network"]
         self._control = GatewayControl(self._order["gateway"], self._order["control_port"], self._order["grant"])
         self._refused: dict[str, None] = {}
+        self._phase: Network | None = None
+        self._unreached: dict[str, None] = {}  # in this phase
         self._lease: LeaseClient | None = None
         self._resolver: PodResolver | None = None
 
@@ -37,15 +43,36 @@ class NetworkAccess:
             from seatrial.runner.network.lease import LeaseClient
 
             self._lease = LeaseClient(self._control, self._record)
-        if self._order["resolver"]:
-            from seatrial.runner.network.resolver import PodResolver
-
-            self._resolver = PodResolver((self._order["resolver"], 53), self._look_up)
+        if address := self._order["resolver"]:
+            if not self._order["is_public"]:
+                self._resolver = PodResolver((address, 53), partial(answer, look_up=self._look_up))
+            elif forwarder := interpose(address, Path("/etc/resolv.conf"), self._note_unreached):
+                self._resolver = PodResolver((address, 53), forwarder.respond)
 
     def switch(self, network: Network) -> None:
         """When this returns, `network` holds, and the connections that it does not allow have ended."""
         if self._lease:
             self._lease.switch(self._order["networks"].index(network))
+        self._phase, self._unreached = network, {}
+
+    def unreached_hosts(self, asker: str, *, with_refused: bool) -> list[Error]:
+        """The symptom, if any, of the names that failed since the last switch."""
+        if not (self._phase and self._unreached):
+            return []
+        from seatrial.protocol.grant import allows  # few trials get this far, and it is slow to load
+
+        hosts, problems = list(self._unreached), []
+        if unresolved := [host for host in hosts if allows(self._phase, host)]:
+            problems.append(
+                f"{asker} could not resolve {', '.join(unresolved[:_MAX_NAMED_HOSTS])}. The local cluster is offline "
+                "unless it is started with `seatrial up --online`; on another cluster, check its DNS"
+            )
+        if with_refused and (refused := [host for host in hosts if host not in unresolved]):
+            problems.append(
+                f"the network policy refused {', '.join(refused[:_MAX_NAMED_HOSTS])} to {asker}. "
+                "Allow what is needed in task.toml, or in spec.extraHosts.verifier"
+            )
+        return [Error(ErrorType.HOST_UNREACHABLE, ". Also, ".join(problems))] if problems else []
 
     def tunnel(self, host: str, port: int) -> socket.socket:
         """A connection to a model's endpoint. OSError is the endpoint's fault, and TrialError the gateway's."""
@@ -66,14 +93,23 @@ class NetworkAccess:
             self._lease.close()
 
     def _look_up(self, host: str) -> str | None:
-        if self._lease:
-            return self._lease.look_up(host)
-        self._record(host)
-        return None
+        if not self._lease:
+            self._record(host)
+            return None
+        address = self._lease.look_up(host)
+        if address is None:
+            # The gateway reports only the first refusal of a name, which may have been in another phase.
+            self._note_unreached(host)
+        return address
 
     def _record(self, host: str) -> None:
+        self._note_unreached(host)
         if len(self._refused) < _MAX_REFUSED_HOSTS:
             self._refused[host] = None
+
+    def _note_unreached(self, host: str) -> None:
+        if len(self._unreached) < _MAX_REFUSED_HOSTS:
+            self._unreached[host] = None
 
     def _confirm_isolation(self) -> None:
         deadline = None

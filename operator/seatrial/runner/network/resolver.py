@@ -1,4 +1,4 @@
-"""The pod's name server, when its network is not public throughout. No query leaves the pod as DNS."""
+"""The pod's name server. Unless the network is public throughout, no query leaves the pod as DNS."""
 
 import re
 import socket
@@ -10,12 +10,12 @@ from seatrial.protocol.errors import TrialError
 
 _MAX_AT_ONCE = 16
 # Refused names are shown to users, so only hosts are looked at: not reverse names, nor apt's `_http._tcp.HOST`.
-_HOST = re.compile(r"[a-z0-9][a-z0-9_.-]*(?<!\.arpa)")
+HOST = re.compile(r"[a-z0-9][a-z0-9_.-]*(?<!\.arpa)")
 
 
 class PodResolver:
-    def __init__(self, address: tuple[str, int], look_up: Callable[[str], str | None]) -> None:
-        self._look_up = look_up
+    def __init__(self, address: tuple[str, int], respond: Callable[[bytes], bytes | None]) -> None:
+        self._respond = respond
         self._slots = threading.Semaphore(_MAX_AT_ONCE)
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         # Lets a task run a name server of its own on the wildcard address.
@@ -42,7 +42,7 @@ class PodResolver:
 
     def _serve(self, query: bytes, client: tuple[str, int]) -> None:
         try:
-            if reply := answer(query, self._look_up):
+            if reply := self._respond(query):
                 with suppress(OSError):
                     self._socket.sendto(reply, client)
         finally:
@@ -63,7 +63,7 @@ def answer(wire: bytes, look_up: Callable[[str], str | None]) -> bytes | None:
     reply.flags |= flags.AA
     host = question.name.to_text(omit_final_dot=True).lower()
     try:
-        address = look_up(host) if _HOST.fullmatch(host) else None
+        address = look_up(host) if HOST.fullmatch(host) else None
     except TrialError:
         reply.set_rcode(rcode.SERVFAIL)
         return reply.to_wire()

@@ -10,7 +10,7 @@ from seatrial.agents.base import AgentContext, is_public
 from seatrial.harbor import trajectory
 from seatrial.protocol import mounts, templates
 from seatrial.protocol.blame import decisive
-from seatrial.protocol.errors import Blame, ErrorType, TrialError, storing
+from seatrial.protocol.errors import Blame, Error, ErrorType, TrialError, storing
 from seatrial.protocol.plan import McpServer, Step
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import RetryRecord, usage_since
@@ -18,7 +18,6 @@ from seatrial.protocol.run_record import StepRecord, timed
 from seatrial.runner import clock
 from seatrial.runner.container import processes, services
 from seatrial.runner.container.accounts import NotStartedError
-from seatrial.runner.container.cgroup import CgroupEvents
 from seatrial.runner.storage.directory import AGENT_BEGAN, write_whole
 from seatrial.runner.trial import artifacts, handover, verification
 from seatrial.runner.trial.conclusion import conclude
@@ -33,8 +32,9 @@ class AgentPod:
     def __init__(self, session: TrialSession) -> None:
         self._session = session
         self._untimed_steps_sec = session.limits["trial_sec"]
-        self._preexisting_processes: set[tuple[int, int]] = set()
+        self._preexisting_processes: set[processes.Identity] = set()
         self._tests_installed = False
+        self._unreached_hosts: list[Error] = []
 
     def run(self) -> TrialReport:
         session, steps = self._session, self._session.plan["steps"]
@@ -112,6 +112,8 @@ class AgentPod:
                 collector.collect(stop_main=is_last and bool(step["verifier"] and step["verifier"]["environment"]))
             else:
                 collector.collect_from_volume()
+            if acted:
+                session.step.agent_symptoms = session.symptoms(self._unreached_hosts)
         session.step.agent_errors = len(session.step.errors)
         return acted and session.record.is_gradable
 
@@ -149,8 +151,8 @@ class AgentPod:
         session, timeout = self._session, step["agent"]["timeout_sec"]
         if not session.agent_code_ran:
             session.directory.write(AGENT_BEGAN, True)
-            self._preexisting_processes = processes.task_processes(session.services.main.shim)
-        session.cgroup_events = session.cgroup_events or CgroupEvents(session.services.main.shim)
+            running = processes.task_processes(session.services.main.shim)
+            self._preexisting_processes = {each.identity for each in running}
         session.note(f"Running {session.order['agent']['name']}")
         spent = session.model.meter.usage if session.model else None
         with network_phase(session, step["agent"]["network"]):
@@ -158,11 +160,12 @@ class AgentPod:
             with timed(session.step.timings, "agent_execution"), recording(session):
                 self._run_agent(step, instruction, max(self._untimed_steps_sec, 0) if timeout is None else timeout)
             session.step.agent_usage = usage_since(session.model.meter.usage, spent) if session.model else None
-            if not session.record.is_forfeit and (exceeded_limit := session.cgroup_events.exceeded_limit()):
-                raise exceeded_limit
+            self._unreached_hosts = session.network.unreached_hosts("the agent", with_refused=False)
+            if not any(error.kind.is_forfeit or error.kind.is_infrastructure for error in session.step.errors):
+                timed_out = any(error.kind is ErrorType.AGENT_TIMEOUT for error in session.step.errors)
+                session.review("the agent's run", timed_out=timed_out)
         began, ended = session.step.timings["agent_execution"]
         self._untimed_steps_sec -= ended - began
-        session.services.refuse_port_clash()
 
     def _run_agent(self, step: Step, instruction: str, timeout: float) -> None:
         """Opens the model's route for as long as the agent acts, and raises the error that ended the run."""

@@ -12,9 +12,9 @@ from typing import Any
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import Error, ErrorType, TrialError, storing
 from seatrial.protocol.plan import Artifact, Hook, Step
-from seatrial.runner import clock
 from seatrial.runner.container.delivery import Delivery, lay_out
-from seatrial.runner.container.task_container import TRANSFER_SEC, TaskContainer
+from seatrial.runner.container.task_container import TaskContainer
+from seatrial.runner.container.transfer import transfer_limit
 from seatrial.runner.storage.directory import TrialDirectory, write_whole
 from seatrial.runner.storage.originals import restored
 from seatrial.runner.storage.redaction import Secrets
@@ -64,7 +64,8 @@ class ArtifactCollector:
             if (hook["service"] == names.MAIN_SERVICE) == main:
                 with ignoring(self._session, f"The collect hook in {hook['service']}", ignored):
                     self._run_hook(hook)
-        with clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, "collecting the artifacts"):
+        shims = [container.shim for container in self._session.services.containers.values()]
+        with transfer_limit("collecting the artifacts", shims):
             for artifact in self._step["artifacts"]:
                 if (artifact["service"] == names.MAIN_SERVICE) == main:
                     with ignoring(self._session, f"Collecting {artifact['source']}", ignored):

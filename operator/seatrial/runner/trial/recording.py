@@ -11,6 +11,19 @@ from seatrial.runner.trial.session import TrialSession
 
 _LIMITS = (ErrorType.MEMORY_LIMIT_EXCEEDED, ErrorType.DISK_LIMIT_EXCEEDED, ErrorType.PROCESS_LIMIT_EXCEEDED)
 SANDBOX_FAULTS = (ErrorType.SANDBOX_EXITED, ErrorType.SANDBOX_BROKEN)
+_NODE_FAULTS = (ErrorType.NODE_OUT_OF_MEMORY, ErrorType.NODE_DISK, ErrorType.CONTAINER_FROZEN)
+# What a full or failing disk can look like.
+_FAILED_WRITES = (
+    *SANDBOX_FAULTS,
+    ErrorType.DISK_LIMIT_EXCEEDED,
+    ErrorType.ENVIRONMENT_START,
+    ErrorType.HEALTHCHECK,
+    ErrorType.RUNTIME,
+    ErrorType.AGENT_SETUP,
+    ErrorType.ARTIFACT_TRANSFER,
+    ErrorType.RUNNER,
+    ErrorType.RUNNER_CRASHED,
+)
 
 
 @contextmanager
@@ -48,10 +61,10 @@ def network_phase(session: TrialSession, network: Network) -> Iterator[None]:
 
 def _record(session: TrialSession, error: TrialError) -> None:
     recorded = session.step.errors if session.record.steps else session.record.errors
-    if any(each.kind.is_forfeit for each in recorded) and error.kind.is_forfeit:
+    # It only follows from the earlier error.
+    if error.kind.is_forfeit and any(each.kind.is_forfeit or each.kind in _NODE_FAULTS for each in recorded):
         return
-    if error.kind in SANDBOX_FAULTS and session.is_started:
-        error = _cause_of(session, error)
+    error = _cause_of(session, error)
     cause = error.error if session.agent_code_ran else error.error.before_agent()
     # Tests can reach a limit by themselves.
     in_tests = cause.kind in _LIMITS and session.step.mode is not None
@@ -64,12 +77,23 @@ def _record(session: TrialSession, error: TrialError) -> None:
 
 def _cause_of(session: TrialSession, error: TrialError) -> TrialError:
     try:
+        if error.kind in _FAILED_WRITES:
+            with suppress(OSError):
+                session.check_disk()
+        if error.kind not in SANDBOX_FAULTS or not session.is_started:
+            return error
         session.services.main.shim.check()
-        return (session.cgroup_events and session.cgroup_events.exceeded_limit()) or error
+        return (session.monitor and session.monitor.look("the trial", timed_out=True)) or error
     except TrialError as found:
-        if found.kind != ErrorType.SANDBOX_EXITED:
-            return found
-        return out_of_memory() if session.reporter.task_exit(session.step_number) == "OOMKilled" else found
+        return _cause_of_exit(session, found) if found.kind is ErrorType.SANDBOX_EXITED else found
+
+
+def _cause_of_exit(session: TrialSession, error: TrialError) -> TrialError:
+    # Asked first, as the node's free memory says less with every second.
+    by_node = session.monitor and session.monitor.main_cgroup.ended_by_node()
+    if session.reporter.task_exit(session.step_number) != "OOMKilled":
+        return error
+    return by_node or out_of_memory()
 
 
 def _unexpected(session: TrialSession, error: Exception) -> TrialError:

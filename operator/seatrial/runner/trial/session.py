@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seatrial.protocol import mounts
-from seatrial.protocol.errors import ErrorType, TrialError, shorten, storing
+from seatrial.protocol.errors import Error, ErrorType, TrialError, shorten, storing
 from seatrial.protocol.order import ModelRoute, Order, TrialLimits
 from seatrial.protocol.plan import Environment, Step
 from seatrial.protocol.result import Usage, total_usage
 from seatrial.protocol.run_record import RunRecord, StepRecord, work_key
 from seatrial.runner import clock
-from seatrial.runner.container.cgroup import CgroupEvents
 from seatrial.runner.container.command import BackgroundReader
+from seatrial.runner.container.disk import NodeDisk
 from seatrial.runner.container.logs import LogVolume
+from seatrial.runner.container.monitor import ContainerMonitor
 from seatrial.runner.container.services import Services
 from seatrial.runner.container.shim import Shim
-from seatrial.runner.container.task_container import TRANSFER_SEC, SharedResources
+from seatrial.runner.container.task_container import SharedResources
+from seatrial.runner.container.transfer import transfer_limit
 from seatrial.runner.network.access import NetworkAccess
 from seatrial.runner.reporter import Reporter
 from seatrial.runner.storage.directory import TrialDirectory, write_whole
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from seatrial.runner.proxy.server import ModelProxy
 
 _LONGEST_MESSAGE = 2400
+_MAX_EVENTS, _LONGEST_EVENT = 10, 240
 
 
 class TrialSession:
@@ -54,7 +57,8 @@ class TrialSession:
         self.is_started = False
         # Whether the agent, or what it made, has run here. Before that, a broken container is not its doing.
         self.agent_code_ran = False
-        self.cgroup_events: CgroupEvents | None = None
+        self.monitor: ContainerMonitor | None = None
+        self._disk: NodeDisk | None = None
         self.model: ProxyRoute | None = None
         self.judge: ProxyRoute | None = None
         self._proxy: ModelProxy | None = None
@@ -69,6 +73,7 @@ class TrialSession:
 
     def start(self, environment: Environment) -> None:
         """No code of the task's runs until the network is known to be closed as it should be."""
+        self._disk = NodeDisk([Path(mounts.CONTROL_ROOT, "0"), Path(mounts.LOGS)], self.limits["disk_bytes"])
         count = len(environment["services"])
         shims = [Shim(Path(mounts.CONTROL_ROOT, str(position)), mounts.SHIM) for position in range(count)]
         self.logs = LogVolume(mounts.LOGS, self.secrets, self.limits["log_bytes"])
@@ -82,6 +87,34 @@ class TrialSession:
             self.is_started = True
             self.reporter.send({"stage": "running", "step": self.step_number})
             self.services.start(self.task)
+        self.monitor = ContainerMonitor(self.services, self.add_event)
+
+    def check_disk(self) -> None:
+        if self._disk and self.is_started:
+            attached = self.services.environment["services"][0]["mounts"]
+            volumes = [mount["target"] for mount in attached if mount["kind"] != "tmpfs"]
+            self._disk.check(self.services.main.shim, ["/", mounts.LOGS, *volumes])
+        elif self._disk:
+            self._disk.check(None, [])
+
+    def review(self, phase: str, *, timed_out: bool) -> TrialError | None:
+        """Raises what the cluster did to the phase that has just ended. Returns a limit that main reached in it."""
+        assert self.monitor
+        self.check_disk()
+        return self.monitor.look(phase, timed_out=timed_out)
+
+    def symptoms(self, others: list[Error]) -> list[Error]:
+        """Adds the sidecars that have ended, each of which is also an event, and makes all fit to be shown."""
+        ended = self.services.ended_sidecars()
+        for error in ended:
+            self.add_event(error.message.partition("\n")[0])
+        return [Error(error.type, self.displayable(error.message)) for error in (*others, *ended)]
+
+    def add_event(self, text: str) -> None:
+        event = shorten(self.displayable(text[0].upper() + text[1:]), _LONGEST_EVENT)
+        if event not in self.record.events and len(self.record.events) < _MAX_EVENTS:
+            self.record.events.append(event)
+            self.note(event)
 
     def usage(self) -> Usage | None:
         if not (self.model or self.judge):
@@ -134,8 +167,7 @@ class TrialSession:
         intake = Intake(secrets, self.limits["log_bytes"], self.limits["log_entries"], "log")
         source, target = f"{mounts.LOGS}/{name}", unredacted or self.directory.step(step["name"]) / name
         if self.logs.is_directory(name):
-            limit = clock.time_limit(TRANSFER_SEC, ErrorType.OUTPUT_LIMIT_EXCEEDED, f"storing {source}")
-            with suppress(DamagedError), limit:
+            with suppress(DamagedError), transfer_limit(f"storing {source}"):
                 intake.take(lambda: self.logs.entries(name), source, target)
 
     def store_service_output(self) -> None:

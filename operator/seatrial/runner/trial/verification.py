@@ -1,29 +1,30 @@
 """Runs a step's tests in this pod's main container, and reads the reward."""
 
-import time
 from contextlib import ExitStack
 
 from seatrial.agents.interfaces import CommandResult
 from seatrial.protocol import mounts, templates
-from seatrial.protocol.errors import Error, ErrorType, TrialError
+from seatrial.protocol.errors import Doubt, Error, ErrorType, TrialError
 from seatrial.protocol.plan import Step, VerifierPhase
-from seatrial.protocol.result import Rewards
 from seatrial.providers.no_proxy import bypassing_proxy
 from seatrial.runner.container import processes
-from seatrial.runner.container.cgroup import CgroupEvents
 from seatrial.runner.trial import artifacts, rewards
 from seatrial.runner.trial.recording import ignoring, network_phase, recording
 from seatrial.runner.trial.session import TrialSession
+from seatrial.runner.trial.tampering import TamperWatch
 from seatrial.runner.trial.variables import resolve
 
 TESTS = "/tests"
 _SCRIPT = "test.sh"
-# Long enough to see a loop that sleeps for a second. It is spent only if the agent left a process.
-_WATCH_SEC = 1.2
+_OUTPUT = f"{mounts.LOGS}/verifier/test-stdout.txt"
+_NOTHING_WRITTEN = (ErrorType.REWARD_FILE_NOT_FOUND, ErrorType.REWARD_FILE_EMPTY)
 
 
 def verify(
-    session: TrialSession, step: Step, phase: VerifierPhase, preexisting_processes: set[tuple[int, int]] | None = None
+    session: TrialSession,
+    step: Step,
+    phase: VerifierPhase,
+    preexisting_processes: set[processes.Identity] | None = None,
 ) -> None:
     """In shared mode, `preexisting_processes` are those that were there before the agent."""
     try:
@@ -31,24 +32,25 @@ def verify(
             for name in rewards.FILES:
                 session.logs.discard("verifier", name)
             _install_tests(session, phase)
-            if preexisting_processes is not None:
-                left_running = processes.task_processes(session.services.main.shim) - preexisting_processes
-                _watch_for_tampering(session, _WATCH_SEC if left_running else 0)
-            earned, symptoms = _grade(session, phase)
-            session.step.take_rewards(earned, symptoms + artifacts.symptoms(step))
+            session.services.main.switch_user(phase["user"], ErrorType.INVALID_TASK, "task.toml: verifier.user")
+            watch = None if preexisting_processes is None else _watch(session, phase, preexisting_processes)
+            with recording(session):
+                _grade(session, step, phase)
+            if watch and not any(error.kind.is_infrastructure for error in session.step.errors):
+                watch.watch_after_tests()
     finally:
         with recording(session), ignoring(session, "Storing the verifier's logs", [ErrorType.OUTPUT_LIMIT_EXCEEDED]):
             session.store_logs("verifier", step)
 
 
-def _watch_for_tampering(session: TrialSession, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while not (written := [name for name in rewards.FILES if session.logs.exists("verifier", name)]):
-        if time.monotonic() >= deadline:
-            return
-        time.sleep(0.05)
-    message = f"a process that the agent left running wrote /logs/verifier/{written[0]} before the tests began"
-    raise TrialError(ErrorType.REWARD_TAMPERING, message)
+def _watch(session: TrialSession, phase: VerifierPhase, preexisting: set[processes.Identity]) -> TamperWatch:
+    watch = TamperWatch(session.services.main, session.logs, preexisting)
+    watch.refuse_early_reward()
+    if watch.has_suspects and any((session.task / directory / _SCRIPT).is_file() for directory in phase["tests"]):
+        watch.hold_decoy_round(f"{TESTS}/{_SCRIPT}", _OUTPUT)
+        _install_tests(session, phase)
+        watch.refuse_early_reward()
+    return watch
 
 
 def _install_tests(session: TrialSession, phase: VerifierPhase) -> None:
@@ -63,14 +65,11 @@ def _install_tests(session: TrialSession, phase: VerifierPhase) -> None:
             raise TrialError(ErrorType.INVALID_TASK, message)
 
 
-def _grade(session: TrialSession, phase: VerifierPhase) -> tuple[Rewards, list[Error]]:
-    main = session.services.main
-    main.switch_user(phase["user"], ErrorType.INVALID_TASK, "task.toml: verifier.user")
-    cgroup_events = session.cgroup_events or CgroupEvents(main.shim)
+def _grade(session: TrialSession, step: Step, phase: VerifierPhase) -> None:
     session.agent_code_ran = True
     done, symptoms = _run_tests(session, phase)
-    exceeded_limit = cgroup_events.exceeded_limit()
-    session.services.refuse_port_clash()
+    exceeded_limit = session.review("the tests", timed_out=done.timed_out)
+    symptoms = session.symptoms(symptoms)
     if not done.started:
         raise TrialError(ErrorType.SANDBOX_BROKEN, f"the tests could not start: {done.stderr.decode(errors='replace')}")
     try:
@@ -78,12 +77,16 @@ def _grade(session: TrialSession, phase: VerifierPhase) -> tuple[Rewards, list[E
             raise TrialError(
                 ErrorType.VERIFIER_TIMEOUT, f"the tests were stopped after {phase['timeout_sec']:g} seconds"
             )
-        return rewards.read_rewards(session.logs, session.secrets), symptoms
+        found = rewards.read_rewards(session.logs, session.secrets)
     except TrialError as error:
         # Tests that lost a process to a limit and still gave a reward have judged that for themselves.
         cause = exceeded_limit or error
+        is_explained = symptoms and symptoms[0].kind.doubt is Doubt.BESIDE_ZERO and cause.kind in _NOTHING_WRITTEN
+        kind = symptoms[0].kind if is_explained else cause.kind
         ending = f"The verifier's output ends:\n{done.output}" if done.output else "The verifier printed nothing."
-        raise TrialError(cause.kind, f"{cause.message}. {ending}") from None
+        raise TrialError(kind, ". ".join([*(each.message for each in symptoms), cause.message, ending])) from None
+    new_symptoms = [each for each in symptoms if each not in session.step.agent_symptoms]
+    session.step.take_rewards(found, new_symptoms + artifacts.symptoms(step))
 
 
 def _run_tests(session: TrialSession, phase: VerifierPhase) -> tuple[CommandResult, list[Error]]:
@@ -98,6 +101,6 @@ def _run_tests(session: TrialSession, phase: VerifierPhase) -> tuple[CommandResu
         own = {name: value for name, value in phase["env"].items() if name not in given}
         env = templates.fill(own, session.variables | given) | given
         env |= bypassing_proxy(main.variables() | env) if judge else {}
-        done = main.run(argv, env=env, log=f"{mounts.LOGS}/verifier/test-stdout.txt", timeout=phase["timeout_sec"])
-    symptoms = judge.review(judging, done.timed_out) if judge and judging else []
-    return done, [Error(each.type, session.displayable(each.message)) for each in symptoms]
+        done = main.run(argv, env=env, log=_OUTPUT, timeout=phase["timeout_sec"])
+        unreached_hosts = session.network.unreached_hosts("the tests", with_refused=True)
+    return done, (judge.review(judging, done.timed_out) if judge and judging else []) + unreached_hosts
