@@ -1501,7 +1501,7 @@ spec:
                 description: Finished trials out of all trials.
                 type: string
               mean:
-                description: The mean over all rows' scored trials, and how many those are, for display.
+                description: The row's mean and what it leaves out, for display. A job of several rows has none.
                 type: string
               trials:
                 properties:
@@ -1552,18 +1552,19 @@ spec:
                       type: string
                       description: The variant's name.
                     scored:
-                      description: The trials that `mean` covers.
+                      description: The trials that `mean` covers, apart from any that lack its key.
                       type: integer
                     errored:
                       description: The trials that `mean` leaves out.
                       type: integer
                     mean:
                       type: number
-                      description: The mean over scored trials of the key `reward`, or of the only key.
+                      description: 'The mean over scored trials of each one''s main reward: its key `reward`, or its only
+                        key.'
                     meanAll:
                       type: number
-                      description: The same with errored trials counted as 0.
-                    interval:
+                      description: The same with the trials that it leaves out counted as 0.
+                    meanRange:
                       properties:
                         low:
                           description: The lower end.
@@ -1575,6 +1576,20 @@ spec:
                       - low
                       - high
                       type: object
+                      description: The least and the most that `mean` could be, had those trials been scored.
+                    standIns:
+                      description: The scored trials that ran on a stand-in image of the offline local cluster.
+                      type: integer
+                    interval:
+                      properties:
+                        low:
+                          description: The lower end.
+                          type: number
+                        high:
+                          description: The upper end.
+                          type: number
+                      required: *id019
+                      type: object
                       description: A 95% interval for `mean` that treats attempts of one task as correlated.
                     rewards:
                       description: The figures for each reward key.
@@ -1582,11 +1597,41 @@ spec:
                       additionalProperties:
                         properties:
                           mean:
-                            description: The mean over scored trials.
+                            description: The mean over the scored trials that have this key.
                             type: number
                           meanAll:
-                            description: The mean with errored trials counted as 0.
+                            description: The mean with errored trials, and those that lack the key, counted as 0.
                             type: number
+                          meanRange:
+                            properties:
+                              low:
+                                description: The lower end.
+                                type: number
+                              high:
+                                description: The upper end.
+                                type: number
+                            required: *id019
+                            type: object
+                            description: The least and the most that the mean could be, had those trials been scored.
+                          missing:
+                            properties:
+                              trials:
+                                description: How many they are.
+                                type: integer
+                              tasks:
+                                description: How many tasks they belong to.
+                                type: integer
+                              names:
+                                description: The first few of those tasks.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - trials
+                            - tasks
+                            - names
+                            type: object
+                            description: The scored trials that lack this key.
                           sum:
                             description: The sum over scored trials.
                             type: number
@@ -1624,8 +1669,18 @@ spec:
                       type: object
                       additionalProperties:
                         type: number
+                    passAtKTasks:
+                      description: 'How many tasks each estimate covers: those with at least k scored attempts.'
+                      type: object
+                      additionalProperties:
+                        type: integer
                     errors:
                       description: How many trials had each type of error, scored ones included.
+                      type: object
+                      additionalProperties:
+                        type: integer
+                    errorsByBlame:
+                      description: The same trials, by whose fault the error is.
                       type: object
                       additionalProperties:
                         type: integer
@@ -1645,6 +1700,38 @@ spec:
                           description: The cost in US dollars. Absent when a price is unknown.
                       type: object
                       description: What the row's trials spent on models.
+                    agentUsage:
+                      properties:
+                        inputTokens:
+                          description: Input tokens, cached ones included.
+                          type: integer
+                        cachedTokens:
+                          description: Input tokens read from the cache.
+                          type: integer
+                        outputTokens:
+                          description: Output tokens.
+                          type: integer
+                        costUsd:
+                          type: number
+                          description: The cost in US dollars. Absent when a price is unknown.
+                      type: object
+                      description: The agent's part of `usage`.
+                    judgeUsage:
+                      properties:
+                        inputTokens:
+                          description: Input tokens, cached ones included.
+                          type: integer
+                        cachedTokens:
+                          description: Input tokens read from the cache.
+                          type: integer
+                        outputTokens:
+                          description: Output tokens.
+                          type: integer
+                        costUsd:
+                          type: number
+                          description: The cost in US dollars. Absent when a price is unknown.
+                      type: object
+                      description: The judge's part of `usage`.
                   required:
                   - agent
                   type: object
@@ -1665,6 +1752,38 @@ spec:
                     description: The cost in US dollars. Absent when a price is unknown.
                 type: object
                 description: What the job spent on models, with retries and the trials that edits replaced.
+              agentUsage:
+                properties:
+                  inputTokens:
+                    description: Input tokens, cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input tokens read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Output tokens.
+                    type: integer
+                  costUsd:
+                    type: number
+                    description: The cost in US dollars. Absent when a price is unknown.
+                type: object
+                description: The agents' part of `usage`.
+              judgeUsage:
+                properties:
+                  inputTokens:
+                    description: Input tokens, cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input tokens read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Output tokens.
+                    type: integer
+                  costUsd:
+                    type: number
+                    description: The cost in US dollars. Absent when a price is unknown.
+                type: object
+                description: The judge's part of `usage`.
               sources:
                 description: What each entry of spec.tasks led to.
                 items:

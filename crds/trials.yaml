@@ -46,6 +46,10 @@ spec:
     - name: Reason
       jsonPath: .status.reason
       type: string
+    - name: Blame
+      jsonPath: .status.blame
+      type: string
+      priority: 1
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
@@ -265,6 +269,11 @@ spec:
                 items:
                   type: string
                 type: array
+              standIns:
+                description: The images for which the offline local cluster gave it a stand-in, and not what is published.
+                items:
+                  type: string
+                type: array
               agentVersion:
                 type: string
                 description: The version of the agent that ran.
@@ -297,6 +306,9 @@ spec:
               reward:
                 type: string
                 description: The main reward, for display.
+              blame:
+                type: string
+                description: '`error.blame` once the trial has ended, for display.'
               pod:
                 type: string
                 description: Its agent pod, once that is made.

@@ -59,6 +59,7 @@ def definitions() -> dict[str, str]:
             _column("Phase", ".status.phase"),
             _column("Reward", ".status.reward"),
             _column("Reason", ".status.reason"),
+            _column("Blame", ".status.blame", priority=1),
         ],
     )
     trial["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] = {"phase": "Pending"}

@@ -56,6 +56,8 @@ registries:
   insecure: []
   # Where to look first for a registry's images, such as {docker.io: mirror.example.com/docker.io}.
   mirrors: {}
+  # Set by `seatrial up`: the images that the local cluster has stand-ins for, and whether it serves each now.
+  standIns: {}
 
 network:
   # Public address ranges that belong to the cluster, and are closed to trials as the private ones are.

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import viewer, watched_page
-from tests.support.jobs import raised, result, write, write_job, write_trial
+from tests.support.jobs import raised, result, write, write_blamed_job, write_job, write_trial
 
 ATTACK = "\"'><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"
 PIXEL = base64.b64decode("R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs=")
@@ -117,6 +117,38 @@ def test_a_job_shows_its_rows_heat_map_charts_and_errors(page):
     expect(page.locator("#summary")).to_contain_text("left out of the mean")
 
 
+def test_a_mean_stands_beside_what_it_leaves_out_and_a_trial_leads_to_its_control(browser, tmp_path):
+    write_blamed_job(tmp_path / "blamed")
+    with viewer(tmp_path) as address, watched_page(browser, address) as page:
+        page.goto("/")
+        expect(page.locator("#jobs")).to_contain_text("could be 0.400 to 0.800")
+        link(page, "blamed").click()
+        expect(page.locator("#summary")).to_contain_text(
+            "over 3 scored trials, 1 errored, 1 without the key, could be 0.400 to 0.800, 1 on stand-in images"
+        )
+        expect(page.locator("#results")).to_contain_text("agent $0.75, judge $0.25")
+        expect(page.locator("#results")).to_contain_text("missing from 1 trial of two-keys")
+        expect(page.locator("#tasks td a")).to_have_text(
+            ["1.000 n=1", "0.000 n=1", "1 errored", "1.000 n=1", "1 without the key"]
+        )
+        link(page, "agent 1").click()
+        link(page, "loops").click()
+        expect(page.locator("#error")).to_contain_text("blame: agent")
+        for name in ("controls/loops__1", "verifier/", "test-stdout.txt"):
+            link(page, name).click()
+        expect(page.locator("#files pre")).to_contain_text("the solution passes")
+        page.goto("/jobs/blamed/trials/t1")
+        expect(page.locator("#events")).to_contain_text("killed for memory")
+        expect(page.locator("#stand-ins")).to_contain_text("ubuntu:24.04")
+
+
+def test_a_job_of_several_rows_has_no_pooled_mean(page):
+    page.goto("/")
+    expect(page.locator("#jobs tr", has_text="tonight")).to_contain_text("2 rows")
+    link(page, "tonight").click()
+    expect(page.locator("#summary dt")).to_have_text(["Rows", "Finished", "Errored", "Cost"])
+
+
 def test_a_job_is_exported(page):
     page.goto("/jobs/tonight")
     with page.expect_download() as download:
@@ -186,7 +218,7 @@ def test_two_jobs_and_two_rows_side_by_side(page):
     for name in ("tonight", "earlier"):
         page.get_by_label(f"Select {name}").check()
     page.get_by_role("button", name="Compare selected").click()
-    expect(page.locator("main .notice")).to_contain_text("different rows")
+    expect(page.get_by_label("Row B").locator("option")).to_have_text(["claude-code, anthropic/sonnet", "nop"])
     page.get_by_label("Row B").select_option("claude-code, anthropic/sonnet")
     expect(page.locator("#summary b")).to_have_text(["0.500", "0.750", "+0.250", "No clear difference"])
     link(page, "Flipped").click()

@@ -104,7 +104,7 @@ def test_the_same_command_again_runs_nothing_and_another_is_refused(seatrial):
 
 
 def test_status(seatrial):
-    assert table_row(seatrial("status").stdout, "first ")[:6] == ["first", "Completed", "4/4", "1", "0.667", "(n=3)"]
+    assert table_row(seatrial("status").stdout, "first ")[:6] == ["first", "Completed", "4/4", "1", "0.667", "(n=3),"]
     assert table_row(seatrial("status", "first", "--trials").stdout, "fails__")[1:4] == ["oracle", "Scored", "0"]
     assert seatrial.json("status", "first")["results"][0]["mean_all"] == 0.5
     assert "no job 'absent'" in seatrial("status", "absent", status=1).stderr

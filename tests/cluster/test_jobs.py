@@ -33,7 +33,8 @@ def job(module_ns):
 
 def test_a_mean_stands_beside_the_trials_that_it_covers(job):
     status = job["status"]
-    assert (status["phase"], status["progress"], status["mean"]) == ("Completed", "6/6", "0.500 (n=4)")
+    assert (status["phase"], status["progress"]) == ("Completed", "6/6")
+    assert status["mean"].startswith("0.500 (n=4), 2 errored, could be 0.333 to 0.667")
     assert status["trials"] == {"total": 6, "pending": 0, "running": 0, "scored": 4, "errored": 2, "cancelled": 0}
     (row,) = status["results"]
     assert (row["agent"], row["scored"], row["errored"], row["mean"]) == ("oracle", 4, 2, 0.5)

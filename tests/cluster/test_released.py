@@ -15,7 +15,7 @@ import pytest
 from tests.support import released
 from tests.support.cli import Terminal
 from tests.support.cluster import cluster_env, operator_down
-from tests.support.released import JOBS, by_name, differences, expected_output, export_differences
+from tests.support.released import JOBS, by_name, corrected, differences, expected_output, export_differences
 from tests.support.task_files import write_files
 from tests.support.tasks import IMAGE, rewarding
 
@@ -213,6 +213,7 @@ def test_reading_the_tasks_again_wants_the_same_trials_and_runs_no_agent(restore
     for job in jobs:
         status, saved = ns.finished(job)["status"], SAVED.jobs[job]["status"]
         assert status["experiment"] != saved["experiment"]
-        assert differences({key: saved[key] for key in ("phase", "trials", "results")}, status, job) == []
+        found = differences({key: saved[key] for key in ("phase", "trials", "results")}, status)
+        assert sorted(found) == sorted(corrected(job)), job
     assert by_name(ns.list("trials")).keys() == before
     assert changed_objects(restored, "trials", finished_trials()) == []

@@ -66,3 +66,29 @@ def write_job(job, results, *, total=None, began=BEGAN):
     summary = {"id": str(uuid.uuid4()), "started_at": began.isoformat(), "finished_at": ended}
     write(job, {"config.json": {}, "result.json": summary | {"n_total_trials": total or len(results)}})
     return job
+
+
+def write_blamed_job(job):
+    """One row with all that can stand beside a mean, and a control's files."""
+
+    def ours(task, rewards, usage=None, **outcome):
+        return result(
+            task, rewards, agent="mine", seatrial={"outcome": {"rewards": rewards, **outcome}, "usage": usage}
+        )
+
+    control = {"kind": "solution", "directory": "controls/loops__1", "rewards": {"reward": 1}}
+    judged = {
+        "usage": {"input_tokens": 400, "cost_usd": 1},
+        "judge_usage": {"input_tokens": 100, "cost_usd": 0.25},
+        "events": ["A process was killed for memory."],
+        "stand_ins": ["docker.io/library/ubuntu:24.04"],
+    }
+    write(job, {"controls/loops__1/verifier/test-stdout.txt": "the solution passes"})
+    trials = [
+        ours("loops", {"reward": 0}, error={"type": "VerifierTimeoutError", "blame": "agent"}, control=control),
+        ours("judged", {"reward": 1}, **judged),
+        ours("other-name", {"accuracy": 1}),
+        ours("two-keys", {"speed": 1, "style": 1}),
+        ours("lost", None, error={"type": "PodLostError"}),
+    ]
+    return write_job(job, trials)

@@ -17,6 +17,33 @@ JOBS = (
 # The keys of these are data, so one more is a changed value and not a new field.
 _CLOSED = {"rewards", "errors", "distribution"}
 
+# The release read a key that a trial lacked as 0. In `mixed`, one task writes these two, and one trial forfeited.
+_CORRECTED = {
+    "json": [
+        "/results/0/rewards/speed/mean was 0.14285714285714285 and is 0.5",
+        "/results/0/rewards/speed/interval/low was 0.0256796 and is 0.0945312",
+        "/results/0/rewards/speed/interval/high was 0.513128 and is 0.905469",
+        "/results/0/rewards/speed/distribution/0 was 6 and is 1",
+        "/results/0/rewards/style/mean was 0.03571428571428571 and is 0.125",
+        "/results/0/rewards/style/interval/low was 0.00220703 and is 0.00726914",
+        "/results/0/rewards/style/interval/high was 0.382777 and is 0.735946",
+        "/results/0/rewards/style/distribution/0 was 6 and is 1",
+    ],
+    "markdown": [
+        "/Agent/1/Scored was '7' and is '2'",
+        "/Agent/1/Mean was '0.143' and is '0.500'",
+        "/Agent/1/95% interval was '0.026 to 0.513' and is '0.095 to 0.905'",
+        "/Agent/2/Scored was '7' and is '2'",
+        "/Agent/2/Mean was '0.036' and is '0.125'",
+        "/Agent/2/95% interval was '0.002 to 0.383' and is '0.007 to 0.736'",
+    ],
+}
+
+
+def corrected(job, export_format="json"):
+    """The differences that are right, where a job's figures are worked out again from its trials."""
+    return _CORRECTED.get(export_format, []) if job == "mixed" else []
+
 
 @dataclass(frozen=True)
 class Snapshot:

@@ -13,7 +13,7 @@ import yaml
 
 from tests.support import released
 from tests.support.cli import SEATRIAL
-from tests.support.released import JOBS, differences, expected_output, export_differences
+from tests.support.released import JOBS, corrected, differences, expected_output, export_differences
 
 CRDS = Path(__file__).parents[2] / "crds"
 ENV = os.environ | {"TZ": "UTC", "KUBECONFIG": os.devnull}
@@ -46,14 +46,16 @@ def export(directory, export_format):
 @pytest.mark.parametrize("source", ["store", "pulled"])
 def test_a_jobs_directory_gives_every_value(directories, source, job):
     (directory,) = directories[source].glob(f"{job}*")
-    assert export_differences("json", expected_output(source, f"{job}.json"), export(directory, "json")) == []
+    found = export_differences("json", expected_output(source, f"{job}.json"), export(directory, "json"))
+    assert found == corrected(job)
 
 
 @pytest.mark.parametrize("job", ["mixed", "model"])
 @pytest.mark.parametrize("export_format", ["csv", "junit", "markdown"])
 def test_the_other_formats_give_every_value(directories, job, export_format):
     expected = expected_output("pulled", f"{job}.{export_format}")
-    assert export_differences(export_format, expected, export(directories["pulled"] / job, export_format)) == []
+    found = export_differences(export_format, expected, export(directories["pulled"] / job, export_format))
+    assert found == corrected(job, export_format)
 
 
 @pytest.mark.parametrize("source", ["store", "pulled"])

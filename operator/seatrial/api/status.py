@@ -47,11 +47,24 @@ class Interval(Observed):
     """The upper end."""
 
 
+class MissingKey(Observed):
+    trials: int
+    """How many they are."""
+    tasks: int
+    """How many tasks they belong to."""
+    names: list[str]
+    """The first few of those tasks."""
+
+
 class RewardSummary(Observed):
     mean: float
-    """The mean over scored trials."""
+    """The mean over the scored trials that have this key."""
     mean_all: float
-    """The mean with errored trials counted as 0."""
+    """The mean with errored trials, and those that lack the key, counted as 0."""
+    mean_range: Interval | None = None
+    """The least and the most that the mean could be, had those trials been scored."""
+    missing: MissingKey | None = None
+    """The scored trials that lack this key."""
     sum: float
     """The sum over scored trials."""
     min: float
@@ -72,23 +85,35 @@ class ResultRow(Observed):
     variant: str | None = None
     """The variant's name."""
     scored: int = 0
-    """The trials that `mean` covers."""
+    """The trials that `mean` covers, apart from any that lack its key."""
     errored: int = 0
     """The trials that `mean` leaves out."""
     mean: float | None = None
-    """The mean over scored trials of the key `reward`, or of the only key."""
+    """The mean over scored trials of each one's main reward: its key `reward`, or its only key."""
     mean_all: float | None = None
-    """The same with errored trials counted as 0."""
+    """The same with the trials that it leaves out counted as 0."""
+    mean_range: Interval | None = None
+    """The least and the most that `mean` could be, had those trials been scored."""
+    stand_ins: int = 0
+    """The scored trials that ran on a stand-in image of the offline local cluster."""
     interval: Interval | None = None
     """A 95% interval for `mean` that treats attempts of one task as correlated."""
     rewards: dict[str, RewardSummary] = {}
     """The figures for each reward key."""
     pass_at_k: dict[str, float] = {}
     """The unbiased estimate of pass@k, by k, when every reward is 0 or 1."""
+    pass_at_k_tasks: dict[str, int] = {}
+    """How many tasks each estimate covers: those with at least k scored attempts."""
     errors: dict[str, int] = {}
     """How many trials had each type of error, scored ones included."""
+    errors_by_blame: dict[str, int] = {}
+    """The same trials, by whose fault the error is."""
     usage: Usage | None = None
     """What the row's trials spent on models."""
+    agent_usage: Usage | None = None
+    """The agent's part of `usage`."""
+    judge_usage: Usage | None = None
+    """The judge's part of `usage`."""
 
 
 class PlannedWork(Observed):
@@ -132,7 +157,7 @@ class EvalJobStatus(Observed):
     progress: str = ""
     """Finished trials out of all trials."""
     mean: str = ""
-    """The mean over all rows' scored trials, and how many those are, for display."""
+    """The row's mean and what it leaves out, for display. A job of several rows has none."""
     trials: TrialCounts = TrialCounts()
     """The number of trials in each state."""
     work: PlannedWork | None = None
@@ -141,6 +166,10 @@ class EvalJobStatus(Observed):
     """One row for each agent, model and variant."""
     usage: Usage | None = None
     """What the job spent on models, with retries and the trials that edits replaced."""
+    agent_usage: Usage | None = None
+    """The agents' part of `usage`."""
+    judge_usage: Usage | None = None
+    """The judge's part of `usage`."""
     sources: list[SourceStatus] = []
     """What each entry of spec.tasks led to."""
     warnings: list[str] = []

@@ -72,6 +72,8 @@ class TrialStatus(TrialResult):
     """More on what it is waiting for."""
     reward: str | None = None
     """The main reward, for display."""
+    blame: str | None = None
+    """`error.blame` once the trial has ended, for display."""
     pod: str | None = None
     """Its agent pod, once that is made."""
     verifier_pod: str | None = None

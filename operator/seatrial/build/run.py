@@ -11,11 +11,12 @@ from aiohttp import web as server
 
 from seatrial.build.buildah import builder_input, read_dockerfile
 from seatrial.build.builder import BuilderInput
-from seatrial.build.dockerfile import named_images
 from seatrial.build.registry_proxy import RegistryProxy
+from seatrial.images import stand_ins
+from seatrial.images.dockerfile import named_images
 from seatrial.images.registry import RegistryClients, Repository
 from seatrial.protocol.build_order import BuildOrder
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import Blame, ErrorType, TrialError
 from seatrial.protocol.prepare_order import MOUNTS
 
 _TAIL_BYTES = 16_384
@@ -25,6 +26,9 @@ _NO_NAMESPACES = ("unshare(CLONE_NEWUSER)", "remount /, flags", "uid_map")
 
 def run_build(order: BuildOrder, own: Repository, builder: socket.socket) -> tuple[str, bytes]:
     """Returns the built image's media type and manifest. Its layers are in `own` by then."""
+    if served := stand_ins.served(order["build"].get("published_bases", ()), order["registries"]):
+        message = f"the job was planned on the published {served[0]}, and the cluster is now offline"
+        raise TrialError(ErrorType.SANDBOX_BUILD_FAILED, f"{message}: run `seatrial up --online`", Blame.CLUSTER)
     return asyncio.new_event_loop().run_until_complete(_build(order, own, builder))
 
 

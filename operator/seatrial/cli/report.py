@@ -7,17 +7,22 @@ from pathlib import Path
 
 import click
 
-from seatrial.api.status import ResultRow
+from seatrial.api.status import ResultRow, RewardSummary
 from seatrial.cli import tables
 from seatrial.cli.output import counted, remark, say, say_json, wrapped
 from seatrial.cli.progress import progress
 from seatrial.client.client import Client
+from seatrial.protocol.errors import Error
+from seatrial.protocol.result import MAIN_KEY
 from seatrial.results import export
 from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label, scores
 from seatrial.results.statistics import result_rows
-from seatrial.results.text import dollars, figure, one_line, span
+from seatrial.results.text import blames, cost, figure, headline, lacking, missing_note, one_line, passes, span
 
-_HEADERS = ("Agent", "Dataset", ">Trials", ">Errors", "Key", ">Mean", ">95% interval", "Rewards", ">Cost")
+_HEADERS = (
+    *("Agent", "Dataset", ">Trials", ">Errors", "Key", ">Mean", ">Could be", ">On stand-ins", ">95% interval"),
+    *("Rewards", ">Cost", ">Agent's", ">Judge's"),
+)
 _MOST_KEYS = 8
 _MOST_CAUSES = 8
 _MOST_WARNINGS = 5
@@ -41,7 +46,7 @@ def list_jobs(client: Client, deleted_too: bool, as_json: bool) -> None:
         say_json([export.job_document(job) for job in jobs])
     elif jobs:
         tables.print_table(
-            ("Job", "Phase", ">Done", ">Errors", ">Mean", ">Age", "Waiting for"),
+            ("Job", "Phase", ">Done", ">Errors", "Mean", ">Age", "Waiting for"),
             ([job.id if job.deleted else job.name, tables.phase_cell(job.phase), *_figures(job)] for job in jobs),
         )
     else:
@@ -51,7 +56,7 @@ def list_jobs(client: Client, deleted_too: bool, as_json: bool) -> None:
 def _figures(job: JobRecord) -> list[str]:
 
     counts = job.counts
-    mean = f"{figure(job.mean[0])} (n={job.mean[1]})" if job.mean else "-"
+    mean = f"({len(job.rows)} rows)" if len(job.rows) > 1 else headline(job.rows) or "-"
     age = _duration((datetime.now(UTC) - job.started_at.astimezone()).total_seconds()) if job.started_at else "-"
     waiting = job.message[:200] if job.phase in ("Pending", "Preparing") else ""
     return [f"{counts.scored + counts.errored}/{counts.total}", str(counts.errored), mean, age, waiting]
@@ -78,9 +83,19 @@ def _print_trials(trials: Sequence[TrialRecord]) -> None:
         earned = rewards if trial.reward is None else f"{trial.reward:g}"
         time = "" if trial.duration is None else _duration(trial.duration)
         note = trial.error.type if trial.error else trial.message[:200]
-        return [trial.name, row_label(trial.row), tables.phase_cell(trial.phase), earned, time, note]
+        start: list[tables.TableCell] = [
+            trial.name,
+            row_label(trial.row),
+            tables.phase_cell(trial.phase),
+            earned,
+            time,
+            note,
+        ]
+        blame, control = trial.error and trial.error.blame, trial.control and trial.control.kind
+        return [*start, blame or "", control or "", ", ".join(trial.stand_ins), "; ".join(trial.events)[:200]]
 
-    tables.print_table(("Trial", "Agent", "Phase", ">Reward", ">Time", "Note"), map(line, trials), "Agent")
+    headers = ("Trial", "Agent", "Phase", ">Reward", ">Time", "Note", "Blame", "Control", "Stand-ins", "Events")
+    tables.print_table(headers, map(line, trials), "Agent")
     say()
 
 
@@ -95,7 +110,8 @@ def _print_job(job: JobRecord, trials: Sequence[TrialRecord]) -> None:
     if any(row.scored or row.errored for row in job.rows):
         tables.print_table(_HEADERS, (line for pair in _dataset_rows(job, trials) for line in _lines(*pair)), "Agent")
         say()
-    if causes := Counter(trial.error.type for trial in trials if trial.error and trial.phase != "Cancelled"):
+        _print_notes(job.rows)
+    if causes := Counter(_cause(trial.error) for trial in trials if trial.error and trial.phase != "Cancelled"):
         _print_causes(causes, trials)
     for warning in job.warnings[:_MOST_WARNINGS]:
         say(wrapped(f"Warning: {one_line(warning)}"), fg="yellow")
@@ -121,30 +137,59 @@ def _dataset_rows(job: JobRecord, trials: Sequence[TrialRecord]) -> list[tuple[s
 def _lines(dataset: str, row: ResultRow) -> Iterator[list[tables.TableCell]]:
     """Trials are those that the mean covers, and errors those that it leaves out."""
     errors = tables.styled(row.errored, fg="red" if row.errored else None)
-    start: list[tables.TableCell] = [row_label(row_key(row)), dataset, row.scored, errors]
-    cost = dollars(row.usage.cost_usd) if row.usage and row.usage.cost_usd is not None else ""
+    usages = (row.usage, row.agent_usage, row.judge_usage) if row.judge_usage else (row.usage, None, None)
+    costs = [cost(usage) if usage and usage.cost_usd is not None else "" for usage in usages]
+
+    def line(name: str, summary: RewardSummary | None) -> list[tables.TableCell]:
+        reach = span((summary or row).mean_range) if row.errored or lacking(summary) else ""
+        spread = ", ".join(f"{value} (x{times})" for value, times in summary.distribution.items()) if summary else ""
+        mean = tables.styled(figure(summary.mean if summary else None), bold=True)
+        start: list[tables.TableCell] = [row_label(row_key(row)), dataset, row.scored - lacking(summary), errors, name]
+        return [*start, mean, reach, row.stand_ins or "", span(summary.interval) if summary else "", spread]
+
     if not row.rewards:
-        yield [*start, "", "-", "", "", cost]
-    for index, (key, summary) in enumerate(list(row.rewards.items())[:_MOST_KEYS]):
-        spread = ", ".join(f"{value} (x{times})" for value, times in summary.distribution.items())
-        name = "" if list(row.rewards) == ["reward"] else key
-        figures: list[tables.TableCell] = [
-            name,
-            tables.styled(figure(summary.mean), bold=True),
-            span(summary.interval),
-            spread,
-        ]
-        yield [*start, *figures, ""] if index else [*start, *figures, cost]
+        yield [*line("", None), *costs]
+    for index, (key, summary) in enumerate(_shown_keys(row)):
+        yield [*line("" if list(row.rewards) == [MAIN_KEY] else key, summary), *([""] * 3 if index else costs)]
     if len(row.rewards) > _MOST_KEYS:
-        yield [*start, f"and {len(row.rewards) - _MOST_KEYS} more", "", "", "", ""]
+        yield [*line(f"and {len(row.rewards) - _MOST_KEYS} more", None)[:5], *[""] * 8]
 
 
-def _print_causes(causes: Counter[str], trials: Sequence[TrialRecord]) -> None:
-    for kind, times in causes.most_common(_MOST_CAUSES):
-        alike = [(trial, trial.error.message) for trial in trials if trial.error and trial.error.type == kind]
+def _shown_keys(row: ResultRow) -> list[tuple[str, RewardSummary]]:
+    return sorted(row.rewards.items(), key=lambda entry: (entry[0] != MAIN_KEY, lacking(entry[1])))[:_MOST_KEYS]
+
+
+def _print_notes(rows: Sequence[ResultRow]) -> None:
+    notes = [f"{row_label(row_key(row))}: {note}" for row in rows for note in _notes(row)]
+    if any(row.stand_ins for row in rows):
+        notes.append("Scores can differ on stand-in images. `seatrial up --online` uses the published ones.")
+    for note in notes:
+        say(wrapped(one_line(note)))
+    if notes:
+        say()
+
+
+def _notes(row: ResultRow) -> Iterator[str]:
+    for key, summary in _shown_keys(row):
+        if summary.missing:
+            yield f"{missing_note(key, summary.missing)}. Its mean leaves those out."
+    if row.pass_at_k:
+        yield ", ".join(f"pass@{k} {estimate}" for k, estimate in passes(row).items())
+    if row.errors_by_blame:
+        yield f"errors by blame: {blames(row)}"
+
+
+def _cause(error: Error) -> tuple[str, str | None]:
+    return error.type, error.blame
+
+
+def _print_causes(causes: Counter[tuple[str, str | None]], trials: Sequence[TrialRecord]) -> None:
+    for cause, times in causes.most_common(_MOST_CAUSES):
+        alike = [(trial, trial.error.message) for trial in trials if trial.error and _cause(trial.error) == cause]
         graded = sum(trial.phase == "Scored" for trial, _ in alike)
-        say(f"{one_line(kind)} in {counted(times, 'trial')}{f', {graded} of them scored' if graded else ''}", fg="red")
-        say(wrapped(f"  {one_line(alike[0][0].task)}: {one_line(alike[0][1])[:400]}"))
+        scored = f", {graded} of them scored" if graded else ""
+        say(f"{one_line(cause[0])} in {counted(times, 'trial')}{scored}", fg="red")
+        say(wrapped(f"  {one_line(alike[0][0].task)}: {one_line(alike[0][1])[:400]} (blame: {cause[1]})"))
     if len(causes) > _MOST_CAUSES:
         say(f"and {len(causes) - _MOST_CAUSES} more types of error", fg="red")
     say()

@@ -17,7 +17,8 @@ from seatrial.kube.resources import CLAIMS, EVALJOBS, TRIALS, Manifest
 from seatrial.protocol import names
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.result import TaskRef
-from seatrial.results.records import JobRecord, NotFound, TrialRecord
+from seatrial.results.records import JobRecord, NotFound, TrialRecord, without_provisional_errors
+from seatrial.results.statistics import with_ranges
 from seatrial.store import layout
 from seatrial.trees.entries import Entry
 
@@ -41,9 +42,10 @@ def job_record(job: Manifest) -> JobRecord:
         phase="Pending" if edited else status.phase,
         message="The operator has yet to see the last edit." if edited else status.message,
         counts=status.trials,
-        rows=status.results,
+        rows=[with_ranges(row) for row in status.results],
         datasets=list(dict.fromkeys(source.name for source in status.sources)),
         usage=status.usage,
+        judge_usage=status.judge_usage,
         warnings=status.warnings,
         started_at=_time(status.started_at or metadata["creationTimestamp"]),
         finished_at=_time(status.finished_at),
@@ -54,7 +56,7 @@ def job_record(job: Manifest) -> JobRecord:
 
 def trial_record(trial: Manifest) -> TrialRecord:
     spec, status = trial["spec"], TrialStatus.read(trial.get("status", {}))
-    return TrialRecord(
+    record = TrialRecord(
         **status.result_fields(rewards=(status.rewards or {}) if status.phase == "Scored" else None),
         name=spec["directory"].rpartition("/")[2],
         object_name=trial["metadata"]["name"],
@@ -70,6 +72,7 @@ def trial_record(trial: Manifest) -> TrialRecord:
         started_at=_time(status.started_at),
         finished_at=_time(status.finished_at),
     )
+    return without_provisional_errors(record)
 
 
 class ClusterSource:

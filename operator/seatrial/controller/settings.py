@@ -14,6 +14,7 @@ Range = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_network(text
 class RegistryAccess(Model):
     insecure: list[str] = []
     mirrors: dict[str, str] = {}
+    stand_ins: dict[str, bool] = {}
 
 
 class BuildSettings(Model):

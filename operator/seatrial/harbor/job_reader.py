@@ -123,6 +123,7 @@ def summarise(directory: str, path: str, stored: StoredJob) -> JobRecord:
         rows=rows,
         datasets=sorted({trial.dataset for trial in trials if trial.dataset}),
         usage=spent(row.usage for row in rows),
+        judge_usage=spent(row.judge_usage for row in rows),
         # Harbor writes a job's times in the local zone, with no offset.
         started_at=result.started_at.astimezone() if result.started_at else None,
         finished_at=finished_at.astimezone() if finished_at else None,

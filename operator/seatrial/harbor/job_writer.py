@@ -124,13 +124,14 @@ def _evaluation(trials: Sequence[TrialRecord]) -> Document:
     for score in graded:
         for key, value in (score.rewards or {}).items():
             sums[key if len(rewards) > 1 else "mean"].append(value)
+    tasks = len({score.task for score in graded})
     return {
         "n_trials": len(graded),
         "n_errors": sum(map(len, errors.values())),
         "metrics": [{key: mean(values) * (len(values) / len(graded)) for key, values in sorted(sums.items())}]
         if graded
         else [],
-        "pass_at_k": pass_at_k(graded, max_k=len(graded)),
+        "pass_at_k": {k: each.chance for k, each in pass_at_k(graded, len(graded)).items() if each.tasks == tasks},
         "reward_stats": rewards,
         "exception_stats": errors,
     }

@@ -6,9 +6,10 @@ from typing import Literal
 import msgspec
 
 from seatrial.harbor.voiding_errors import VOIDING_ERRORS
+from seatrial.protocol.blame import disputed_steps
 from seatrial.protocol.errors import Error, ErrorType
 from seatrial.protocol.result import PHASES, RetryRecord, StepResult, TaskRef, TrialResult, Usage, total_usage
-from seatrial.results.records import TrialRecord
+from seatrial.results.records import TrialRecord, without_provisional_errors
 
 
 class HarborStruct(msgspec.Struct, gc=False):
@@ -28,6 +29,7 @@ class ExceptionInfo(HarborStruct):
     exception_type: str
     exception_message: str = ""
     policy_override: PolicyOverride | None = None
+    blame: str | None = None  # Harbor and the first release state none, and ran no controls
 
     @property
     def voids_reward(self) -> bool:
@@ -127,6 +129,10 @@ class ResultFile(TrialOrStep, kw_only=True):
     def stages(self) -> list[TrialOrStep]:
         return [self, *(self.step_results or ())]
 
+    @property
+    def states_blame(self) -> bool:
+        return any(stage.exception_info and stage.exception_info.blame for stage in self.stages)
+
 
 decode_result = msgspec.json.Decoder(ResultFile).decode
 
@@ -142,7 +148,7 @@ def finished_trial(name: str, result: ResultFile) -> TrialRecord:
     outcome.usage, outcome.seconds = ours.usage or _usage(result), seconds
     outcome.agent_version = result.agent_info.version
     cancelled = outcome.error is not None and outcome.error.type == ErrorType.CANCELLED
-    return TrialRecord(
+    record = TrialRecord(
         **vars(outcome),
         name=name,
         task_ref=TaskRef(result.task_name, result.source),
@@ -155,6 +161,9 @@ def finished_trial(name: str, result: ResultFile) -> TrialRecord:
         started_at=result.started_at,
         finished_at=result.finished_at,
     )
+    if record.phase == "Errored" and disputed_steps(outcome) and result.states_blame:
+        record.phase, record.message = "Verifying", "A control has to show whether the agent caused this end."
+    return without_provisional_errors(record)
 
 
 def started_trial(name: str, config: ConfigFile) -> TrialRecord | None:

@@ -29,6 +29,9 @@ class Backend(Protocol):
     def configure_mirrors(self) -> None:
         """Have nodes look in the cluster's registry first for the images of each mirrored registry."""
 
+    def stand_ins(self) -> dict[str, bool]:
+        """The full names of the images that it has stand-ins for, and whether it serves each now."""
+
     def volume_path(self, path_on_node: str) -> Path:
         """Where a volume's folder is on this machine."""
 

@@ -55,9 +55,11 @@ def serve(image: str, name: str) -> None:
     cluster = running()
     registry, repository, tag = backend.split_reference(name)
     cluster.builder.push(image, f"{backend.mirror_folder(registry)}/{repository}:{tag}")
-    is_new = registry not in backend.mirrored_registries()
+    changes_chart = registry not in backend.mirrored_registries() or cluster.stand_ins().get(
+        f"{registry}/{repository}:{tag}"
+    )
     backend.record_loaded(f"{registry}/{repository}:{tag}")
-    if is_new:
+    if changes_chart:
         with host.lock("cluster"):
             cluster.configure_mirrors()
             release.install(cluster)

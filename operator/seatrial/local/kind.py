@@ -77,6 +77,9 @@ class KindBackend:
             settings = backend.hosts_toml(name, self.registry, fall_through=True)
             host.run("docker", "exec", "--interactive", _NODE, "sh", "-c", script, name, stdin=settings)
 
+    def stand_ins(self) -> dict[str, bool]:
+        return {}
+
     def volume_path(self, path_on_node: str) -> Path:
         return layout.VOLUMES / Path(path_on_node).relative_to(_VOLUMES_ON_NODE)
 

@@ -64,7 +64,7 @@ def values(cluster: Backend) -> dict[str, Any]:
     chosen = {
         "image": {"repository": f"{registry}/seatrial", "tag": images["seatrial"]},
         "builds": {"registry": f"{registry}/builds"},
-        "registries": {"insecure": [registry], "mirrors": mirrors},
+        "registries": {"insecure": [registry], "mirrors": mirrors, "standIns": cluster.stand_ins()},
     }
     if "seatrial-harbor" in images:
         return {**chosen, "harborImage": f"{registry}/seatrial-harbor:{images['seatrial-harbor']}"}

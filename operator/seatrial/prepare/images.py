@@ -5,6 +5,7 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from seatrial.api.identity import image_names
+from seatrial.images import stand_ins
 from seatrial.images.faults import UnreachableError
 from seatrial.images.names import NO_REGISTRY, ImageError, ImageName, built_image, parse_image
 from seatrial.prepare.context import PrepareContext
@@ -57,8 +58,10 @@ class _Lookup:
                 "workdir": stated.workdir,
                 "ports": [],
             }
+        # A pin that was made while the name led to a stand-in does not hold for the published image.
+        kind = "published image" if stand_ins.withdrawn([name], self._context.order["registries"]) else "image"
         try:
-            return self._context.pins.get_or_resolve("image", name, lambda: self._read(parse_image(name)))
+            return self._context.pins.get_or_resolve(kind, name, lambda: self._read(parse_image(name)))
         except (ImageError, UnreachableError) as error:
             advice = (
                 "Check the name and spec.pod.imagePullSecrets; if only the nodes can pull it, state it in spec.images"

@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from seatrial.api.identity import digest
+from seatrial.api.identity import digest, image_names
 from seatrial.api.sources import Files
+from seatrial.images import stand_ins
+from seatrial.images.dockerfile import named_images
 from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.progress import PrepareError
 from seatrial.prepare.sources import overlay_directory
 from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import PlannedTask
 from seatrial.store import layout
-from seatrial.tasks.resolve import resolve, task_name
+from seatrial.tasks.resolve import ResolvedTask, resolve, task_name
 from seatrial.tasks.tree import TaskTree, read_overlay, read_tree
 
 # A trial pod gets its task's plan in a variable, and Linux allows one 128 KiB.
@@ -78,7 +81,9 @@ class _VariantPlanner:
             tree = tree.with_files(variant.files)
         if self._verifier_files:
             tree = tree.with_verifier_files(self._verifier_files)
-        resolved = resolve(tree.with_instruction(variant.instruction), self._context.spec, self._build_salt)
+        resolved = self._resolve(tree.with_instruction(variant.instruction))
+        if served := self._stand_ins(resolved):
+            task["stand_ins"] = served
         if (size := len(json.dumps(resolved.plan))) > MAX_PLAN_BYTES:
             raise TrialError(
                 ErrorType.UNSUPPORTED_TASK,
@@ -93,6 +98,31 @@ class _VariantPlanner:
         task.update(
             {"name": resolved.name, "directory": directory, "plan": resolved.plan, "warnings": resolved.warnings}
         )
+
+    def _resolve(self, tree: TaskTree) -> ResolvedTask:
+        """A build on a published image gets another key than the same build on its stand-in."""
+        spec, registries = self._context.spec, self._context.order["registries"]
+        resolved = resolve(tree, spec, self._build_salt)
+        bases = (base for key in resolved.plan["builds"] for base in _bases(resolved, key))
+        if registries["stand_ins"] and (published := stand_ins.withdrawn(bases, registries)):
+            resolved = resolve(tree, spec, digest([self._build_salt, published]))
+            for build in resolved.plan["builds"].values():
+                build["published_bases"] = published
+        return resolved
+
+    def _stand_ins(self, resolved: ResolvedTask) -> list[str]:
+        """A regrade starts only verifiers, and keeps the marks of the recorded run."""
+        plan, registries = resolved.plan, self._context.order["registries"]
+        if not registries["stand_ins"]:
+            return []
+        names = image_names(plan)[len(plan["environment"]["services"]) if self._context.spec.regrade else 0 :]
+        keys = (name.removeprefix(BUILT_IMAGE_PREFIX) for name in names if name.startswith(BUILT_IMAGE_PREFIX))
+        return stand_ins.served([*names, *(base for key in keys for base in _bases(resolved, key))], registries)
+
+
+def _bases(resolved: ResolvedTask, key: str) -> list[str]:
+    build = resolved.plan["builds"][key]
+    return [str(image) for image in named_images(resolved.tree.text(build["dockerfile"]), build["args"])]
 
 
 def _is_whole(copy: Path, tree: TaskTree) -> bool:

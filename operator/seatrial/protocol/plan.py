@@ -28,6 +28,7 @@ class Build(TypedDict):
     args: dict[str, str]
     target: str | None
     timeout_sec: float
+    published_bases: NotRequired[list[str]]  # its key stands for these, and not for their stand-ins
 
 
 class Healthcheck(TypedDict):
@@ -168,6 +169,7 @@ class ImageConfig(TypedDict):
 class RegistrySettings(TypedDict):
     insecure: list[str]
     mirrors: dict[str, str]
+    stand_ins: dict[str, bool]  # the names that the local cluster has stand-ins for, and whether it serves each now
 
 
 class RecordedRun(TypedDict):
@@ -192,6 +194,7 @@ class PlannedTask(TypedDict):
     origin: dict[str, str]  # Harbor's task_id: path, and git_url and git_commit_id for a git source
     plan: TaskPlan | None
     error: Error | None
+    stand_ins: NotRequired[list[str]]
     warnings: list[str]
     recorded: list[RecordedRun]  # only in a job that regrades
 

@@ -42,13 +42,7 @@ class Usage:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.output_tokens + other.output_tokens,
-            None if self.cost_usd is None or other.cost_usd is None else round(self.cost_usd + other.cost_usd, 10),
-        )
+        return _sum_usage([self, other])
 
     def __neg__(self) -> "Usage":
         return Usage(-self.input_tokens, -self.cached_tokens, -self.output_tokens, self.cost_usd and -self.cost_usd)
@@ -56,7 +50,18 @@ class Usage:
 
 def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     known = [usage for usage in usages if usage]
-    return sum(known[1:], known[0]) if known else None
+    return _sum_usage(known) if known else None
+
+
+def _sum_usage(usages: Sequence[Usage]) -> Usage:
+    """One unknown cost makes the total unknown: a partial sum would pass for the whole."""
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    return Usage(
+        sum(usage.input_tokens for usage in usages),
+        sum(usage.cached_tokens for usage in usages),
+        sum(usage.output_tokens for usage in usages),
+        round(sum(costs), 10) if len(costs) == len(usages) else None,
+    )
 
 
 def usage_since(now: Usage | None, before: Usage | None) -> Usage | None:
@@ -106,6 +111,8 @@ class TrialResult:
     """Set if the trial's end did not show who caused it."""
     events: list[str] = field(default_factory=list)
     """What happened and did not by itself end the trial, such as a process killed for memory."""
+    stand_ins: list[str] = field(default_factory=list)
+    """The images for which the offline local cluster gave it a stand-in, and not what is published."""
     agent_version: str | None = None
     """The version of the agent that ran."""
     refused_hosts: list[str] = field(default_factory=list)

@@ -1,14 +1,16 @@
 """Two sets of trials, task by task."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from seatrial.api.status import Interval
-from seatrial.protocol.result import MAIN_KEY
-from seatrial.results.intervals import finite, mean, mean_interval, reward_scale
+from seatrial.api.status import Interval, MissingKey
+from seatrial.protocol.result import MAIN_KEY, TrialResult
+from seatrial.results.intervals import finite, mean, mean_interval, mean_range, reward_scale
+from seatrial.results.keys import main_key, reward_for, reward_keys
 from seatrial.results.records import TrialRecord, row_label
-from seatrial.results.statistics import Score, countable, graded_only, main_key, reward_keys, rewards_by_task
+from seatrial.results.statistics import Score, countable, graded_only, grouped, missing_key, rewards_by_task
+from seatrial.results.text import caveats
 
 
 class CompareError(ValueError):
@@ -20,6 +22,27 @@ class TaskScore:
     mean: float | None  # None if the task has no scored trial
     scored: int
     errored: int
+    lacking: int = 0  # scored trials that lack the key
+    stand_ins: int = 0
+    mean_range: Interval | None = None
+
+    @property
+    def caveats(self) -> list[str]:
+        return caveats(self.errored, self.lacking, self.mean_range, self.stand_ins)
+
+
+@dataclass(frozen=True, slots=True)
+class ComparedSide:
+    """What one side's mean leaves out."""
+
+    errored: int
+    missing: MissingKey | None
+    stand_ins: int
+    mean_range: Interval | None  # over the tasks that both sides tried, had every trial been scored
+
+    @property
+    def caveats(self) -> list[str]:
+        return caveats(self.errored, self.missing.trials if self.missing else 0, self.mean_range, self.stand_ins)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +65,9 @@ class Comparison:
     difference: float | None
     interval: Interval | None
     tasks: list[TaskChange]  # largest change first; tasks that one side did not score come last
+    before_side: ComparedSide
+    after_side: ComparedSide
+    difference_range: Interval | None  # None if no trial is left out
 
     @property
     def flipped(self) -> list[TaskChange]:
@@ -77,7 +103,7 @@ def compare(before: Iterable[Score], after: Iterable[Score], reward: str | None 
     key = _key(graded, reward)
     old, new = (rewards_by_task(side, key) for side in graded)
     scale = reward_scale(value for side in (old, new) for task in side.values() for value in task)
-    old_scores, new_scores = _task_scores(sides[0], old), _task_scores(sides[1], new)
+    old_scores, new_scores = (_task_scores(side, key, scale) for side in sides)
     absent = TaskScore(None, 0, 0)
     changes = [
         _change(task, old_scores.get(task, absent), new_scores.get(task, absent), scale)
@@ -85,20 +111,34 @@ def compare(before: Iterable[Score], after: Iterable[Score], reward: str | None 
     ]
     changes.sort(key=lambda change: (change.difference is None, -abs(change.difference or 0), change.task))
     pairs = [(old[task], new[task]) for task in sorted(old.keys() & new.keys())]
+    tried = old_scores.keys() & new_scores.keys()
+    was, now = _side(old_scores, tried, graded[0], key), _side(new_scores, tried, graded[1], key)
+    left_out = was, now, _difference_range(was.mean_range, now.mean_range)
     if not pairs:
-        return Comparison(key, 0, None, None, None, None, changes)
+        return Comparison(key, 0, None, None, None, None, changes, *left_out)
     old_mean, new_mean = (mean([mean(task) for task in side]) for side in zip(*pairs, strict=True))
-    return Comparison(
-        key, len(pairs), old_mean, new_mean, finite(new_mean - old_mean), _paired_interval(pairs, scale), changes
-    )
+    difference, interval = finite(new_mean - old_mean), _paired_interval(pairs, scale)
+    return Comparison(key, len(pairs), old_mean, new_mean, difference, interval, changes, *left_out)
+
+
+def task_score(ended: Sequence[TrialResult], key: str, scale: tuple[float, float]) -> TaskScore:
+    """Of one task's scored and errored trials."""
+    graded = [result for result in ended if result.rewards and countable(result.rewards)]
+    values = [value for result in graded if (value := reward_for(result, key)) is not None]
+    errored, lacking = sum(not countable(result.rewards) for result in ended), len(graded) - len(values)
+    padded = values + [0.0] * (errored + lacking)
+    reach = mean_range(mean(padded), (errored + lacking) / len(padded), scale) if padded else None
+    stand_ins = sum(bool(result.stand_ins) for result in graded)
+    return TaskScore(mean(values) if values else None, len(values), errored, lacking, stand_ins, reach)
 
 
 def _key(sides: Sequence[Sequence[Score]], wanted: str | None) -> str:
-    """A key that one side never wrote would read as a side of zeros."""
-    written = [keys for side in sides if (keys := set(reward_keys(side)))]
+    written = [keys for side in sides if (keys := set(reward_keys(score.result for score in side)))]
     if not written:
         return wanted or MAIN_KEY
     shared = set.intersection(*written)
+    if all(map(main_key, written)) and (wanted == MAIN_KEY or len(set(map(main_key, written))) > 1):
+        shared.add(MAIN_KEY)  # a side's only key stands for it
     key = wanted or main_key(shared)
     if key is None or key not in shared:
         names = ", ".join(sorted(shared)[:20]) or "none"
@@ -106,16 +146,26 @@ def _key(sides: Sequence[Sequence[Score]], wanted: str | None) -> str:
     return key
 
 
-def _task_scores(scores: Sequence[Score], rewards: Mapping[str, list[float]]) -> dict[str, TaskScore]:
-    errored = dict.fromkeys((score.task for score in scores), 0)
-    for score in scores:
-        errored[score.task] += not countable(score.rewards)
-    return {
-        task: TaskScore(mean(rewards[task]), len(rewards[task]), errors)
-        if task in rewards
-        else TaskScore(None, 0, errors)
-        for task, errors in errored.items()
-    }
+def _task_scores(scores: Sequence[Score], key: str, scale: tuple[float, float]) -> dict[str, TaskScore]:
+    tasks = grouped(scores, lambda score: score.task)
+    return {task: task_score([score.result for score in members], key, scale) for task, members in tasks.items()}
+
+
+def _side(tasks: dict[str, TaskScore], tried: set[str], graded: Sequence[Score], key: str) -> ComparedSide:
+    ranges = [reach for task in tried if (reach := tasks[task].mean_range)]
+    lows, highs = [each.low for each in ranges], [each.high for each in ranges]
+    return ComparedSide(
+        errored=sum(task.errored for task in tasks.values()),
+        missing=missing_key(graded, key),
+        stand_ins=sum(task.stand_ins for task in tasks.values()),
+        mean_range=Interval(low=mean(lows), high=mean(highs)) if ranges else None,
+    )
+
+
+def _difference_range(before: Interval | None, after: Interval | None) -> Interval | None:
+    if not (before and after) or (before.low, after.low) == (before.high, after.high):
+        return None
+    return Interval(low=finite(after.low - before.high), high=finite(after.high - before.low))
 
 
 def _change(task: str, before: TaskScore, after: TaskScore, scale: tuple[float, float]) -> TaskChange:

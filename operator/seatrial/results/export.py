@@ -11,20 +11,27 @@ from xml.etree import ElementTree
 
 import msgspec
 
+from seatrial.api.status import ResultRow
 from seatrial.protocol.result import PHASES
 from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label
 from seatrial.results.statistics import MAX_KEYS, grouped
-from seatrial.results.text import dollars, figure, one_line, printable, span
+from seatrial.results.text import blames, cost, figure, lacking, one_line, passes, printable, span
 
 _CSV_FIELDS = ("task", "dataset", "agent", "model", "variant", "attempt", "phase", "reward")
 _CSV_USAGE = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+_CSV_LAST = ("blame", "agent_cost_usd", "judge_cost_usd", "control", "events", "stand_ins")
+_USAGE_PARTS = ("agent_usage", "judge_usage")
+_MARKDOWN_COLUMNS = (
+    *("Agent", "Reward", "Scored", "Errored", "Mean", "Could be", "On stand-ins", "95% interval", "Mean of all"),
+    *("pass@k", "Errors by blame", "Cost", "Agent's cost", "Judge's cost"),
+)
 
 
 def job_document(job: JobRecord) -> dict[str, Any]:
     plain = ("id", "name", "phase", "message", "datasets", "started_at", "finished_at")
     return {name: msgspec.to_builtins(getattr(job, name)) for name in plain} | {
         "counts": job.counts.model_dump(),
-        "usage": msgspec.to_builtins(job.usage),
+        **{name: msgspec.to_builtins(getattr(job, name)) for name in ("usage", *_USAGE_PARTS)},
         "results": [row.model_dump() for row in job.rows],
     }
 
@@ -33,7 +40,8 @@ def trial_document(trial: TrialRecord) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(trial)
     digest = document.pop("task_ref")["digest"]
     leading = ("name", "task", "agent", "dataset", "model", "variant", "attempt", "phase", "message")
-    return {name: getattr(trial, name) for name in leading} | document | {"task_digest": digest}
+    derived = {"task_digest": digest, "agent_usage": msgspec.to_builtins(trial.agent_usage)}
+    return {name: getattr(trial, name) for name in leading} | document | derived
 
 
 def to_json(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
@@ -49,15 +57,21 @@ def to_csv(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
     overflows = len(uses) > len(keys)
     output = io.StringIO()
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_cell, header + ["other_rewards"] * overflows))
+    writer.writerow(map(_cell, [*header, *["other_rewards"] * overflows, *_CSV_LAST]))
     for trial in trials:
         rewards = dict(trial.rewards or {})
         line = [job.name, trial.name, *(getattr(trial, name) for name in _CSV_FIELDS)]
         line += [trial.error.type, trial.error.message] if trial.error else [None, None]
         line += [getattr(trial.usage, name, None) for name in _CSV_USAGE]
         line += [trial.seconds.get(phase) for phase in PHASES] + [rewards.pop(key, None) for key in keys]
-        writer.writerow(map(_cell, line + [json.dumps(rewards)] * overflows))
+        writer.writerow(map(_cell, line + [json.dumps(rewards)] * overflows + _last_cells(trial)))
     return output.getvalue()
+
+
+def _last_cells(trial: TrialRecord) -> list[object]:
+    costs = [usage and usage.cost_usd for usage in (trial.agent_usage, trial.judge_usage)]
+    blame, control = trial.error and trial.error.blame, trial.control and trial.control.kind
+    return [blame, *costs, control, "; ".join(trial.events), " ".join(trial.stand_ins)]
 
 
 def _cell(value: object) -> object:
@@ -74,23 +88,46 @@ def to_markdown(job: JobRecord, trials: Sequence[TrialRecord]) -> str:
     lines += [f"{counts.scored} scored and {counts.errored} errored, of {counts.total} trials.", ""]
     if job.message:
         lines += [_code(job.message), ""]
-    lines += _table(
-        ["Agent", "Reward", "Scored", "Errored", "Mean", "95% interval", "Mean of all", "Cost"], _result_lines(job)
-    )
-    errors = Counter(trial.error.type for trial in trials if trial.error)
-    if errors:
-        lines += ["", *_table(["Error", "Trials"], ([_cell_code(kind), str(n)] for kind, n in errors.most_common()))]
+    figures = [cells for row in job.rows for cells in _result_cells(row)]
+    columns = [name for name in _MARKDOWN_COLUMNS if not figures or any(name in cells for cells in figures)]
+    lines += _table(columns, ([cells.get(name, "-") for name in columns] for cells in figures))
+    if missing := [cells for row in job.rows for cells in _missing_cells(row)]:
+        lines += ["", *_table(["Missing key", "Agent", "Trials left out", "Tasks"], missing)]
+    if errors := Counter((trial.error.type, str(trial.error.blame)) for trial in trials if trial.error):
+        causes = ([_cell_code(kind), str(times), blame] for (kind, blame), times in errors.most_common())
+        lines += ["", *_table(["Error", "Trials", "Blame"], causes)]
     return "\n".join(lines) + "\n"
 
 
-def _result_lines(job: JobRecord) -> Iterable[list[str]]:
-    for row in job.rows:
-        label, counts = _cell_code(row_label(row_key(row))), [str(row.scored), str(row.errored)]
-        cost = dollars(row.usage.cost_usd if row.usage else None)
-        for key, each in row.rewards.items():
-            yield [label, _cell_code(key), *counts, figure(each.mean), span(each.interval), figure(each.mean_all), cost]
-        if not row.rewards:
-            yield [label, "-", *counts, "-", "-", figure(row.mean_all), cost]
+def _result_cells(row: ResultRow) -> Iterable[dict[str, str]]:
+    """A line for each key. A column that no line has is left out."""
+    where_any = {
+        "On stand-ins": str(row.stand_ins or ""),
+        "pass@k": ", ".join(f"{k}: {estimate}" for k, estimate in passes(row).items()),
+        "Errors by blame": _cell_code(blames(row)) if row.errors_by_blame else "",
+        "Agent's cost": cost(row.agent_usage) if row.judge_usage else "",
+        "Judge's cost": cost(row.judge_usage) if row.judge_usage else "",
+    }
+    common = {name: cell for name, cell in where_any.items() if cell}
+    common |= {"Agent": _cell_code(row_label(row_key(row))), "Errored": str(row.errored), "Cost": cost(row.usage)}
+    for key, summary in row.rewards.items() or [(None, None)]:
+        figures = summary or row
+        yield common | {
+            "Reward": "-" if key is None else _cell_code(key),
+            "Scored": str(row.scored - lacking(summary)),
+            "Mean": figure(figures.mean),
+            **({"Could be": span(figures.mean_range)} if row.errored or lacking(summary) else {}),
+            "95% interval": span(figures.interval),
+            "Mean of all": figure(figures.mean_all),
+        }
+
+
+def _missing_cells(row: ResultRow) -> Iterable[list[str]]:
+    for key, summary in row.rewards.items():
+        if missing := summary.missing:
+            more = missing.tasks - len(missing.names)
+            tasks = ", ".join(map(_cell_code, missing.names)) + (f" and {more} more" if more else "")
+            yield [_cell_code(key), _cell_code(row_label(row_key(row))), str(missing.trials), tasks]
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
@@ -138,6 +175,13 @@ def _case(suite: ElementTree.Element, trial: TrialRecord) -> None:
         earned = ", ".join(f"{key} = {value:g}" for key, value in trial.rewards.items())
         failure = _element(case, "failure", type=error.type if error else "LowReward", message=earned)
         failure.text = printable(error.message) if error else None
+    facts = [("blame", str(error.blame))] if error else []
+    facts += [("control", trial.control.kind)] if trial.control else []
+    facts += [("event", event) for event in trial.events]
+    if facts:
+        properties = _element(case, "properties")
+        for fact, value in facts:
+            _element(properties, "property", name=fact, value=value)
 
 
 def _element(parent: ElementTree.Element | None, tag: str, **attributes: str) -> ElementTree.Element:

@@ -35,6 +35,12 @@ def reward_scale(values: Iterable[float]) -> tuple[float, float]:
     return min(seen), max(seen)
 
 
+def mean_range(mean_all: float, share_left_out: float, scale: tuple[float, float]) -> Interval:
+    """`mean_all` counts as 0 the trials that are left out. Here they take either end of the scale."""
+    low, high = (finite(mean_all + share_left_out * end) for end in scale)
+    return Interval(low=low, high=high)
+
+
 def mean_interval(tasks: Collection[Sequence[float]], scale: tuple[float, float]) -> Interval:
     """Covers the mean over tasks like these. A lone task says nothing of others, so then it covers that task's own."""
     low, high = scale

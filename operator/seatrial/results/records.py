@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from seatrial.api.status import ResultRow, TrialCounts
 from seatrial.api.trial import FINISHED, TrialPhase
-from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage
-from seatrial.results.statistics import RowKey, Score, main_reward, pooled_mean
+from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage, usage_since
+from seatrial.results.keys import main_reward
+from seatrial.results.statistics import RowKey, Score
 
 
 class NotFound(LookupError):
@@ -50,6 +51,10 @@ class TrialRecord(TrialResult):
         return main_reward(self.rewards)
 
     @property
+    def agent_usage(self) -> Usage | None:
+        return usage_since(self.usage, self.judge_usage) if self.judge_usage else self.usage
+
+    @property
     def finished(self) -> bool:
         return self.phase in FINISHED
 
@@ -72,6 +77,7 @@ class JobRecord:
     message: str = ""
     datasets: list[str] = field(default_factory=list)
     usage: Usage | None = None
+    judge_usage: Usage | None = None
     warnings: list[str] = field(default_factory=list)
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -84,8 +90,15 @@ class JobRecord:
         return self.phase in ("Completed", "Failed", "Deleted")
 
     @property
-    def mean(self) -> tuple[float, int] | None:
-        return pooled_mean(self.rows)
+    def agent_usage(self) -> Usage | None:
+        return usage_since(self.usage, self.judge_usage)
+
+
+def without_provisional_errors(trial: TrialRecord) -> TrialRecord:
+    """A trial that awaits its control holds an error, but has not errored."""
+    if trial.finished or trial.error is None:
+        return trial
+    return replace(trial, error=None, steps=[replace(step, error=None) for step in trial.steps])
 
 
 def row_key(row: ResultRow) -> RowKey:
@@ -96,16 +109,16 @@ def row_label(row: RowKey) -> str:
     return ", ".join(part for part in row if part)
 
 
-def task_labels(trials: Iterable[TrialRecord]) -> dict[tuple[str | None, str], str]:
+def task_labels(refs: Iterable[TaskRef]) -> dict[tuple[str | None, str], str]:
     """By dataset and task. A task goes by its name alone, unless two datasets both have that name."""
-    tasks = {(trial.task_ref.dataset, trial.task_ref.name) for trial in trials}
+    tasks = {(task.dataset, task.name) for task in refs}
     uses = Counter(task for _, task in tasks)
     return {(dataset, task): f"{dataset}: {task}" if dataset and uses[task] > 1 else task for dataset, task in tasks}
 
 
 def scores(trials: Sequence[TrialRecord]) -> list[Score]:
     """Of the trials that were scored or errored. A cancelled trial is in no figure."""
-    labels = task_labels(trials)
+    labels = task_labels(trial.task_ref for trial in trials)
     return [
         Score(labels[trial.task_ref.dataset, trial.task_ref.name], trial.row, trial)
         for trial in trials

@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from seatrial.api.status import ResultRow, RewardSummary, TrialCounts
-from seatrial.protocol.result import MAIN_KEY, Rewards, TrialResult, Usage, total_usage
-from seatrial.results.intervals import finite, mean, mean_interval, reward_scale, total
+from seatrial.api.status import MissingKey, ResultRow, RewardSummary, TrialCounts
+from seatrial.protocol.result import MAIN_KEY, Rewards, TrialResult, Usage, total_usage, usage_since
+from seatrial.results.intervals import finite, mean, mean_interval, mean_range, reward_scale, total
+from seatrial.results.keys import main_key, ranked_keys, reward_for, reward_keys, summary_for
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -18,9 +19,11 @@ RowKey = tuple[str, str | None, str | None]  # agent, model, variant
 MAX_KEYS = 64
 MAX_K = 100
 MAX_ERROR_TYPES = 24
+MAX_TASK_NAMES = 10
 BINS = 10
 # All rows together have to fit in one object's status.
 _SUMMARIES_IN_A_JOB = 1000
+_TASK_NAMES_IN_A_JOB = 1000
 _NAME_BYTES = 128
 
 
@@ -36,11 +39,25 @@ class Score(NamedTuple):
         return self.result.rewards
 
 
+class PassEstimate(NamedTuple):
+    chance: float
+    tasks: int  # those with enough attempts
+
+
 def result_rows(scores: Iterable[Score], rows: Iterable[RowKey] = (), *, keep: str | None = None) -> list[ResultRow]:
     """`rows` gives the order, and rows that have no trial yet. The reward key `keep` is never left out for room."""
     groups = grouped(scores, lambda score: score.row, rows)
-    room = max(1, min(MAX_KEYS, _SUMMARIES_IN_A_JOB // max(1, len(groups))))
-    return [_row(key, members, room, keep) for key, members in groups.items()]
+    graded = {row: graded_only(members) for row, members in groups.items()}
+    written = {row: reward_keys(score.result for score in members) for row, members in graded.items()}
+    # A row whose every 0 was assigned has that 0 for the other rows' keys.
+    of_job: Counter[str] = Counter()
+    for keys in written.values():
+        of_job.update(keys)
+    of_job = of_job or Counter([keep or MAIN_KEY])
+    return [
+        _row(row, members, graded[row], written[row] or (of_job if graded[row] else Counter()), len(groups), keep)
+        for row, members in groups.items()
+    ]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key], first: Iterable[Key] = ()) -> dict[Key, list[Item]]:
@@ -49,13 +66,6 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key], first: Iterable[K
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
-
-
-def pooled_mean(rows: Iterable[ResultRow]) -> tuple[float, int] | None:
-    """The mean over every row that has one, with the number of trials that it covers."""
-    means = [(row.mean, row.scored) for row in rows if row.mean is not None and row.scored]
-    covered = sum(scored for _, scored in means)
-    return (finite(sum(mean * (scored / covered) for mean, scored in means)), covered) if means else None
 
 
 def count_phases(phases: Iterable[str], total: int = 0) -> TrialCounts:
@@ -71,31 +81,9 @@ def count_phases(phases: Iterable[str], total: int = 0) -> TrialCounts:
     )
 
 
-def ranked_keys(uses: Counter[str]) -> list[str]:
-    return sorted(uses, key=lambda key: (key != MAIN_KEY, -uses[key], key))
-
-
-def main_key(keys: Collection[str]) -> str | None:
-    if MAIN_KEY in keys:
-        return MAIN_KEY
-    return next(iter(keys)) if len(keys) == 1 else None
-
-
-def main_reward(rewards: Mapping[str, float] | None) -> float | None:
-    """The key `reward`, or the only key."""
-    key = main_key(rewards or ())
-    return None if not rewards or key is None else rewards[key]
-
-
 def countable(rewards: Mapping[str, float] | None) -> bool:
     """NaN or infinity is not a score."""
     return rewards is not None and all(map(math.isfinite, rewards.values()))
-
-
-def reward_keys(graded: Iterable[Score]) -> Counter[str]:
-    """How many trials wrote each key. A forfeit's 0 comes from no verifier, so it stands for the others' keys."""
-    verified = (score for score in graded if not score.result.has_assigned_zero)
-    return Counter(key for score in verified for key in score.rewards or ())
 
 
 def spent(usages: Iterable[Usage | None]) -> Usage | None:
@@ -110,14 +98,21 @@ def graded_only(scores: Iterable[Score]) -> list[Score]:
 
 
 def rewards_by_task(graded: Iterable[Score], key: str) -> dict[str, list[float]]:
-    """As in Harbor, a graded trial that lacks the key has 0 for it."""
+    """Without the trials that lack the key."""
     tasks: dict[str, list[float]] = defaultdict(list)
     for score in graded:
-        tasks[score.task].append((score.rewards or {}).get(key, 0.0))
+        if (reward := reward_for(score.result, key)) is not None:
+            tasks[score.task].append(reward)
     return dict(tasks)
 
 
-def pass_at_k(graded: Sequence[Score], max_k: int = MAX_K) -> dict[int, float]:
+def missing_key(graded: Iterable[Score], key: str, most_names: int = MAX_TASK_NAMES) -> MissingKey | None:
+    tasks = Counter(score.task for score in graded if reward_for(score.result, key) is None)
+    names = [_bounded(name) for name in sorted(tasks)[:most_names]]
+    return MissingKey(trials=tasks.total(), tasks=len(tasks), names=names) if tasks else None
+
+
+def pass_at_k(graded: Sequence[Score], max_k: int = MAX_K) -> dict[int, PassEstimate]:
     """The unbiased estimate, for Harbor's values of k. Empty unless each trial has one reward, of 0 or 1."""
     attempts: Counter[str] = Counter()
     failures: Counter[str] = Counter()
@@ -127,15 +122,17 @@ def pass_at_k(graded: Sequence[Score], max_k: int = MAX_K) -> dict[int, float]:
             return {}
         attempts[score.task] += 1
         failures[score.task] += not values[0]
-    largest = min(max_k, min(attempts.values(), default=0))
+    largest = min(max_k, max(attempts.values(), default=0))
     sums = {k: 0.0 for k in range(2, largest + 1) if k % 5 == 0 or k.bit_count() == 1}
+    covered: Counter[int] = Counter()
     for (tried, failed), tasks in Counter((attempts[task], failures[task]) for task in attempts).items():
         all_fail = 1.0
-        for drawn in range(largest):
+        for drawn in range(min(largest, tried)):
             all_fail *= max(0, failed - drawn) / (tried - drawn)
             if drawn + 1 in sums:
                 sums[drawn + 1] += tasks * (1 - all_fail)
-    return {k: passed / len(attempts) for k, passed in sums.items()}
+                covered[drawn + 1] += tasks
+    return {k: PassEstimate(passed / covered[k], covered[k]) for k, passed in sums.items()}
 
 
 def distribution(values: Collection[float], among: Collection[float] = ()) -> dict[str, int]:
@@ -154,39 +151,63 @@ def distribution(values: Collection[float], among: Collection[float] = ()) -> di
     return {f"{edges[index]:.4g} to {edges[index + 1]:.4g}": bins[index] for index in sorted(bins)}
 
 
-def _row(key: RowKey, scores: Sequence[Score], room: int, keep: str | None) -> ResultRow:
-    finished = [score for score in scores if countable(score.rewards)]
-    graded = [score for score in finished if score.rewards]
-    errored = len(scores) - len(finished)
-    keys = reward_keys(graded) or Counter([MAIN_KEY] if graded else [])
-    shown = ranked_keys(keys)[:room]
+def with_ranges(row: ResultRow) -> ResultRow:
+    """Fills in `mean_range`, which the rows that the first release stored lack."""
+    for summary in row.rewards.values():
+        left_out = row.errored + (summary.missing.trials if summary.missing else 0)
+        scale = reward_scale((summary.min, summary.max))
+        summary.mean_range = mean_range(summary.mean_all, left_out / (row.scored + row.errored or 1), scale)
+    if main := summary_for(row):
+        row.mean_range = main.mean_range
+    elif row.errored and not row.scored:
+        row.mean_range = mean_range(0, 1, reward_scale(()))
+    return row
+
+
+def _row(
+    key: RowKey, scores: Sequence[Score], graded: Sequence[Score], keys: Counter[str], rows: int, keep: str | None
+) -> ResultRow:
+    """`rows` is how many share the room in the job's status."""
+    finished = sum(countable(score.rewards) for score in scores)
+    errored = len(scores) - finished
+    shown = ranked_keys(keys)[: max(1, min(MAX_KEYS, _SUMMARIES_IN_A_JOB // rows))]
     if keep is not None and keep in keys and keep not in shown:
         shown.append(keep)
-    summaries = {name: _summary(graded, name, errored) for name in shown}
+    most_names = max(1, min(MAX_TASK_NAMES, _TASK_NAMES_IN_A_JOB // (rows * len(shown) or 1)))
+    summaries = {name: _summary(graded, name, errored, most_names) for name in shown}
+    passes = pass_at_k(graded)
+    usage, judge_usage = spent(score.result.usage for score in scores), spent(s.result.judge_usage for s in scores)
     row = ResultRow(
         agent=key[0],
         model=key[1],
         variant=key[2],
-        scored=len(graded) or len(finished),
+        scored=len(graded) or finished,
         errored=errored,
+        stand_ins=sum(bool(score.result.stand_ins) for score in graded),
         rewards={name if name == keep else _bounded(name): summary for name, summary in summaries.items()},
-        pass_at_k={str(k): estimate for k, estimate in pass_at_k(graded).items()},
+        pass_at_k={str(k): estimate.chance for k, estimate in passes.items()},
+        pass_at_k_tasks={str(k): estimate.tasks for k, estimate in passes.items()},
         errors=_errors(scores),
-        usage=spent(score.result.usage for score in scores),
+        errors_by_blame=Counter(str(score.result.error.blame) for score in scores if score.result.error),
+        usage=usage,
+        agent_usage=usage_since(usage, judge_usage),
+        judge_usage=judge_usage,
     )
     if (main := main_key(keys)) is not None:
         row.mean, row.mean_all, row.interval = summaries[main].mean, summaries[main].mean_all, summaries[main].interval
     elif errored and not finished:
         row.mean_all = 0.0
-    return row
+    return with_ranges(row)
 
 
-def _summary(graded: Sequence[Score], key: str, errored: int) -> RewardSummary:
+def _summary(graded: Sequence[Score], key: str, errored: int, most_names: int) -> RewardSummary:
     tasks = rewards_by_task(graded, key)
     values = [value for task in tasks.values() for value in task]
+    lacking = len(graded) - len(values)
     return RewardSummary(
         mean=mean(values),
-        mean_all=mean(values + [0.0] * errored),
+        mean_all=mean(values + [0.0] * (errored + lacking)),
+        missing=missing_key(graded, key, most_names) if lacking else None,
         sum=total(values),
         min=min(values),
         max=max(values),

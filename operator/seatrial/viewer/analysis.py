@@ -5,25 +5,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from seatrial.api.identity import CONTROLS
 from seatrial.protocol.result import PHASES
-from seatrial.results.compare import TaskScore
+from seatrial.results.compare import TaskScore, task_score
 from seatrial.results.intervals import mean, reward_scale
+from seatrial.results.keys import ranked_keys, summary_for
 from seatrial.results.records import JobRecord, TrialRecord, row_key, row_label, task_labels
-from seatrial.results.statistics import RowKey, grouped, ranked_keys
+from seatrial.results.statistics import RowKey, grouped
 
 SHADES = 10
 
 
 @dataclass(frozen=True, slots=True)
-class HeatmapCell(TaskScore):
+class HeatmapCell:
     """One task's attempts by one row."""
 
+    score: TaskScore
     trials: Sequence[TrialRecord]
 
 
 @dataclass(frozen=True, slots=True)
 class ErrorGroup:
     type: str
+    blame: str | None
     trials: int
     scored: int
     example: str
@@ -49,7 +53,7 @@ class Scale:
 
     @classmethod
     def of(cls, job: JobRecord, key: str) -> "Scale":
-        summaries = [row.rewards[key] for row in job.rows if key in row.rewards]
+        summaries = [summary for row in job.rows if (summary := summary_for(row, key))]
         return cls(*reward_scale(value for summary in summaries for value in (summary.min, summary.max)))
 
     def share(self, value: float) -> float:
@@ -63,11 +67,10 @@ class JobAnalysis:
     def __init__(self, job: JobRecord, trials: list[TrialRecord]) -> None:
         self.job = job
         self.trials = trials
-        self._labels = task_labels(trials)
+        self._labels = task_labels(trial.task_ref for trial in trials)
         self.by_row = grouped(trials, lambda trial: trial.row, map(row_key, job.rows))
         self.by_task = dict(sorted(grouped(trials, self.task_of).items()))
         self.rows = list(self.by_row)
-        self._has_key = {row_key(row): set(row.rewards) for row in job.rows}
 
     def task_of(self, trial: TrialRecord) -> str:
         return self._labels[trial.task_ref.dataset, trial.task_ref.name]
@@ -76,17 +79,34 @@ class JobAnalysis:
     def by_name(self) -> dict[str, TrialRecord]:
         return {trial.name: trial for trial in self.trials}
 
+    @cached_property
+    def controls(self) -> dict[str, TrialRecord]:
+        """The runs of solutions that are in no row, by directory, as the trials that they settled tell of them."""
+        return {
+            control.directory: TrialRecord(
+                name=control.directory,
+                task_ref=trial.task_ref,
+                agent="control",
+                phase="Errored" if control.rewards is None else "Scored",
+                rewards=control.rewards,
+                error=control.error,
+            )
+            for trial in self.trials
+            if (control := trial.control) and control.directory and control.directory.startswith(f"{CONTROLS}/")
+        }
+
     def cells(self, task: str, key: str) -> list[HeatmapCell]:
         """One for each row."""
         by_row = grouped(self.by_task[task], lambda trial: trial.row, self.rows)
-        return [self._cell(trials, key) for trials in by_row.values()]
+        scale = Scale.of(self.job, key)
+        return [HeatmapCell(_score(trials, key, scale), trials) for trials in by_row.values()]
 
     def tasks(self, key: str, order: str, containing: str) -> list[str]:
         names = [task for task in self.by_task if containing.casefold() in task.casefold()]
         if order == "errors":
             names.sort(key=lambda task: -sum(trial.error is not None for trial in self.by_task[task]))
         elif order in ("hardest", "easiest"):
-            means = {task: self._cell(self.by_task[task], key).mean for task in names}
+            means = {task: _score(self.by_task[task], key, Scale(0, 1)).mean for task in names}
             sign = 1 if order == "hardest" else -1
             names.sort(key=lambda task: (means[task] is None, sign * (means[task] or 0)))
         return names
@@ -95,8 +115,8 @@ class JobAnalysis:
     def causes(self) -> list[ErrorGroup]:
         errors = [(trial.error, trial.phase) for trial in self.trials if trial.error]
         found = (
-            ErrorGroup(kind, len(ends), sum(phase == "Scored" for _, phase in ends), ends[0][0].message)
-            for kind, ends in grouped(errors, lambda end: end[0].type).items()
+            ErrorGroup(*cause, len(ends), sum(phase == "Scored" for _, phase in ends), ends[0][0].message)
+            for cause, ends in grouped(errors, lambda end: (end[0].type, end[0].blame)).items()
         )
         return sorted(found, key=lambda cause: (-cause.trials, cause.type))
 
@@ -110,9 +130,7 @@ class JobAnalysis:
             if times
         }
 
-    def _cell(self, trials: Sequence[TrialRecord], key: str) -> HeatmapCell:
-        # A trial that lacks the key has 0 for it, but only in a row that has the key at all.
-        graded = (trial for trial in trials if key in self._has_key.get(trial.row, ()))
-        values = [trial.rewards.get(key, 0.0) for trial in graded if trial.rewards]
-        errored = sum(trial.phase == "Errored" for trial in trials)
-        return HeatmapCell(mean(values) if values else None, len(values), errored, trials)
+
+def _score(trials: Sequence[TrialRecord], key: str, scale: Scale) -> TaskScore:
+    ended = [trial for trial in trials if trial.phase in ("Scored", "Errored")]
+    return task_score(ended, key, (scale.low, scale.high))

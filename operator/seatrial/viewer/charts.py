@@ -12,9 +12,10 @@ from pygal.style import Style
 
 from seatrial.api.status import ResultRow
 from seatrial.protocol.result import PHASES
+from seatrial.results.keys import reward_for, summary_for
 from seatrial.results.records import row_key
 from seatrial.results.statistics import distribution
-from seatrial.results.text import dollars, figure, one_line
+from seatrial.results.text import dollars, figure, lacking, one_line, row_caveats
 from seatrial.viewer.analysis import JobAnalysis, Scale, short_labels
 from seatrial.viewer.rendering import PHASE_NAMES, duration
 
@@ -39,9 +40,9 @@ class _Series:
 
 
 def reward_distribution(analysis: JobAnalysis, key: str, scale: Scale) -> Chart | None:
-    rows = [row for row in analysis.job.rows if key in row.rewards or row.errored][:MAX_ROWS]
-    groups = [analysis.by_row[row_key(row)] if key in row.rewards else [] for row in rows]
-    values = [[trial.rewards.get(key, 0.0) for trial in trials if trial.rewards] for trials in groups]
+    rows = [row for row in analysis.job.rows if summary_for(row, key) or row.errored][:MAX_ROWS]
+    groups = [analysis.by_row[row_key(row)] if summary_for(row, key) else [] for row in rows]
+    values = [[value for trial in trials if (value := reward_for(trial, key)) is not None] for trials in groups]
     everything = [value for row in values for value in row]
     if not everything:
         return None
@@ -50,6 +51,8 @@ def reward_distribution(analysis: JobAnalysis, key: str, scale: Scale) -> Chart 
         (name, f"shade-{scale.shade(_middle(name))}", [row.get(name, 0) for row in counts])
         for name in reversed(distribution(everything))
     ]
+    if any(without := [lacking(summary_for(row, key)) for row in rows]):
+        segments.append(("without the key", "colour-3", without))
     if any(row.errored for row in rows):
         segments.append(("errored", "errored", [row.errored for row in rows]))
     totals = [sum(amounts) or 1 for amounts in zip(*(amounts for _, _, amounts in segments), strict=True)]
@@ -75,9 +78,9 @@ def time_by_phase(analysis: JobAnalysis) -> Chart | None:
 def cost_against_score(rows: Sequence[ResultRow], key: str, scale: Scale) -> Chart | None:
     labels = short_labels([row_key(row) for row in rows])
     points = [
-        (label, row.usage.cost_usd / (row.scored + row.errored), row.rewards[key].mean)
+        (label, spent / (row.scored + row.errored), summary.mean, ", ".join(row_caveats(row, summary)))
         for label, row in zip(labels, rows, strict=True)
-        if row.usage and row.usage.cost_usd is not None and 0 <= row.usage.cost_usd < _LARGEST and key in row.rewards
+        if (summary := summary_for(row, key)) and (spent := _agent_cost(row)) is not None and 0 <= spent < _LARGEST
     ][:MAX_ROWS]
     if not points or max(-scale.low, scale.high) > _LARGEST:
         return None
@@ -86,16 +89,23 @@ def cost_against_score(rows: Sequence[ResultRow], key: str, scale: Scale) -> Cha
         stroke=False,
         dots_size=6,
         range=(scale.low, scale.high),
-        xrange=(0, max(0.001, *(cost for _, cost, _ in points)) * 1.15),
+        xrange=(0, max(0.001, *(cost for _, cost, _, _ in points)) * 1.15),
         x_value_formatter=lambda cost: f"${cost:g}",
         value_formatter="{:g}".format,
         show_x_guides=True,
     )
-    series = [
-        _Series(label, f"colour-{index % _COLOURS}", [((cost, mean), f"{label}: {figure(mean)} for {dollars(cost)}")])
-        for index, (label, cost, mean) in enumerate(points)
-    ]
+    series = []
+    for index, (label, cost, mean, said) in enumerate(points):
+        aside = f" ({said})" if said else ""
+        tooltip = f"{label}: {figure(mean)} for {dollars(cost)}{aside}"
+        series.append(_Series(label + aside, f"colour-{index % _COLOURS}", [((cost, mean), tooltip)]))
     return _drawn(chart, series)
+
+
+def _agent_cost(row: ResultRow) -> float | None:
+    """The first release's rows have only the whole."""
+    usage = row.agent_usage or row.usage
+    return usage.cost_usd if usage else None
 
 
 def _middle(bucket: str) -> float:

@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from seatrial.results import text
+from seatrial.results.keys import summary_for
 from seatrial.results.records import row_key, row_label
 
 PHASE_NAMES = {
@@ -50,10 +51,6 @@ def _moment(time: datetime | str | None) -> str:
     return time if isinstance(time, str) else time.astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _safe(value: object) -> object:
     if value is None:
         return ""
@@ -72,10 +69,16 @@ _TEMPLATES.globals |= {"url": url, "phase_names": PHASE_NAMES}
 _TEMPLATES.filters |= {
     "figure": text.figure,
     "span": text.span,
-    "dollars": text.dollars,
     "duration": duration,
     "moment": _moment,
-    "plural": _plural,
+    "plural": text.plural,
+    "dollars": text.dollars,
+    "cost": text.cost,
+    "lacking": text.lacking,
+    "passes": text.passes,
+    "row_caveats": text.row_caveats,
+    "missing_note": text.missing_note,
+    "summary_for": summary_for,
     "count": "{:,}".format,
     "row_key": row_key,
     "row_label": row_label,

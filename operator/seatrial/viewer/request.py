@@ -45,9 +45,10 @@ class PageRequest:
 
     def trial(self, job: str | None = None, name: str | None = None) -> ViewedTrial:
         analysis, name = self.analysis(job), name or self.route["trial"]
-        if name not in analysis.by_name:
+        record = analysis.by_name.get(name) or analysis.controls.get(name)
+        if record is None:
             raise NotFound(f"The job {analysis.job.name} has no trial {name}.")
-        return ViewedTrial(self.files, analysis, analysis.by_name[name])
+        return ViewedTrial(self.files, analysis, record)
 
     def every(self, name: str) -> list[str]:
         return [value for key, value in self._pairs if key == name]

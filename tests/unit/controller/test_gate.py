@@ -21,7 +21,7 @@ def passes(gate, found, baseline=()):
 
 def test_the_message_has_the_figures():
     (message,) = failures(Gate(min_mean=0.8), rows(1, 1, 1, None), [])
-    assert message == "a: mean 0.75 over 4 trials, 1 of them errored, is below 0.8"
+    assert message == "a: mean 0.75 over 4 trials, 1 of them errored (could be 0.750 to 1.000), is below 0.8"
 
 
 def test_equality_passes_despite_rounding():

@@ -18,7 +18,7 @@ class Pod:
         self.reports = []
         self.while_waiting = lambda: None
         self.order = {
-            "registries": {"insecure": [registry.address], "mirrors": {}},
+            "registries": {"insecure": [registry.address], "mirrors": {}, "stand_ins": {}},
             "pull_secrets": [],
             "build_registry": f"{registry.address}/built",
             "push_secret": "",

@@ -108,10 +108,13 @@ def test_the_same_errors_void_a_reward(harbor):
 @pytest.mark.parametrize("name", REWARDS)
 def test_mean_and_pass_at_k_equal_harbors(jobs, harbor, name):
     (row,) = DirectorySource(jobs).job(name).rows
-    means = {key: each.mean for key, each in row.rewards.items()} if len(row.rewards) > 1 else {"mean": row.mean}
+    # Harbor reads a key that a trial lacks as 0, and gives pass@k only where every task has k attempts.
+    with_zeros = {key: each.sum / row.scored for key, each in row.rewards.items()}
+    means = with_zeros if len(row.rewards) > 1 else {"mean": row.mean}
+    of_all_tasks = {k: estimate for k, estimate in row.pass_at_k.items() if row.pass_at_k_tasks[k] == 4}
     assert row.scored == harbor[name]["scored"] < 64
     assert means == pytest.approx(harbor[name]["mean"], abs=1e-12)
-    assert row.pass_at_k == pytest.approx(harbor[name]["pass_at_k"], abs=1e-12)
+    assert of_all_tasks == pytest.approx(harbor[name]["pass_at_k"], abs=1e-12)
     assert bool(row.pass_at_k) == (name in ("binary", "one-key"))
 
 

@@ -15,10 +15,14 @@ def indexed(directory, **fields):
     return {"directory": directory, "task": "x", "agent": "mine", "variant": "terse", "attempt": 1, **fields}
 
 
+def means(job):
+    return [(row.mean, row.scored) for row in job.rows if row.mean is not None]
+
+
 def test_a_trial_of_harbors(tmp_path):
     write_job(tmp_path / "job", [result("x", 0.5, agent="codex", model="openai/gpt", cost=0.25)] * 2)
     job, trials = read(tmp_path)
-    assert (job.phase, job.datasets, job.mean, job.usage.cost_usd) == ("Completed", ["suite"], (0.5, 2), 0.5)
+    assert (job.phase, job.datasets, means(job), job.usage.cost_usd) == ("Completed", ["suite"], [(0.5, 2)], 0.5)
     assert (trials["t1"].row, trials["t1"].attempt) == (("codex", "openai/gpt", None), 2)
     assert trials["t1"].seconds["agent_execution"] == 30
 
@@ -30,7 +34,7 @@ def test_a_running_job_is_read_again_as_it_goes(tmp_path):
     counts = source.job("job").counts
     assert (source.job("job").phase, counts.scored, counts.running, counts.pending) == ("Running", 1, 1, 1)
     write_trial(job, "t1", result("y", 0))
-    assert source.job("job").mean == (0.5, 2)
+    assert means(source.job("job")) == [(0.5, 2)]
 
 
 def test_only_indexed_trials_count(tmp_path):
@@ -46,7 +50,7 @@ def test_only_indexed_trials_count(tmp_path):
 def test_a_broken_result_is_a_named_error_and_not_a_zero(tmp_path, content):
     write(write_job(tmp_path / "job", [result("x"), result("x")]), {"t1/result.json": content})
     job, trials = read(tmp_path)
-    assert (job.mean, job.counts.errored) == ((1, 1), 1)
+    assert (means(job), job.counts.errored) == ([(1, 1)], 1)
     assert trials["t1"].error.type == "UnreadableResultError"
     assert "t1/result.json" in trials["t1"].error.message
 
@@ -56,7 +60,7 @@ def test_a_broken_index_is_named_and_hides_no_other_job(tmp_path, index, cause):
     write_job(tmp_path / "good", [result("x")])
     write(write_job(tmp_path / "broken", [result("x")]), {"trials.json": index})
     good, broken = DirectorySource(tmp_path).jobs()
-    assert (good.phase, broken.phase, broken.mean) == ("Completed", "Unreadable", None)
+    assert (good.phase, broken.phase, means(broken)) == ("Completed", "Unreadable", [])
     assert cause in broken.message
 
 
@@ -68,7 +72,7 @@ def test_same_named_tasks_of_two_datasets_are_two_tasks(tmp_path):
 def test_verification_off_is_not_an_error(tmp_path):
     write_job(tmp_path / "job", [result("x", None, config={"task": {"path": "x"}, "verifier": {"disable": True}})])
     job, _ = read(tmp_path)
-    assert (job.counts.scored, job.counts.errored, job.mean) == (1, 0, None)
+    assert (job.counts.scored, job.counts.errored, means(job)) == (1, 0, [])
 
 
 @pytest.mark.parametrize("name", ["../outside", "linked", "", "missing"])

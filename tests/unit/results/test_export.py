@@ -46,13 +46,14 @@ def test_csv_leaves_an_errored_trials_reward_empty(tmp_path):
 
 def test_csv_keeps_rare_keys_without_a_column_each(tmp_path):
     lines = list(csv.DictReader(io.StringIO(export(tmp_path, "csv", [result("x", {f"k{n}": n}) for n in range(99)]))))
-    assert len(lines[0]) < 90
+    assert len(lines[0]) < 100
     assert json.loads(lines[-1]["other_rewards"]) == {"k98": 98}
 
 
 def test_junit_tells_failures_from_errors(tmp_path):
     (suite,) = ElementTree.fromstring(export(tmp_path, "junit", MIXED))
-    assert [[child.tag for child in case] for case in suite] == [[], ["failure"], ["error"], ["skipped"]]
+    assert [[child.tag for child in case][:1] for case in suite] == [[], ["failure"], ["error"], ["skipped"]]
+    assert suite[2].find("properties/property").attrib == {"name": "blame", "value": "provider"}
     assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
 
 
@@ -75,5 +76,5 @@ def test_text_stays_text(tmp_path, text):
 
     tokens = MarkdownIt("commonmark").enable("table").parse(exported["markdown"])
     assert {child.type for token in tokens for child in token.children or ()} == {"text", "code_inline"}
-    assert [token.type for token in tokens].count("td_open") == 8 + 2
+    assert [token.type for token in tokens].count("td_open") == 10 + 3
     assert [token.type for token in tokens].count("heading_open") == 1

@@ -11,8 +11,9 @@ from seatrial.protocol.errors import Error
 from seatrial.protocol.result import TaskRef, TrialResult, Usage
 from seatrial.results.compare import CompareError, compare, select
 from seatrial.results.intervals import mean_interval
+from seatrial.results.keys import main_reward
 from seatrial.results.records import TrialRecord
-from seatrial.results.statistics import Score, distribution, main_reward, result_rows, spent
+from seatrial.results.statistics import Score, distribution, result_rows, spent
 
 
 def score(task, reward, error=None, agent="a"):
@@ -51,7 +52,7 @@ def test_unverified_trials_have_no_mean():
 def test_several_keys_with_no_main_one_each_have_figures():
     found = row([score("x", {"speed": 1, "style": 1}), score("y", {"speed": 0})])
     assert found.mean is None
-    assert {key: each.mean for key, each in found.rewards.items()} == {"speed": 0.5, "style": 0.5}
+    assert {key: each.mean for key, each in found.rewards.items()} == {"speed": 0.5, "style": 1}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,8 @@ def test_any_rewards_give_finite_json_and_an_interval_around_the_mean(scores):
     json.dumps(found.model_dump(), allow_nan=False)
     for summary in found.rewards.values():
         assert summary.interval.low <= summary.mean <= summary.interval.high
-        assert sum(summary.distribution.values()) == found.scored
+        assert sum(summary.distribution.values()) + (summary.missing.trials if summary.missing else 0) == found.scored
+        assert summary.mean_range.low <= summary.mean_range.high
     if "reward" in found.rewards:
         json.dumps(compare(scores, scores[::2] + scores).interval.model_dump(), allow_nan=False)
 
@@ -191,7 +193,7 @@ def test_pairing_finds_a_small_steady_gain_among_unlike_tasks():
 
 def test_sides_with_different_keys_are_not_compared_as_zeros():
     with pytest.raises(CompareError, match="both sides"):
-        compare([score("x", 1)], [score("x", {"accuracy": 1})])
+        compare([score("x", 1)], [score("x", {"accuracy": 1, "style": 1})])
 
 
 def test_a_row_is_chosen_by_any_names_that_single_it_out():

@@ -12,6 +12,8 @@ SECRETS = Secrets(["sk-123456"])
 @pytest.mark.parametrize(
     ("name", "content", "rewards"),
     [
+        ("reward.txt", b".5", {"reward": 0.5}),
+        ("reward.txt", b"+5.e-1", {"reward": 0.5}),
         ("reward.txt", b" -2.5\n", {"reward": -2.5}),
         ("reward.txt", b"\xef\xbb\xbf1\r\n", {"reward": 1}),
         ("reward.json", b'\xef\xbb\xbf{"a": 1,\r\n"b": true}\r\n', {"a": 1, "b": 1}),
@@ -25,6 +27,11 @@ def test_a_good_reward(name, content, rewards):
     ("name", "content"),
     [
         *(("reward.txt", text) for text in (b" \n", b"nan", b"inf", b"1\n0", b"1,5", b"\xff", b"0" * (MAX_BYTES + 1))),
+        *(
+            ("reward.txt", text.encode())
+            for text in ("0_5", "1e1_0", "\u0661", "\uff11", "1\u00a0", "1\x1c", "0x1", ".")
+        ),
+        *(("reward.json", text) for text in (b'{"a": 0, "a": 1}', b'{"a": 1, "\\u0061": 1}')),
         *(("reward.json", text) for text in (b"1", b"[1]", b'{"a": "1"}', b'{"a": null}', b'{"a": {"b": 1}}')),
         *(
             ("reward.json", text)

@@ -1,5 +1,6 @@
 """`seatrial compare`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -16,7 +17,7 @@ _MOST_TASKS = 30
 @click.command()
 @job_argument("before")
 @job_argument("after", required=False)
-@click.option("--reward", metavar="KEY", help="The reward key. The default is `reward`, or the only key.")
+@click.option("--reward", metavar="KEY", help="The reward key. The default is each trial's `reward`, or its only key.")
 @click.option("--all", "every_task", is_flag=True, help="List every task, and not only those that changed.")
 @json_option
 @cluster_options()
@@ -46,10 +47,10 @@ def compare(before: str, after: str | None, reward: str | None, every_task: bool
 
 def _print_comparison(comparison: "Comparison", old_name: str, new_name: str, every_task: bool) -> None:
     from seatrial.cli import tables
-    from seatrial.results.text import figure, one_line, span
+    from seatrial.results.text import figure, missing_note, one_line, span
 
     def side(side: "TaskScore") -> str:
-        return f"{figure(side.mean)} (n={side.scored}{f', {side.errored} errored' if side.errored else ''})"
+        return f"{figure(side.mean)} ({', '.join([f'n={side.scored}', *replace(side, stand_ins=0).caveats])})"
 
     changed = [each for each in comparison.tasks if every_task or each.difference != 0]
     shown = changed if every_task else changed[:_MOST_TASKS]
@@ -62,11 +63,19 @@ def _print_comparison(comparison: "Comparison", old_name: str, new_name: str, ev
     if rows:
         tables.print_table(("Task", ">Before", ">After", ">Change", "Note"), rows)
         say(f"and {len(changed) - len(shown)} more: add --all\n" if len(shown) < len(changed) else "")
-    say(f"Before: {figure(comparison.before)}  {one_line(old_name)}")
-    say(f"After:  {figure(comparison.after)}  {one_line(new_name)}")
+    sides = {
+        "Before:": (comparison.before, old_name, comparison.before_side),
+        "After: ": (comparison.after, new_name, comparison.after_side),
+    }
+    for title, (mean, name, left_out) in sides.items():
+        say(f"{title} {figure(mean)}  {one_line(name)}{f' ({said})' if (said := ', '.join(left_out.caveats)) else ''}")
+        if left_out.missing:
+            say(f"        {one_line(missing_note(comparison.reward, left_out.missing))}", fg="yellow")
     say(f"Change: {figure(comparison.difference, True)}, 95% interval {span(comparison.interval, True)}", bold=True)
-    flips, left_out = len(comparison.flipped), len(comparison.unpaired)
+    if comparison.difference_range:
+        say(f"Had every trial been scored, the change could be {span(comparison.difference_range, True)}.")
+    flips, unpaired = len(comparison.flipped), len(comparison.unpaired)
     tasks = (
-        f"{counted(comparison.paired, 'paired task')}, {flips} flipped{f', {left_out} left out' if left_out else ''}"
+        f"{counted(comparison.paired, 'paired task')}, {flips} flipped{f', {unpaired} left out' if unpaired else ''}"
     )
     say(f"{comparison.verdict.capitalize()} in {one_line(comparison.reward)}: {tasks}.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from seatrial.controller.job.disputes import Disputes
 from seatrial.controller.job.experiment import Experiment
 from seatrial.controller.job.records import JobRecords
-from seatrial.controller.job.spending import Spending, own_usage
+from seatrial.controller.job.spending import Spending
 from seatrial.controller.state import JobState, TrialState
 from seatrial.controller.trial import rules
 from seatrial.protocol.errors import Error
@@ -91,7 +91,7 @@ class ActiveJob:
         if trial.removed:
             del self.trials[trial.name]
             if trial.finished and self.experiment and trial.name in self.experiment.wanted:
-                self.spending.add(own_usage(status), -1)  # its new Trial finds the stored result, with this usage
+                self.spending.count_last_run(status, -1)  # its new Trial finds the stored result, with this usage
         affected = self.disputes.count(trial) if self.disputes else []
         self._list(trial.name, first=not trial.removed)
         for name in affected:

@@ -78,6 +78,8 @@ async def _activate(context: OperatorContext, state: JobState) -> None:
     await asyncio.gather(active.records.load(context.api, state), *trials)
     if state.status.usage:
         active.spending.at_least(state.status.usage)
+    if state.status.judge_usage:
+        active.spending.judge.at_least(state.status.judge_usage)
     if not state.deleted:
         state.active = active
         context.unfinished_jobs.add(state)

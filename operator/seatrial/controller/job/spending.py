@@ -13,7 +13,7 @@ def own_usage(status: TrialStatus) -> Usage | None:
 
 
 @dataclass(slots=True)
-class Spending:
+class UsageTally:
     known: Usage = field(default_factory=lambda: Usage(cost_usd=0))  # with unknown costs as 0
     unpriced: int = 0
 
@@ -22,11 +22,6 @@ class Spending:
             priced = replace(usage, cost_usd=usage.cost_usd or 0)
             self.known += priced if sign > 0 else -priced
             self.unpriced += sign * (usage.cost_usd is None)
-
-    def count(self, status: TrialStatus, sign: int = 1) -> None:
-        """Adds a trial's spending over all its runs, or takes it off again."""
-        for usage in (own_usage(status), *(record.usage for record in status.retries)):
-            self.add(usage, sign)
 
     def at_least(self, recorded: Usage) -> None:
         """The job's own record also covers the Trials that edits have removed."""
@@ -39,6 +34,22 @@ class Spending:
         if not self.known.tokens:
             return None
         return replace(self.known, cost_usd=None if self.unpriced else round(self.known.cost_usd or 0, 8))
+
+
+@dataclass(slots=True)
+class Spending(UsageTally):
+    judge: UsageTally = field(default_factory=UsageTally)  # its part of the whole
+
+    def count(self, status: TrialStatus, sign: int = 1) -> None:
+        """Adds a trial's spending over all its runs, or takes it off again."""
+        self.count_last_run(status, sign)
+        for record in status.retries:
+            self.add(record.usage, sign)
+            self.judge.add(record.usage if record.role == "verifier" else None, sign)
+
+    def count_last_run(self, status: TrialStatus, sign: int) -> None:
+        self.add(own_usage(status), sign)
+        self.judge.add(status.judge_usage, sign)
 
     def exhausts(self, budget: Allowance) -> str | None:
         tokens, dollars = self.known.tokens, self.known.cost_usd or 0

@@ -12,7 +12,11 @@ from seatrial.controller.job.experiment import Experiment
 from seatrial.controller.pod_state import Waiting
 from seatrial.controller.state import JobState
 from seatrial.controller.trial import rules
-from seatrial.results.statistics import Score, count_phases, pooled_mean, result_rows
+from seatrial.protocol.plan import task_ref
+from seatrial.protocol.result import usage_since
+from seatrial.results.records import task_labels
+from seatrial.results.statistics import Score, count_phases, result_rows
+from seatrial.results.text import headline
 
 MOST_WARNINGS = 20
 LONGEST_MESSAGE = 3000
@@ -30,7 +34,7 @@ class PhaseReason(NamedTuple):
 def add_results(status: EvalJobStatus, active: ActiveJob, experiment: Experiment) -> None:
     spec = experiment.job.spec
     phases: list[str] = []
-    scores = []
+    scores, labels = [], task_labels(map(task_ref, experiment.plan["tasks"]))
     rows: dict[tuple[str, str | None, str | None], None] = {}
     for name, wanted in experiment.wanted.items():
         cell, trial = wanted.cell, active.trials.get(name)
@@ -43,14 +47,13 @@ def add_results(status: EvalJobStatus, active: ActiveJob, experiment: Experiment
             continue
         phases.append(seen.phase)
         if seen.phase in ("Scored", "Errored"):
-            task = f"{cell.task['dataset']}/{cell.task['name']}"
-            scores.append(Score(task, row, seen))
+            scores.append(Score(labels[cell.task["dataset"], cell.task["name"]], row, seen))
     status.trials = count_phases(phases)
     status.results = result_rows(scores, rows, keep=spec.gate.reward if spec.gate else None)
     status.progress = f"{len(scores)}/{len(experiment.wanted)}"
-    pooled = pooled_mean(status.results)
-    status.mean = f"{pooled[0]:.3f} (n={pooled[1]})" if pooled else ""
-    status.usage = active.spending.usage()
+    status.mean = headline(status.results)
+    status.usage, status.judge_usage = active.spending.usage(), active.spending.judge.usage()
+    status.agent_usage = usage_since(status.usage, status.judge_usage)
     status.sources = [SourceStatus.model_validate(source) for source in experiment.plan["sources"]]
     warnings = {f"{task['name']}: {text}"[:500]: None for task in experiment.plan["tasks"] for text in task["warnings"]}
     status.warnings = list(warnings)[:MOST_WARNINGS]
@@ -129,7 +132,8 @@ def judge(status: EvalJobStatus, spec: EvalJobSpec, baseline: JobState | None) -
             )
     if failures := gate.failures(spec.gate, status.results, baseline.status.results if baseline else []):
         return PhaseReason("Failed", "GateFailed", f"The gate failed. {'; '.join(failures)}.")
-    return PhaseReason("Completed", "GatePassed", f"{done} The gate passed.")
+    means = "; ".join(gate.described(spec.gate, status.results))
+    return PhaseReason("Completed", "GatePassed", f"{done} The gate passed.{f' {means}.' if means else ''}")
 
 
 def set_phase(status: EvalJobStatus, found: PhaseReason, generation: int, now: float) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from seatrial.controller.pods.common import JobSnapshot, literal
 from seatrial.controller.settings import Settings
+from seatrial.images import stand_ins
 from seatrial.kube.api import Manifest
 from seatrial.protocol import mounts, names
 from seatrial.protocol.errors import ErrorType, TrialError
@@ -57,10 +58,12 @@ class Containers:
         for mount in service["mounts"]:
             if not (position == 0 and mount["source"] == mount["target"] and _is_log_directory(mount)):
                 attached.append(self._attach(mount, reference) | {"mountPath": mount["target"]})
+        # Under a tag, the node may hold a stand-in where the published image is wanted, or the reverse.
+        is_ambiguous = "@" not in reference and stand_ins.known([reference], self.settings.registries.stand_ins)
         return {
             "name": names.container_name(position, service["name"]),
             "image": reference,
-            "imagePullPolicy": "IfNotPresent",
+            "imagePullPolicy": "Always" if is_ambiguous else "IfNotPresent",
             "command": [literal(word) for word in mounts.shim_command()],
             "resources": service_resources(self.job, self.environment, service, self.settings, verifies=self.verifies),
             "securityContext": TASK_SECURITY,

@@ -47,7 +47,8 @@ def prepare_pod(job: JobSnapshot, name: str, settings: Settings) -> Manifest:
 
 
 def registry_settings(settings: Settings) -> RegistrySettings:
-    return {"insecure": settings.registries.insecure, "mirrors": settings.registries.mirrors}
+    access = settings.registries
+    return {"insecure": access.insecure, "mirrors": access.mirrors, "stand_ins": access.stand_ins}
 
 
 def pull_secrets(job: JobSnapshot) -> list[str]:

@@ -15,7 +15,7 @@ from seatrial.protocol.errors import Blame, Error, ErrorType
 from seatrial.protocol.report import TrialReport
 from seatrial.protocol.result import RetryRecord, Role, TrialResult, assigned_zero
 from seatrial.protocol.retrying import RetryBudget
-from seatrial.results.statistics import main_reward
+from seatrial.results.keys import main_reward
 
 Ending = Literal["Scored", "Errored", "Cancelled"]
 LAST_STAGES = frozenset({"done", "handed-over", "graded"})
@@ -95,7 +95,7 @@ def finish(
     status.error = error and error.shortened(LONGEST_MESSAGE)
     status.reason, status.message = error.type if error else None, None
     status.reward = None if reward is None else f"{reward:.4g}"
-    status.verifier_step = None
+    status.blame, status.verifier_step = error.blame if error else None, None
 
 
 def wants_reopening(status: TrialStatus, spec: EvalJobSpec, requests: TrialRequests) -> bool:

@@ -1,7 +1,6 @@
 """The node as a whole cluster: its programs, its own images, DNS and storage."""
 
 import json
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,6 +22,7 @@ _SYSTEM_IMAGES = {
     services.PAUSE_IMAGE: (Path("/bin/busybox"), ["sleep", "inf"]),
     dns.IMAGE: (layout.BIN / "coredns", []),
 }
+_STAND_INS_SERVED = layout.REGISTRY_DATA / f"stand-ins-{stand_ins.VERSION}"
 
 
 class NodeBackend:
@@ -48,7 +48,7 @@ class NodeBackend:
         set_enforcement(True)
         dns.configure(online)
         self.configure_mirrors()
-        self._serve_stand_ins(online)
+        self.serve_stand_ins(not online)
 
     def _start(self) -> None:
         lifecycle.stop()
@@ -76,21 +76,25 @@ class NodeBackend:
             self.builder.build(Path(context), image)
         self.builder.push(image, path)
 
-    def _serve_stand_ins(self, online: bool) -> None:
+    def stand_ins(self) -> dict[str, bool]:
+        references, loaded = map(stand_ins.reference, stand_ins.STAND_INS), backend.loaded()
+        return {reference: _STAND_INS_SERVED.exists() and reference not in loaded for reference in references}
+
+    def serve_stand_ins(self, serve: bool) -> None:
+        """Without a tag in the node's registry, a name leads to its own registry."""
         names = [name for name in stand_ins.STAND_INS if stand_ins.reference(name) not in backend.loaded()]
         references = [stand_ins.reference(name) for name in names]
-        served = layout.REGISTRY_DATA / f"stand-ins-{stand_ins.VERSION}"
-        if online and os.environ.get("SEATRIAL_STAND_INS") == "off":
-            served.unlink(missing_ok=True)
+        if not serve:
+            _STAND_INS_SERVED.unlink(missing_ok=True)
             for reference in references:
                 registry_files.untag(reference)
             return
-        if not served.exists():
+        if not _STAND_INS_SERVED.exists():
             stand_ins.make(self.builder)
             with host.step("Adding the stand-in images to the registry"):
                 for reference in references:
                     self.builder.push(reference, reference)
-            served.touch()
+            _STAND_INS_SERVED.touch()
         host.say(f"Stand-ins made from Debian, not the published images, are served as: {', '.join(names)}")
 
     def configure_mirrors(self) -> None:

@@ -25,6 +25,7 @@ def regrade(session: TrialSession) -> TrialReport:
         raise TrialError(ErrorType.REGRADE, message)
     record = session.record
     record.agent_version, record.timings, record.events = recorded.agent_version, recorded.timings, recorded.events
+    record.stand_ins = sorted({*record.stand_ins, *recorded.stand_ins})
     for earlier, step in zip(recorded.steps, steps, strict=False):
         # A retry gives no second chance to a step that was graded.
         stands = session.order["repeats_grading"] and earlier.rewards is not None

@@ -1,6 +1,9 @@
 """Reads what a verifier wrote as its reward, strictly."""
 
 import json
+import re
+from collections import Counter
+from typing import Any
 
 from seatrial.protocol.errors import ErrorType, TrialError
 from seatrial.protocol.result import Rewards
@@ -11,6 +14,8 @@ FILES = ("reward.json", "reward.txt")
 MAX_BYTES = 64 * 1024
 # Far below the largest float, so that sums and squares of rewards stay finite.
 _LARGEST = 1e100
+# Python's float also takes 0_5, and the digits of other scripts.
+_NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 
 
 def read_rewards(logs: LogVolume, secrets: Secrets) -> Rewards:
@@ -32,11 +37,18 @@ def parse_rewards(name: str, content: bytes, secrets: Secrets) -> Rewards:
     if not text:
         raise TrialError(ErrorType.REWARD_FILE_EMPTY, f"/logs/verifier/{name} is empty")
     shown = repr(secrets.hide_text(text)[:200])
+    if not name.endswith(".json") and not _NUMBER.fullmatch(text):
+        raise _malformed(name, f"should hold one number, but holds {shown}")
+
+    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if repeated := [key for key, uses in Counter(key for key, _ in pairs).items() if uses > 1]:
+            raise _malformed(name, f"should give {secrets.hide_text(repeated[0])[:100]!r} once, but holds {shown}")
+        return dict(pairs)
+
     try:
-        found = json.loads(text) if name.endswith(".json") else {"reward": float(text)}
+        found = json.loads(text, object_pairs_hook=unrepeated) if name.endswith(".json") else {"reward": float(text)}
     except (ValueError, RecursionError):
-        wanted = "JSON" if name.endswith(".json") else "one number"
-        raise _malformed(name, f"should hold {wanted}, but holds {shown}") from None
+        raise _malformed(name, f"should hold JSON, but holds {shown}") from None
     if not isinstance(found, dict):
         raise _malformed(name, f'should hold an object such as {{"reward": 1}}, but holds {shown}')
     if not found:

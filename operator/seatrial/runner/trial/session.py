@@ -48,7 +48,9 @@ class TrialSession:
         self.task = Path(mounts.TASK)
         self.directory = TrialDirectory(Path(mounts.TRIAL))
         self.record = RunRecord(
-            run=order["run"], work=work_key(order["trial"]["agent_identity"], order["trial"]["attempt"])
+            run=order["run"],
+            work=work_key(order["trial"]["agent_identity"], order["trial"]["attempt"]),
+            stand_ins=order["task"].get("stand_ins", []),
         )
         self.secrets = secrets_of(order)
         self.variables = resolve(order["variables"])

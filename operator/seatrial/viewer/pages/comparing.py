@@ -1,9 +1,10 @@
-"""ComparedTrials by side: two jobs or rows, and two trials' artifacts."""
+"""Side by side: two jobs or rows, and two trials' artifacts."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 from seatrial.results.compare import CompareError, compare, select
+from seatrial.results.keys import reward_for
 from seatrial.results.records import TrialRecord, row_label, scores
 from seatrial.viewer import differences
 from seatrial.viewer.analysis import JobAnalysis, Scale, reward_choices
@@ -13,7 +14,7 @@ from seatrial.viewer.request import PageRequest
 @dataclass(frozen=True, slots=True)
 class ComparedTrials:
     analysis: JobAnalysis
-    row: str  # empty for the whole job
+    row: str  # empty if the job has no trials
     trials: list[TrialRecord]
 
 
@@ -27,8 +28,8 @@ def jobs(request: PageRequest) -> str:
         return request.render("compare", known=known)
     analyses = request.analysis(first), request.analysis(second)
     one_job = analyses[0].job.id == analyses[1].job.id
-    before = _side(analyses[0], request.query.get("row_a"), 0 if one_job else None)
-    after = _side(analyses[1], request.query.get("row_b"), 1 if one_job else None)
+    before = _side(analyses[0], request.query.get("row_a"))
+    after = _side(analyses[1], request.query.get("row_b"), like=None if one_job else before.row, default=int(one_job))
     keys = [key for key in reward_choices(analyses[0].job) if key in reward_choices(analyses[1].job)]
     key = request.reward_key(keys) if keys else None
     request.query |= {"a": first, "b": second, "job": ""}
@@ -44,17 +45,17 @@ def jobs(request: PageRequest) -> str:
         tasks=request.paged(result.flipped if request.query.get("only") == "flipped" else result.tasks, 100),
         scale=Scale(min(scale.low for scale in scales), max(scale.high for scale in scales)),
         examples=lambda task: _examples(before, after, task, result.reward),
-        unlike=not before.row and not after.row and set(analyses[0].rows) != set(analyses[1].rows),
         **values,
     )
 
 
-def _side(analysis: JobAnalysis, row: str | None, default: int | None) -> ComparedTrials:
-    """A row that the job lacks was chosen for another job, before the form was changed."""
+def _side(analysis: JobAnalysis, row: str | None, like: str | None = None, default: int = 0) -> ComparedTrials:
+    """Rows are never pooled. A row that the job lacks was chosen for another job, before the form was changed."""
     labels = [row_label(key) for key, trials in analysis.by_row.items() if trials]
-    if row not in labels:
-        row = labels[min(default, len(labels) - 1)] if default is not None and labels else ""
-    return ComparedTrials(analysis, row or "", select(analysis.trials, row) if row else analysis.trials)
+    if not labels:
+        return ComparedTrials(analysis, "", [])
+    chosen = next((label for label in (row, like) if label and label in labels), labels[min(default, len(labels) - 1)])
+    return ComparedTrials(analysis, chosen, select(analysis.trials, chosen))
 
 
 def _examples(
@@ -63,13 +64,13 @@ def _examples(
     """One graded attempt from each side: the two whose rewards lie furthest apart."""
 
     def reward(trial: TrialRecord) -> float:
-        return (trial.rewards or {}).get(key, 0.0)
+        return reward_for(trial, key) or 0.0
 
     old, new = (
         [
             trial
             for trial in side.analysis.by_task.get(task, ())
-            if trial.rewards and side.row in ("", row_label(trial.row))
+            if reward_for(trial, key) is not None and side.row == row_label(trial.row)
         ]
         for side in (before, after)
     )

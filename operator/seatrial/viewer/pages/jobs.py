@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from seatrial.kube.errors import ClusterError
+from seatrial.protocol.errors import Blame
 from seatrial.results.export import FORMATS
 from seatrial.results.records import JobRecord, TrialRecord, row_label
 from seatrial.viewer import charts
@@ -91,6 +92,7 @@ def trials(request: PageRequest) -> str:
         "row": lambda trial: row_label(trial.row) == query["row"],
         "phase": lambda trial: trial.phase == query["phase"],
         "error": lambda trial: trial.error is not None and trial.error.type == query["error"],
+        "blame": lambda trial: trial.error is not None and trial.error.blame == query["blame"],
         "q": lambda trial: words in trial.task.casefold(),
     }
     found = [trial for task in analysis.by_task.values() for trial in task]
@@ -100,6 +102,7 @@ def trials(request: PageRequest) -> str:
         "trials",
         job=analysis.job,
         analysis=analysis,
+        blames=list(Blame),
         trials=request.paged(found, 100),
         formats=FORMATS,
         live=True,

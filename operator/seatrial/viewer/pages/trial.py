@@ -43,6 +43,7 @@ def render(request: PageRequest, template: str, trial: ViewedTrial, **values: An
         job=trial.analysis.job,
         trial=trial.record,
         task=trial.analysis.task_of(trial.record),
+        analysis=trial.analysis,
         attempts=attempts[:_SIBLINGS],
         others=[other for other in siblings if other is not trial.record][:_SIBLINGS],
         live=not trial.record.finished,

@@ -1,0 +1,47 @@
+"""Which of a trial's rewards a figure takes. A key that a trial lacks is never read as 0."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+from seatrial.api.status import ResultRow, RewardSummary
+from seatrial.protocol.result import MAIN_KEY, TrialResult
+
+
+def main_key(keys: Collection[str]) -> str | None:
+    if MAIN_KEY in keys:
+        return MAIN_KEY
+    return next(iter(keys)) if len(keys) == 1 else None
+
+
+def main_reward(rewards: Mapping[str, float] | None) -> float | None:
+    """The key `reward`, or the only key."""
+    key = main_key(rewards or ())
+    return None if not rewards or key is None else rewards[key]
+
+
+def reward_for(result: TrialResult, key: str) -> float | None:
+    """A trial's only key stands for `reward`, and a 0 that no verifier gave stands for any key."""
+    if result.rewards and key in result.rewards:
+        return result.rewards[key]
+    if key == MAIN_KEY:
+        return main_reward(result.rewards)
+    return 0.0 if result.has_assigned_zero else None
+
+
+def reward_keys(graded: Iterable[TrialResult]) -> Counter[str]:
+    """How many trials' verifiers wrote each key. If each wrote one, under several names, `reward` covers them all."""
+    written = [result.rewards or {} for result in graded if not result.has_assigned_zero]
+    uses = Counter(key for rewards in written for key in rewards)
+    if len(uses) > 1 and uses.total() == len(written):
+        uses[MAIN_KEY] = len(written)
+    return uses
+
+
+def ranked_keys(uses: Counter[str]) -> list[str]:
+    return sorted(uses, key=lambda key: (key != MAIN_KEY, -uses[key], key))
+
+
+def summary_for(row: ResultRow, key: str = MAIN_KEY) -> RewardSummary | None:
+    """As with a trial, a row's only key stands for `reward`."""
+    is_main = key == MAIN_KEY and row.mean is not None
+    return row.rewards.get(main_key(row.rewards) or key if is_main else key)
