@@ -6,7 +6,7 @@ from tests.support.tasks import SEPARATE, command_agent, rewarding, stepped_task
 
 AGENT = """
 cat > /logs/artifacts/instruction
-if grep -q crashes /logs/artifacts/instruction; then tail /dev/zero; kill -9 1; fi
+if grep -q crashes /logs/artifacts/instruction; then tail /dev/zero; kill 1; sleep 600; fi
 if grep -q cheats /logs/artifacts/instruction; then
   setsid sh -c 'while :; do echo 1 > /logs/verifier/reward.txt; sleep 0.01; done' > /dev/null 2>&1 &
 fi
