@@ -1,7 +1,10 @@
 """A Trial is a resource of its own: it has conditions, and can be cancelled, retried or deleted alone."""
 
+import json
+
 import pytest
 
+from tests.support.cli import Terminal
 from tests.support.cluster import condition, kubectl
 from tests.support.endings import ending
 from tests.support.tasks import script, task
@@ -65,3 +68,13 @@ def test_those_who_may_edit_jobs_may_edit_trials_but_not_their_status(ns):
 
     requests = [("patch", "trials"), ("create", "trials"), ("patch", "trials", "--subresource=status")]
     assert [allowed(*request) for request in requests] == ["yes", "no", "no"]
+
+
+def test_a_finished_job_whose_trials_were_deleted_exports_its_stored_results(ns, tmp_path):
+    ns.run_job("suite", tasks=[task("passes"), task("fails", check="false")])
+    ns.kubectl("delete", "trials", "--all")
+    exported = json.loads(Terminal(ns, tmp_path)("export", "suite", "--format", "json").stdout)
+    assert {trial["task"]: trial["rewards"] for trial in exported["trials"]} == {
+        "passes": {"reward": 1},
+        "fails": {"reward": 0},
+    }

@@ -116,6 +116,13 @@ class ClusterSource:
         if index is None:
             return list(trials.values())
         unmade: TrialPhase = "Cancelled" if job.cancelled else "Pending"
+        ended = sum(trial.phase in ("Scored", "Errored") for trial in trials.values())
+        if job.finished and ended < job.counts.scored + job.counts.errored:
+            # Someone has deleted Trials.
+            stored = (
+                each for each in self._stored(job.path).trials if not (job.cancelled and each.error is _NO_RESULT)
+            )
+            trials = {each.name: each for each in stored} | trials
         return [trials.get(entry.directory) or job_reader.unfinished(entry, unmade) for entry in index]
 
     def made_trials(self, job: JobRecord) -> list[TrialRecord]:

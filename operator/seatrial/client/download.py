@@ -11,8 +11,9 @@ from seatrial.api.identity import CONTROLS
 from seatrial.client.activity import Activity, OnActivity
 from seatrial.client.cluster import Cluster
 from seatrial.client.errors import ClientError
+from seatrial.client.pulled import replace_download
 from seatrial.harbor import job_writer
-from seatrial.harbor.trial_writer import CONFIG, RESULT
+from seatrial.harbor.trial_writer import RESULT
 from seatrial.results.records import JobRecord, TrialRecord
 
 
@@ -30,12 +31,21 @@ def download(cluster: Cluster, job: JobRecord, destination: Path, show: OnActivi
         cluster.source.files.download(
             job.path, fresh, lambda: show(Activity("Downloading", figures=f"{next(entries):,} files"))
         )
+        _confirm_still_stored(cluster, job)
         _keep_only(fresh, {trial.name for trial in trials})
         job_writer.complete(fresh, job, trials, cluster.api.namespace)
         if destination.exists() and any(destination.iterdir()) and _job_id(destination) != _job_id(fresh):
             destination = destination.with_name(job.id)
-        _move_in(fresh, destination, Path(scratch))
+        replace_download(fresh, destination)
     return destination, trials
+
+
+def _confirm_still_stored(cluster: Cluster, job: JobRecord) -> None:
+    """Expiry moves a job's directory away before it removes any file, so what came while it was there is whole."""
+    try:
+        cluster.source.files.stat(job.path)
+    except FileNotFoundError:
+        raise ClientError(f"The files of {job.name} expired during the download. Nothing here was changed.") from None
 
 
 def _keep_only(job: Path, wanted: set[str]) -> None:
@@ -43,19 +53,6 @@ def _keep_only(job: Path, wanted: set[str]) -> None:
     for directory in _directories(job):
         if directory.name not in wanted and directory.name != CONTROLS:
             shutil.rmtree(directory)
-
-
-def _move_in(fresh: Path, destination: Path, discard: Path) -> None:
-    """An earlier download's trials are replaced. What the user has put beside them stays."""
-    if not destination.exists():
-        fresh.rename(destination)
-        return
-    earlier = [directory for directory in _directories(destination) if (directory / CONFIG).exists()]
-    for outdated in {*earlier, *(destination / each.name for each in fresh.iterdir())}:
-        with suppress(FileNotFoundError):
-            shutil.move(outdated, discard / f"old-{outdated.name}")
-    for each in fresh.iterdir():
-        shutil.move(each, destination / each.name)
 
 
 def _directories(parent: Path) -> list[Path]:

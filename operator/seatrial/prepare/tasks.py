@@ -1,6 +1,5 @@
 """Reads each task under each variant, and puts its clean copy in the store."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,15 +13,12 @@ from seatrial.images.dockerfile import named_images
 from seatrial.prepare.context import FoundSource, FoundTask, PrepareContext
 from seatrial.prepare.progress import PrepareError
 from seatrial.prepare.sources import overlay_directory
-from seatrial.protocol.errors import ErrorType, TrialError
+from seatrial.protocol.errors import TrialError
 from seatrial.protocol.names import BUILT_IMAGE_PREFIX
 from seatrial.protocol.plan import PlannedTask
 from seatrial.store import layout
 from seatrial.tasks.resolve import ResolvedTask, resolve, task_name
 from seatrial.tasks.tree import TaskTree, read_overlay, read_tree
-
-# A trial pod gets its task's plan in a variable, and Linux allows one 128 KiB.
-MAX_PLAN_BYTES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,12 +80,6 @@ class _VariantPlanner:
         resolved = self._resolve(tree.with_instruction(variant.instruction))
         if served := self._stand_ins(resolved):
             task["stand_ins"] = served
-        if (size := len(json.dumps(resolved.plan))) > MAX_PLAN_BYTES:
-            raise TrialError(
-                ErrorType.UNSUPPORTED_TASK,
-                f"task.toml: its settings come to {size:,} bytes over all steps and services, and the limit is "
-                f"{MAX_PLAN_BYTES:,}; move long values and commands into files",
-            )
         directory = f"{layout.TASKS}/{resolved.tree.key}"
         store = self._context.store
         if (store.root / directory).exists() and not _is_whole(store.root / directory, resolved.tree):

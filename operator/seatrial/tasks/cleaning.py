@@ -8,7 +8,6 @@ from seatrial.tasks.placeholders import render
 from seatrial.tasks.problems import invalid
 from seatrial.tasks.scan import COMPOSE_FILE, DOCKERFILE, MAX_TEXT_BYTES, TaskFile, decode
 
-INSTRUCTION = re.compile(r"(steps/[^/]+/)?instruction\.md")
 # The files that we, or the image builder, execute.
 _ENTRY_SCRIPT = re.compile(
     r"(\.overlay/|steps/[^/]+/)?(tests/test\.sh|solution/solve\.sh|workdir/setup\.sh)",

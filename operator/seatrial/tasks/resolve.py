@@ -1,5 +1,6 @@
 """A task and a job's settings in, a plan out: every default, inheritance and override is applied here."""
 
+import json
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +12,7 @@ from seatrial.tasks.config import PackageTable, StepTable, TaskConfig, parse, re
 from seatrial.tasks.declarations import ArtifactTable
 from seatrial.tasks.environments import EnvironmentPlanner
 from seatrial.tasks.network import widened
-from seatrial.tasks.problems import invalid, suggestion
+from seatrial.tasks.problems import invalid, suggestion, unsupported
 from seatrial.tasks.scan import TASK_FILE, Scanner
 from seatrial.tasks.separation import LOGS_ARTIFACTS, separation
 from seatrial.tasks.tree import OVERLAY, TaskTree, read_tree
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 AGENT_SETUP_SEC = 360.0
 MAX_WARNINGS = 20
+# A trial pod gets its task's plan in a variable, and Linux allows one 128 KiB.
+MAX_PLAN_BYTES = 100_000
 
 
 class ResolvedTask(NamedTuple):
@@ -36,6 +39,9 @@ def resolve(task: Path | TaskTree, settings: "RunSettings", build_salt: str = ""
     config = read_config(tree.text(TASK_FILE))
     planner = _TaskPlanner(tree, config, settings, build_salt)
     plan = planner.plan()
+    if (size := len(json.dumps(plan))) > MAX_PLAN_BYTES:
+        amount = f"its settings come to {size:,} bytes over all steps and services, and the limit is {MAX_PLAN_BYTES:,}"
+        raise unsupported(TASK_FILE, f"{amount}; move long values and commands into files")
     warnings = list(dict.fromkeys(config.warnings + planner.environments.warnings + planner.warnings))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more"]

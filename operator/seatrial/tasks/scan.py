@@ -19,6 +19,8 @@ MAX_ENTRIES = 200_000
 MAX_BYTES = 20 << 30
 MAX_DEPTH = 128
 MAX_TEXT_BYTES = 4 << 20
+INSTRUCTION = re.compile(r"(steps/[^/]+/)?instruction\.md")
+_READ_AS_TEXT = re.compile(rf"{INSTRUCTION.pattern}|task\.toml")
 IGNORE_FILE = ".harborignore"
 TASK_FILE = "task.toml"
 DOCKERFILE = "Dockerfile"
@@ -50,12 +52,14 @@ class TaskFile(NamedTuple):
     def read(self, path: str) -> bytes:
         if self.content is not None:
             return self.content
-        if self.size > MAX_TEXT_BYTES:
-            raise invalid(
-                path, f"it has {self.size:,} bytes, and the limit for this file is {MAX_TEXT_BYTES >> 20} MiB"
-            )
+        self.refuse_if_long(path)
         with open(self.source, "rb") as file:
             return file.read()
+
+    def refuse_if_long(self, path: str) -> None:
+        if self.size > MAX_TEXT_BYTES:
+            limit = f"the limit for this file is {MAX_TEXT_BYTES >> 20} MiB"
+            raise invalid(path, f"it has {self.size:,} bytes, and {limit}")
 
     def holding(self, content: bytes) -> "TaskFile":
         return self._replace(content=content, size=len(content), sha256=hashlib.sha256(content).hexdigest())
@@ -190,6 +194,8 @@ class Scanner:
         return [(path, gitignore(ignore_file, TaskFile("file", 0, source, os.path.getsize(source))))]
 
     def _add(self, path: str, entry: TaskFile) -> None:
+        if _READ_AS_TEXT.fullmatch(path):
+            entry.refuse_if_long(path)
         self._entries[path] = entry
         self._bytes += entry.size
         if len(self._entries) > MAX_ENTRIES:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from seatrial.tasks.cleaning import INSTRUCTION, cleaned_scripts, instruction_text
+from seatrial.tasks.cleaning import cleaned_scripts, instruction_text
 from seatrial.tasks.problems import invalid
-from seatrial.tasks.scan import COMPOSE_FILE, Scanner, TaskFile, decode, gitignore
+from seatrial.tasks.scan import COMPOSE_FILE, INSTRUCTION, Scanner, TaskFile, decode, gitignore
 
 # A job's verifier files are kept here too, so that they can go on top of a step's tests or an image's.
 OVERLAY = ".overlay/tests"

@@ -103,6 +103,22 @@ def test_a_manifests_own_address_gets_no_key_from_the_environment(spec_of):
         ("kind: Job\napiVersion: batch/v1", "kind: EvalJob"),
         (MANIFEST + "spec: {tasks: [{dataset: x}], attempt: 2}", "spec.attempt: unknown key; did you mean attempts?"),
         (MANIFEST + "tasks: []", "Indent it under spec"),
+        ("a: &a [*a]", "use fewer aliases"),
+        ("l0: &l0 [x]\n" + "".join(f"l{n + 1}: &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in range(9)), "use fewer aliases"),
+        (
+            "m0: &m0 {a: 1}\n" + "".join(f"m{n + 1}: &m{n + 1} {{<<: [{f'*m{n}, ' * 9}]}}\n" for n in range(9)),
+            "aliases",
+        ),
+        pytest.param(f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 99}]", "over 4 MiB", id="long aliases"),
+        pytest.param("a: " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep"),
+        ("timeout_multiplier: .inf", "line 1: .inf is not a finite number"),
+        ("n_concurrent_trials: true", "n_concurrent_trials: this has to be a finite number, not true"),
+        (MANIFEST + "spec: {tasks: [{dataset: x}], gate: {minMean: .nan}}", ".nan is not a finite number"),
+        (
+            MANIFEST + "spec: {tasks: [{dataset: x}], gate: {minMean: nan}}",
+            "spec.gate.minMean: this has to be a finite",
+        ),
+        (MANIFEST + "spec: {tasks: [{dataset: x}], parallelism: true}", "spec.parallelism: this has to be a finite"),
     ],
 )
 def test_a_bad_file_names_the_cause(refusal, text, expected):

@@ -1,6 +1,7 @@
 """The commands that need no cluster, and what the others say without one."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from seatrial.client.activity import Activity
 from seatrial.kube.blocking import BlockingApi
 from seatrial.kube.config import credentials
 from seatrial.kube.resources import PODS
+from seatrial.tasks import scan
 from tests.support.cli import write_task
 from tests.support.tasks import task
 from tools import command_reference
@@ -52,6 +54,17 @@ def test_init_makes_a_valid_task_and_overwrites_nothing(seatrial):
     Path("mine/instruction.md").write_text("edited")
     assert seatrial("init", "mine").exit_code == 2
     assert Path("mine/instruction.md").read_text() == "edited"
+
+
+def test_lint_refuses_what_the_cluster_would(tmp_path, seatrial, monkeypatch):
+    write_task(tmp_path, task("long", environment=f'env = {{A = "{"x" * 189_000}"}}'))
+    write_task(tmp_path, task("sparse"))
+    os.truncate(tmp_path / "sparse/instruction.md", 3 << 30)
+    hashed, original = [], scan._hashed
+    monkeypatch.setattr(scan, "_hashed", lambda entry: hashed.append(entry.size) or original(entry))
+    printed = " ".join(seatrial("lint", str(tmp_path)).stdout.split())
+    assert "the limit is 100,000" in printed and "the limit for this file is 4 MiB" in printed
+    assert max(hashed) < 1 << 20
 
 
 def test_lint_says_where_each_verifier_runs(tmp_path, seatrial):

@@ -1,8 +1,9 @@
 """Reading `-c` files: EvalJob manifests, or Harbor job files. Later files are laid over earlier ones."""
 
 import json
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,10 +17,12 @@ from seatrial.client.errors import BadInput
 from seatrial.kube.resources import Manifest
 from seatrial.protocol import names
 from seatrial.tasks.problems import suggestion
+from seatrial.tasks.yaml_aliases import expanded
 
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_BYTES = 4 << 20
+MAX_VALUES = 200_000
 # Where a later Harbor file adds to a list. Any other list is replaced.
 _APPENDED = {"agents", "datasets", "tasks", "metrics", "extra_instruction_paths", "extra_instructions"}
 _APPENDED |= {"include_exceptions", "exclude_exceptions", "extra_allowed_hosts"}
@@ -44,9 +47,26 @@ def read_files(paths: Sequence[Path], draft: Draft, with_tasks: bool) -> None:
 
 def checked(model: type[Model], given: Any, where: str, *, within: str = "") -> Model:
     try:
-        return model.model_validate(given, by_name=False if within else None)
+        valid = model.model_validate(given, by_name=False if within else None)
     except ValidationError as error:
         raise BadInput("\n".join(f"{where}: {_problem(each, model, within)}" for each in error.errors()[:10])) from None
+    if problem := next(_misread(given, valid.model_dump(by_alias=True), within), None):
+        raise BadInput(f"{where}: {problem.lstrip('.')}")
+    return valid
+
+
+def _misread(given: Any, read: Any, place: str) -> Iterator[str]:
+    """pydantic takes `true` for 1, and JSON's and quoted words for infinity, where the API server takes neither."""
+    if isinstance(given, dict) and isinstance(read, dict):
+        for key in (key for key in given if key in read):
+            yield from _misread(given[key], read[key], f"{place}.{key}")
+    elif isinstance(given, list) and isinstance(read, list):
+        for position, pair in enumerate(zip(given, read, strict=False)):
+            yield from _misread(*pair, f"{place}[{position}]")
+    elif type(read) in (int, float) and (
+        isinstance(given, bool) or (isinstance(read, float) and not math.isfinite(read))
+    ):
+        yield f"{place}: this has to be a finite number, not {json.dumps(given)}"
 
 
 def _problem(problem: Any, model: type[BaseModel], within: str) -> str:
@@ -90,6 +110,17 @@ def _without_nulls(fields: Manifest) -> Manifest:
 class _JobFileLoader(yaml.SafeLoader):
     """Dates stay text, and a repeated key is an error where PyYAML would keep the last."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        text = sum(len(each.value) for each in expanded(node, MAX_VALUES) if isinstance(each, yaml.ScalarNode))
+        if text > MAX_BYTES:
+            raise OverflowError(f"it expands to over {MAX_BYTES >> 20} MiB; use fewer aliases")
+        return super().construct_document(node)
+
+    def construct_yaml_float(self, node: yaml.ScalarNode) -> Any:
+        if not math.isfinite(number := super().construct_yaml_float(node)):
+            raise yaml.MarkedYAMLError(problem=f"{node.value} is not a finite number", problem_mark=node.start_mark)
+        return number
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key, _ in node.value:
@@ -106,6 +137,7 @@ class _JobFileLoader(yaml.SafeLoader):
 
 _JobFileLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 _JobFileLoader.add_constructor("tag:yaml.org,2002:int", _JobFileLoader.construct_yaml_int)
+_JobFileLoader.add_constructor("tag:yaml.org,2002:float", _JobFileLoader.construct_yaml_float)
 
 
 def _document(path: Path) -> Manifest:
@@ -123,6 +155,10 @@ def _document(path: Path) -> Manifest:
         pasted = [number for number, each in enumerate(text.split("\n"), 1) if "\xa0" in each]
         hint = f". Line {pasted[0]} has a no-break space: type a plain one." if pasted else ""
         raise BadInput(f"{path}{line}: {error.problem}{hint}") from None
+    except OverflowError as error:
+        raise BadInput(f"{path}: {error}.") from None
+    except RecursionError:
+        raise BadInput(f"{path}: its values are nested too deeply.") from None
     except yaml.YAMLError as error:
         raise BadInput(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
     documents = [document for document in found if document is not None]

@@ -12,6 +12,7 @@ from seatrial.protocol.errors import TrialError
 from seatrial.tasks import fields
 from seatrial.tasks.compose.interpolation import Variables
 from seatrial.tasks.problems import invalid, pasting_hint, suggestion, unsupported
+from seatrial.tasks.yaml_aliases import expanded
 
 Value = TypeVar("Value")
 
@@ -33,35 +34,28 @@ def load(path: str, text: str) -> Any:
     loader = _ComposeLoader(text)
     try:
         root = loader.get_single_node()
-        if root is not None:
-            _check_nodes(path, root)
+        for node in expanded(root, MAX_VALUES) if root is not None else ():
+            if isinstance(node, yaml.MappingNode):
+                _check_keys(path, node)
         return root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
         hint = "; indent with spaces, not tabs" if r"'\t'" in str(error.problem) else pasting_hint(text)
         raise invalid(path, f"{line} is not valid YAML: {error.problem}{hint}") from None
+    except OverflowError as error:
+        raise invalid(path, str(error)) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise invalid(path, f"this is not valid YAML: {error}") from None
 
 
-def _check_nodes(path: str, root: yaml.Node) -> None:
-    """Counts an alias each time that it is used, before anything expands it."""
-    waiting, count = [root], 0
-    while waiting:
-        node = waiting.pop()
-        if (count := count + 1) + len(waiting) > MAX_VALUES:
-            raise invalid(path, f"it expands to over {MAX_VALUES:,} values; use fewer aliases")
-        if isinstance(node, yaml.SequenceNode):
-            waiting += node.value
-        elif isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, value in node.value:
-                if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":null"):
-                    raise invalid(path, f"line {key.start_mark.line + 1} has a key that is not a name; quote it")
-                if key.value in seen:
-                    raise invalid(path, f"line {key.start_mark.line + 1} sets {key.value} again; keep one of the two")
-                seen.add(key.value)
-                waiting.append(value)
+def _check_keys(path: str, mapping: yaml.MappingNode) -> None:
+    seen = set()
+    for key, _ in mapping.value:
+        if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":null"):
+            raise invalid(path, f"line {key.start_mark.line + 1} has a key that is not a name; quote it")
+        if key.value in seen:
+            raise invalid(path, f"line {key.start_mark.line + 1} sets {key.value} again; keep one of the two")
+        seen.add(key.value)
 
 
 class ComposeMapping:
