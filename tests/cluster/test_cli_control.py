@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from seatrial.local import layout
-from tests.support import local_cluster
+from seatrial.local import layout, testing
 from tests.support.cli import Terminal, read_until, write_task
 from tests.support.cluster import wait_for
 from tests.support.tasks import IMAGE, SEPARATE, command_agent, task
@@ -195,7 +194,7 @@ def test_doctor_finds_a_policy_that_opens_trials(seatrial, ns):
 @pytest.mark.node
 @pytest.mark.disruptive
 def test_doctor_finds_that_policies_are_not_enforced(seatrial):
-    with local_cluster.policies_ignored():
+    with testing.policies_ignored():
         findings = {each["check"]: each for each in seatrial.json("doctor", "--image", IMAGE, status=1)}
     assert findings["policies"]["state"] == "failed" and "network plug-in" in findings["policies"]["mend"]
     assert findings["storage"]["state"] == "ok"

@@ -19,8 +19,7 @@ from seatrial.controller.pods.build import build_pod
 from seatrial.controller.pods.common import JobSnapshot
 from seatrial.controller.pods.prepare import prepare_pod
 from seatrial.controller.settings import Settings
-from seatrial.local import layout
-from tests.support import local_cluster
+from seatrial.local import layout, testing
 from tests.support.cluster import operator_image, wait_for
 from tests.support.servers import LOGIN, OCI_MANIFEST, PASSWORD, Registry, Server
 from tests.support.tasks import IMAGE, task
@@ -85,7 +84,7 @@ def small_image():
         shutil.copy(shutil.which("busybox"), context)
         steps = 'FROM scratch\nCOPY busybox /bin/\nRUN ["/bin/busybox", "--install", "-s", "/bin"]\n'
         Path(context, "Dockerfile").write_text(steps)
-        return local_cluster.build_image(Path(context), "small-base")
+        return testing.build_image(Path(context), "small-base")
 
 
 def built(name, dockerfile, files=None, **fields):

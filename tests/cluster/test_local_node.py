@@ -2,10 +2,9 @@
 
 import pytest
 
-from seatrial.local import cluster, layout, stand_ins
+from seatrial.local import cluster, layout, stand_ins, testing
 from seatrial.local.builders import Buildah
 from seatrial.local.node import lifecycle
-from tests.support import local_cluster
 from tests.support.cluster import wait_for
 
 pytestmark = pytest.mark.node
@@ -43,7 +42,7 @@ def test_each_stand_in_has_apt_and_the_python_of_its_name(ns):
 
 def test_an_archive_is_served_under_the_name_that_it_is_given(ns, tmp_path):
     (tmp_path / "Dockerfile").write_text("FROM debian:bookworm-slim\nRUN echo from the archive >/mark\n")
-    built = local_cluster.build_image(tmp_path, "local-test")
+    built = testing.build_image(tmp_path, "local-test")
     archive = tmp_path / "saved image.tar"
     Buildah().run("push", f"docker.io/library/{built}", f"docker-archive:{archive}")
     cluster.load(str(archive), "team/loaded:1")

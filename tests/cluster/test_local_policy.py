@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from seatrial.local import layout
-from tests.support import local_cluster
+from seatrial.local import layout, testing
 from tests.support.cluster import Namespace, wait_for
 
 pytestmark = pytest.mark.node
@@ -135,9 +134,9 @@ def test_a_new_pods_first_packets_meet_its_rules(world):
 def test_rules_outlast_the_enforcer_and_can_be_switched_off(world):
     world.home.apply(policy("server", ingress=[]))
     world.expect({("near", "server"): ()})
-    with local_cluster.policies_ignored():
+    with testing.policies_ignored():
         assert world.open_ports("near", "server") == PORTS
-    with local_cluster.stopped("enforcer"):
+    with testing.stopped("enforcer"):
         assert world.open_ports("near", "server") == ()
         world.home.apply(policy("server", ingress=[{"ports": [{"port": 8081}]}]))
     world.expect({("near", "server"): (8081,)})

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.support import local_cluster
+from seatrial.local import testing
 from tests.support.cluster import SYSTEM, Namespace, kubectl, upgrade, wait_for
 from tests.support.internet import Internet
 from tests.support.probe import BLOCKED
@@ -58,7 +58,7 @@ def test_a_policy_that_widens_ours_later_leaves_no_score(ns, referee):
 
 @pytest.mark.disruptive
 def test_a_cluster_that_ignores_policies_ends_the_trial(ns, referee):
-    with local_cluster.policies_ignored():
+    with testing.policies_ignored():
         public_task = assert_refused_before_any_task_code(ns, referee, "does not enforce NetworkPolicy")
     assert_runs(ns, referee, public_task)
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from seatrial.local import testing
 from seatrial.runner.container.shim import FROZEN_SEC
-from tests.support import local_cluster
 from tests.support.admission import mutating
 from tests.support.cluster import wait_for
 from tests.support.endings import ending
@@ -45,10 +45,10 @@ def trials(module_ns):
         }
         for name, tasks in jobs.items():
             module_ns.apply_job(name, tasks=tasks, retry={"infrastructure": 1})
-        with local_cluster.task_frozen(held("frozen")):
+        with testing.task_frozen(held("frozen")):
             thaw_at = time.monotonic() + FROZEN_SEC + 2
             for name in ("child", "whole"):
-                local_cluster.limit_pod_memory(held(name), spare_mb=100)
+                testing.limit_pod_memory(held(name), spare_mb=100)
                 referee.release(name)
             time.sleep(max(thaw_at - time.monotonic(), 0))
         referee.release()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import local_cluster
+from seatrial.local import testing
 from tests.support.cluster import (
     CHART,
     SYSTEM,
@@ -166,9 +166,9 @@ def test_the_api_server_restarts_and_objects_are_deleted_behind_the_watch(ns, re
         other.wait_trial("lost", lambda status: status["phase"] == "Running", "to run")
         signal_operator(signal.SIGSTOP)
         try:
-            local_cluster.restart_api_server()
+            testing.restart_api_server()
             other.kubectl("delete", "pods", "--all", "--force")
-            local_cluster.restart_api_server()
+            testing.restart_api_server()
         finally:
             signal_operator(signal.SIGCONT)
         referee.reached("lost", 2, other.describe)
@@ -185,7 +185,7 @@ def test_parallelism_holds_while_the_operator_hears_nothing_of_its_pods(ns, refe
     ns.edit_job("suite", suspend=False)
     wait_for(lambda: referee.holding == 2, "two agents", explain=ns.describe)
     kill_operator()
-    with local_cluster.stopped("kubelet"):
+    with testing.stopped("kubelet"):
         for turn in range(3):
             ns.edit_job("suite", gate={"minMean": turn / 10})
             ns.wait_job("suite", lambda job: True, "to be read")
@@ -204,7 +204,7 @@ def test_a_pod_on_a_lost_node_is_retried_on_record(ns, referee):
         kubectl("-n", metadata["namespace"], "patch", "pod", metadata["name"], "--type=json", "-p", patch, check=False)
     ns.apply_job("suite", tasks=[task("t", solve=referee.hold("agent"))])
     referee.reached("agent", explain=ns.describe)
-    with local_cluster.stopped("kubelet"):
+    with testing.stopped("kubelet"):
         kubectl("taint", "nodes", "--all", f"{taint['key']}:NoExecute")
         try:
             ns.wait_trial("suite", lambda status: "retries" in status, "to be retried")

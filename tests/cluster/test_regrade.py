@@ -28,6 +28,7 @@ KEPT = [
     stepped_task("stepped", check="false"),
     task("crashes", toml=SEPARATE, environment="memory_mb = 32"),
     task("shared"),
+    task("unwritten", toml=f'artifacts = ["/srv/never.txt"]\n{SEPARATE}', check="false"),
 ]
 
 
@@ -42,7 +43,7 @@ def regraded(module_ns):
     return module_ns.by_task("second")
 
 
-@pytest.mark.parametrize("name", ["single", "stepped", "stopped-again"])
+@pytest.mark.parametrize("name", ["single", "stepped", "stopped-again", "unwritten"])
 def test_the_overlay_grades_what_the_agent_left(module_ns, regraded, name):
     assert module_ns.by_task("first")[name]["status"]["rewards"] == {"reward": 0}
     trial = regraded[name]

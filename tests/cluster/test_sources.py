@@ -6,8 +6,7 @@ import subprocess
 import pytest
 import trustme
 
-from seatrial.local import cluster, layout
-from tests.support import local_cluster
+from seatrial.local import cluster, layout, testing
 from tests.support.cluster import condition, operator_image, wait_for
 from tests.support.harbor import ask_harbor
 from tests.support.servers import PASSWORD, USER, GitServer, under, write_tree
@@ -51,7 +50,7 @@ def https_source(ns, server, authority):
 
 def ssh_source(ns, folder):
     (folder / "Dockerfile").write_text(SSH_SERVER)
-    image = local_cluster.build_image(folder, "ssh-git")
+    image = testing.build_image(folder, "ssh-git")
     for key in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
     keys = {name: (folder / name).read_text() for name in ("host", "host.pub", "user", "user.pub")}

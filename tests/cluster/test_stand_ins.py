@@ -2,9 +2,8 @@
 
 import pytest
 
-from seatrial.local import backend, cluster, host, release, stand_ins
+from seatrial.local import backend, cluster, host, release, stand_ins, testing
 from seatrial.local.node import registry_files
-from tests.support import local_cluster
 from tests.support.tasks import IMAGE, SEPARATE, script, task
 
 pytestmark = pytest.mark.node
@@ -19,7 +18,7 @@ def writing(name, rewards, **fields):
 @pytest.fixture
 def own_image(tmp_path):
     (tmp_path / "Dockerfile").write_text(f"FROM {IMAGE}\nRUN touch /published\n")
-    return local_cluster.build_image(tmp_path, "published")
+    return testing.build_image(tmp_path, "published")
 
 
 def test_a_row_says_what_ran_on_stand_ins_and_what_its_mean_leaves_out(ns, own_image):

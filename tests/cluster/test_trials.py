@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from seatrial.local.testing import build_image
 from tests.support.cluster import Namespace
 from tests.support.endings import ending
 from tests.support.harbor import ask_harbor
-from tests.support.local_cluster import build_image
 from tests.support.tasks import IMAGE, SEPARATE, rewarding, script, task
 
 STAFFED_IMAGE = f"""FROM {IMAGE}

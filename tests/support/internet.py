@@ -19,8 +19,7 @@ from contextlib import ExitStack
 
 import trustme
 
-from seatrial.local import layout
-from tests.support import local_cluster
+from seatrial.local import layout, testing
 from tests.support.site import serving
 
 _CLONE_NEWNET = 0x40000000
@@ -45,7 +44,7 @@ class Internet(ExitStack):
 
     def publish(self, hosts, zone=None):
         """Has cluster DNS answer for these names, which lie in `zone`. Once for each zone."""
-        self.enter_context(local_cluster.dns_zone(zone or self.zone, hosts=hosts))
+        self.enter_context(testing.dns_zone(zone or self.zone, hosts=hosts))
 
     def bind(self, port, address="", kind=socket.SOCK_STREAM):
         """A socket for any kind of server, by default on all of `addresses`."""

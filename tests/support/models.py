@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from seatrial.agents.packaged import processor
-from seatrial.local import cluster, host, layout
-from tests.support import local_cluster, model_registry, model_server
+from seatrial.local import cluster, host, layout, testing
+from tests.support import model_registry, model_server
 from tests.support.harbor import ask_harbor
 from tests.support.probing import PYTHON
 from tests.support.tasks import task
@@ -52,7 +52,7 @@ def real_packages():
 
 
 def agent_image():
-    return local_cluster.build_image(Path(__file__).parents[1] / "cluster" / "agent_image", "agent-fixture")
+    return testing.build_image(Path(__file__).parents[1] / "cluster" / "agent_image", "agent-fixture")
 
 
 def stored_trajectory(ns, trial, step=""):

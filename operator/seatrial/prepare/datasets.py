@@ -40,29 +40,48 @@ def read_dataset(context: PrepareContext, entry: TaskSource, reference: str, lab
     for task in listed:
         if task["url"]:
             paths[task["url"], task["ref"]].append(task["path"])
-    roots = concurrently(lambda at: checkouts.check_out(context, *at, paths[at], None), paths, _FETCHES_AT_ONCE)
+    logins = _logins(context, entry, reference) if any(task.get("has_login") for task in listed) else {}
+
+    def check_out(at: tuple[str, str]) -> Path:
+        return checkouts.check_out(context, logins.get(at[0], at[0]), at[1], paths[at], None)
+
+    roots = concurrently(check_out, paths, _FETCHES_AT_ONCE)
     tasks = [_listed_task(task, roots.get((task["url"], task["ref"]))) for task in listed]
     commits = {commit for _, commit in paths}
     return FoundSource(label, label, commits.pop() if len(commits) == 1 else None, tasks)
 
 
-def _listed(context: PrepareContext, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
-    """The dataset's tasks that pass the filters, each with its commit."""
+def _registry_tasks(context: PrepareContext, entry: TaskSource, reference: str) -> list[ListedTask]:
     address = _registry_url(context, entry)
     url = urls.displayable(address)
     with context.progress.if_slow("Fetching", f"fetching {url}"):
         registry = context.progress.retry(lambda: download(address), "DatasetRegistryUnreachable", url)
+    if tasks := listed_tasks(registry, reference, url):
+        return tasks
+    raise PrepareError("DatasetNotFound", f"{url} lists no tasks for {reference}")
+
+
+def _logins(context: PrepareContext, entry: TaskSource, reference: str) -> dict[str, str]:
+    """Pins are stored, so they hold no login, and the registry is asked for it again."""
+    listed = _registry_tasks(context, entry, reference)
+    return {urls.without_login(task["url"]): task["url"] for task in listed if task["url"]}
+
+
+def _listed(context: PrepareContext, entry: TaskSource, reference: str) -> list[dict[str, Any]]:
+    """The dataset's tasks that pass the filters, each with its commit."""
     tasks: list[dict[str, Any]] = []
-    for task in listed_tasks(registry, reference, url):
+    for task in _registry_tasks(context, entry, reference):
         path = relative(task["path"], reference) if task["url"] else task["path"]
         tasks.append({**task, "path": path, "name": Path(path).name or git.repository_name(task["url"] or reference)})
-    if not tasks:
-        raise PrepareError("DatasetNotFound", f"{url} lists no tasks for {reference}")
     names = set(select([task["name"] for task in tasks], entry.include, entry.exclude))
     tasks = [task for task in tasks if task["name"] in names][: entry.limit]
     refs = {(task["url"], task["ref"]) for task in tasks if task["url"]}
     commits = concurrently(lambda at: checkouts.resolve(context, *at, None), refs, _FETCHES_AT_ONCE)
-    return [task | {"ref": commits.get((task["url"], task["ref"]))} for task in tasks]
+    return [task | {"ref": commits.get((task["url"], task["ref"]))} | _hidden_login(task["url"]) for task in tasks]
+
+
+def _hidden_login(url: str | None) -> dict[str, Any]:
+    return {"url": bare, "has_login": True} if url and (bare := urls.without_login(url)) != url else {}
 
 
 def _registry_url(context: PrepareContext, entry: TaskSource) -> str:

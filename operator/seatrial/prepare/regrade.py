@@ -148,9 +148,11 @@ def _artifact_problem(artifact: Artifact, manifest: list[Any], outputs: Path) ->
     here = [entry for entry in entries if entry["destination"].rstrip("/") == destination]
     if not here:
         return f"was stored at {entries[0]['destination']}, and is now declared at {destination}"
-    entry = next((entry for entry in here if entry["status"] in ("ok", "empty")), None)
+    entry = next((entry for entry in here if entry["status"] != "skipped"), None)
     if entry is None:
-        return f"has the status {here[0]['status']}"
+        return "was skipped, as its destination overlaps another's"
+    if entry["status"] == "failed":
+        return None  # the agent did not leave it, which is for the tests to judge
     if entry["type"] == "directory" and set(entry.get("exclude") or []) != set(artifact["exclude"]):
         return f"was collected with exclude = {entry.get('exclude') or []}, and now has {artifact['exclude']}"
     if entry["status"] == "ok" and not (outputs / destination).exists():

@@ -9,7 +9,16 @@ from dataclasses import replace
 
 from seatrial.protocol.errors import Blame, Doubt, Error, Grading
 from seatrial.protocol.plan import TaskPlan
-from seatrial.protocol.result import Control, Rewards, StepResult, TrialResult, assigned_zero, is_above_zero
+from seatrial.protocol.result import (
+    MAIN_KEY,
+    Control,
+    Rewards,
+    StepResult,
+    TrialResult,
+    assigned_zero,
+    is_above_zero,
+    main_key,
+)
 
 
 def decisive(errors: Iterable[Error]) -> Error | None:
@@ -34,9 +43,18 @@ def rewards_of(steps: Sequence[StepResult], error: Error | None, plan: TaskPlan)
     if steps[-1].rewards is None:
         # The agent kept this step from being graded, and the later ones from being reached.
         earned += [{}] * (len(plan["steps"]) - len(steps))
-    counted = earned[-1:] if plan["reward_strategy"] == "final" else earned
+    counted = _with_main_key(earned[-1:] if plan["reward_strategy"] == "final" else earned)
     keys = dict.fromkeys(key for rewards in counted for key in rewards)
     return {key: sum(rewards.get(key, 0) for rewards in counted) / len(counted) for key in keys} or assigned_zero()
+
+
+def _with_main_key(steps: list[Rewards]) -> list[Rewards]:
+    """Steps that name their only key differently would otherwise each count 0 under the others' names."""
+    names = [main_key(rewards) for rewards in steps]
+    named = {name for name, rewards in zip(names, steps, strict=True) if rewards}
+    if len(named) < 2 or None in named:
+        return steps
+    return [rewards | {MAIN_KEY: rewards[name]} if name else {} for name, rewards in zip(names, steps, strict=True)]
 
 
 def is_in_doubt(error: Error | None, number: int, step: StepResult) -> bool:

@@ -3,7 +3,7 @@
 The docstrings of fields are their descriptions in the API.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -132,6 +132,18 @@ class TrialResult:
 
 
 _RESULT_FIELDS = [each.name for each in fields(TrialResult)]
+
+
+def main_key(keys: Collection[str]) -> str | None:
+    if MAIN_KEY in keys:
+        return MAIN_KEY
+    return next(iter(keys)) if len(keys) == 1 else None
+
+
+def main_reward(rewards: Mapping[str, float] | None) -> float | None:
+    """The key `reward`, or the only key."""
+    key = main_key(rewards or ())
+    return None if not rewards or key is None else rewards[key]
 
 
 def assigned_zero() -> Rewards:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from seatrial.api.status import Interval, MissingKey
-from seatrial.protocol.result import MAIN_KEY, TrialResult
+from seatrial.protocol.result import MAIN_KEY, TrialResult, main_key
 from seatrial.results.intervals import finite, mean, mean_interval, mean_range, reward_scale
-from seatrial.results.keys import main_key, reward_for, reward_keys
+from seatrial.results.keys import reward_for, reward_keys
 from seatrial.results.records import TrialRecord, row_label
 from seatrial.results.statistics import Score, countable, graded_only, grouped, missing_key, rewards_by_task
 from seatrial.results.text import caveats

@@ -1,22 +1,10 @@
 """Which of a trial's rewards a figure takes. A key that a trial lacks is never read as 0."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 
 from seatrial.api.status import ResultRow, RewardSummary
-from seatrial.protocol.result import MAIN_KEY, TrialResult
-
-
-def main_key(keys: Collection[str]) -> str | None:
-    if MAIN_KEY in keys:
-        return MAIN_KEY
-    return next(iter(keys)) if len(keys) == 1 else None
-
-
-def main_reward(rewards: Mapping[str, float] | None) -> float | None:
-    """The key `reward`, or the only key."""
-    key = main_key(rewards or ())
-    return None if not rewards or key is None else rewards[key]
+from seatrial.protocol.result import MAIN_KEY, TrialResult, main_key, main_reward
 
 
 def reward_for(result: TrialResult, key: str) -> float | None:

@@ -7,8 +7,7 @@ from datetime import datetime
 
 from seatrial.api.status import ResultRow, TrialCounts
 from seatrial.api.trial import FINISHED, TrialPhase
-from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage, usage_since
-from seatrial.results.keys import main_reward
+from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage, main_reward, usage_since
 from seatrial.results.statistics import RowKey, Score
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from seatrial.api.status import MissingKey, ResultRow, RewardSummary, TrialCounts
-from seatrial.protocol.result import MAIN_KEY, Rewards, TrialResult, Usage, total_usage, usage_since
+from seatrial.protocol.result import MAIN_KEY, Rewards, TrialResult, Usage, main_key, total_usage, usage_since
 from seatrial.results.intervals import finite, mean, mean_interval, mean_range, reward_scale, total
-from seatrial.results.keys import main_key, ranked_keys, reward_for, reward_keys, summary_for
+from seatrial.results.keys import ranked_keys, reward_for, reward_keys, summary_for
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")

@@ -81,11 +81,11 @@ def test_a_forced_build_is_new_for_each_job_refresh_and_rerun(pod):
 
 
 def test_a_regrade_names_what_it_cannot_grade(pod):
-    names = ("fine", "shared", "gone", "unfinished", "more", "excludes", "lost", "failed", "steps")
+    names = ("fine", "shared", "gone", "unfinished", "more", "excludes", "lost", "failed", "skipped", "steps")
     pod.plan("earlier", tasks=[task(name, toml=SEPARATE) for name in names])
     for trial in pod.index("earlier"):
         name = trial["task"]
-        manifest = [entry | {"status": "failed"} if name == "failed" else entry for entry in MANIFEST]
+        manifest = [entry | {"status": name} if name in ("failed", "skipped") else entry for entry in MANIFEST]
         files = {"artifacts/manifest.json": json.dumps(manifest), "artifacts/logs/artifacts/x": ""}
         files |= {} if name == "lost" else {"artifacts/app/x": ""}
         step = StepRecord("one" if name == "steps" else None, timings={"agent_execution": [0, 1]})
@@ -93,13 +93,13 @@ def test_a_regrade_names_what_it_cannot_grade(pod):
         files |= {} if name == "unfinished" else {"result.json": wire.encode(result)}
         write_tree(pod.directory("earlier") / trial["directory"], files)
 
-    tasks = [task(name, toml=SEPARATE) for name in ("fine", "unfinished", "lost", "failed", "steps", "new")]
+    tasks = [task(name, toml=SEPARATE) for name in ("fine", "unfinished", "lost", "failed", "skipped", "steps", "new")]
     tasks.append(task("shared"))
     tasks.append(task("more", toml=SEPARATE.replace('"/app"', '"/app", "/data"')))
     tasks.append(task("excludes", toml=SEPARATE.replace('"/app"', '{ source = "/app", exclude = ["*.o"] }')))
     planned = pod.tasks(tasks=tasks, regrade={"job": "earlier"})
     errors = {trial["task"]: trial["error"] for trial in pod.index()}
-    assert errors.pop("fine") is None
+    assert (errors.pop("fine"), errors.pop("failed")) == (None, None)
     causes = {
         "shared": "shared verifier",
         "gone": "no task named gone",
@@ -107,7 +107,7 @@ def test_a_regrade_names_what_it_cannot_grade(pod):
         "more": "/data was not collected",
         "excludes": "exclude",
         "lost": "no longer in the store",
-        "failed": "status failed",
+        "skipped": "was skipped",
         "steps": "ran the steps ['one']",
     }
     assert errors.keys() == causes.keys()

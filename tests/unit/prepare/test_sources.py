@@ -210,3 +210,12 @@ def test_a_registrys_login_is_sent_and_is_in_no_message_or_stored_file(pod, git)
         shown = [pod.failure(tasks=[{"dataset": "other", **source}]), *map(str, pod.reports)]
         shown += [file.read_text() for file in pod.directory().glob("*.json")]
         assert [text for text in shown if "hush" in text or f"{USER}:" in text] == []
+
+
+def test_a_token_in_a_registrys_git_url_is_not_stored(pod, git):
+    url = f"http://ghp_hush@{git.address}/suite"
+    listed = [{"name": "a", "path": "tasks/a", "git_url": url, "git_commit_id": git.commit("suite", SUITE)}]
+    git.files["/registry.json"] = json.dumps([{"name": "bench", "version": "1", "tasks": listed}]).encode()
+    for _ in ("resolved", "pinned"):
+        assert pod.tasks(tasks=[{"dataset": "bench", "registry": f"{git.url}/registry.json"}])["a"]["plan"]
+        assert not any(b"ghp_hush" in file.read_bytes() for file in pod.store.rglob("*") if file.is_file())

@@ -75,6 +75,20 @@ def test_an_unreachable_step_counts_under_the_keys_of_the_others():
     assert settled(task, result, run(task, 1, 1)).rewards == {"accuracy": 0.5}
 
 
+@pytest.mark.parametrize(
+    ("steps", "rewards"),
+    [
+        ([{"reward": 1}, {"accuracy": 1}], {"reward": 1, "accuracy": 0.5}),
+        ([{"lint": 1}, {"accuracy": 0.5}], {"reward": 0.75, "lint": 0.5, "accuracy": 0.25}),
+        ([{"accuracy": 1}, {"accuracy": 0}], {"accuracy": 0.5}),
+        ([{"a": 1, "b": 1}, {"a": 1}], {"a": 1, "b": 0.5}),
+    ],
+)
+def test_a_steps_only_key_is_its_main_reward(steps, rewards):
+    records = [StepRecord("step", "shared", each) for each in steps]
+    assert RunRecord(run=1, steps=records).conclude(plan(2)).rewards == rewards
+
+
 def test_evidence_overrules_a_types_own_blame():
     assert Error("BudgetExceededError").blame is Blame.USER
     record = RunRecord(

@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.protocol.errors import Error
-from seatrial.protocol.result import TaskRef, TrialResult, Usage
+from seatrial.protocol.result import TaskRef, TrialResult, Usage, main_reward
 from seatrial.results.compare import CompareError, compare, select
 from seatrial.results.intervals import mean_interval
-from seatrial.results.keys import main_reward
 from seatrial.results.records import TrialRecord
 from seatrial.results.statistics import Score, distribution, result_rows, spent
 

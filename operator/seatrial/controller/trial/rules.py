@@ -13,9 +13,8 @@ from seatrial.kube.api import Manifest
 from seatrial.protocol import blame, wire
 from seatrial.protocol.errors import Blame, Error, ErrorType
 from seatrial.protocol.report import TrialReport
-from seatrial.protocol.result import RetryRecord, Role, TrialResult, assigned_zero
+from seatrial.protocol.result import RetryRecord, Role, TrialResult, assigned_zero, main_reward
 from seatrial.protocol.retrying import RetryBudget
-from seatrial.results.keys import main_reward
 
 Ending = Literal["Scored", "Errored", "Cancelled"]
 LAST_STAGES = frozenset({"done", "handed-over", "graded"})
