@@ -71,6 +71,8 @@ def models(module_ns):
     module_ns.apply_job("wrong", tasks=[case("wrong")], agents=mixed, attempts=8, parallelism=2)
     priced, budget = [agent("priced", prices=PRICES)], {"job": {"usd": 0.15}}
     module_ns.apply_job("spent", tasks=[case("spent")], agents=priced, attempts=8, parallelism=1, budget=budget)
+    uncounted = {"tasks": [case("uncounted", "FAULT: no-options")], "budget": {"job": {"tokens": 10}}}
+    module_ns.apply_job("uncounted", agents=priced, attempts=4, parallelism=1, **uncounted)
     module_ns.apply_job("unpriced", tasks=[case("unpriced")], agents=[agent("unpriced")], budget=budget)
     return models
 
@@ -139,6 +141,11 @@ def test_a_jobs_budget_stops_its_trials(module_ns, models):
     assert condition(job, "Ready")["reason"] == "BudgetExceeded"
     assert len(models.calls("spent")) == 2
     assert job["status"]["usage"]["costUsd"] == pytest.approx(2 * 1050 * 100 / 1e6)
+
+
+def test_a_jobs_budget_is_charged_for_calls_that_the_server_does_not_count(module_ns, models):
+    status = module_ns.finished("uncounted")["status"]
+    assert (status["reason"], status["trials"]["errored"] >= 3, status.get("usage")) == ("BudgetExceeded", True, None)
 
 
 def test_a_budget_in_dollars_is_refused_without_a_price(module_ns, models):

@@ -416,6 +416,25 @@ spec:
                   - time
                   type: object
                 type: array
+              uncountedUsage:
+                description: By pod, an estimate of what a model's server did not count or price. `budget.job` is charged
+                  it.
+                type: object
+                additionalProperties:
+                  properties:
+                    inputTokens:
+                      description: Input tokens, cached ones included.
+                      type: integer
+                    cachedTokens:
+                      description: Input tokens read from the cache.
+                      type: integer
+                    outputTokens:
+                      description: Output tokens.
+                      type: integer
+                    costUsd:
+                      type: number
+                      description: The cost in US dollars. Absent when a price is unknown.
+                  type: object
               retryErrored:
                 type: string
                 description: The job's spec.retryErrored when the trial ended.

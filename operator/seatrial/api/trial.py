@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from seatrial.api.base import Model, Observed, Token, rules
 from seatrial.api.status import Condition
 from seatrial.protocol.errors import Error
-from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult
+from seatrial.protocol.result import RetryRecord, TaskRef, TrialResult, Usage
 
 TrialPhase = Literal["Pending", "Running", "Verifying", "Scored", "Errored", "Cancelled"]
 FINISHED = frozenset({"Scored", "Errored", "Cancelled"})
@@ -100,6 +100,8 @@ class TrialStatus(TrialResult):
     """The directory of the trial whose agent's work it grades, after an edit that touched only the tests."""
     retries: list[RetryRecord] = field(default_factory=list)
     """Every earlier try."""
+    uncounted_usage: dict[str, Usage] = field(default_factory=dict)
+    """By pod, an estimate of what a model's server did not count or price. `budget.job` is charged it."""
     retry_errored: str | None = None
     """The job's spec.retryErrored when the trial ended."""
     observed_retry: str | None = None

@@ -27,6 +27,7 @@ class TrialReport(TypedDict):
     stage: Literal["running", "verifying", "waiting", "handed-over", "graded", "crashed", "done"]
     step: int
     usage: NotRequired[Usage]  # the whole run's so far, the judge's included
+    uncounted: NotRequired[Usage]  # this pod's estimate of what `usage` lacks
     outcome: NotRequired[TrialResult]
     # The last run that the trial's directory has seen. It outlives a Trial, which starts at 1 when it is made again.
     stored_run: NotRequired[int]

@@ -4,7 +4,7 @@ The docstrings of fields are their descriptions in the API.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from seatrial.protocol.errors import Doubt, Error
@@ -40,6 +40,11 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def priced(self) -> "Usage":
+        """With an unknown cost as 0."""
+        return replace(self, cost_usd=self.cost_usd or 0)
 
     def __add__(self, other: "Usage") -> "Usage":
         return _sum_usage([self, other])

@@ -28,9 +28,10 @@ class Reporter:
         callback: Callback,
         message_bytes: int,
         usage: Callable[[], Usage | None],
+        uncounted: Callable[[], Usage | None],
         stop_spending: Callable[[str], None],
     ) -> None:
-        self._usage, self._stop_spending = usage, stop_spending
+        self._usage, self._uncounted, self._stop_spending = usage, uncounted, stop_spending
         self._callback = callback
         self._message_bytes = message_bytes
         self._latest: TrialReport | None = None
@@ -88,6 +89,8 @@ class Reporter:
                     self._due = min(self._due, time.monotonic() + _REPEAT_SEC)
 
     def _with_usage(self, report: TrialReport) -> TrialReport:
+        if uncounted := self._uncounted():
+            report = {**report, "uncounted": uncounted}
         usage = self._usage()
         return {**report, "usage": usage} if usage else report
 

@@ -19,8 +19,7 @@ class UsageTally:
 
     def add(self, usage: Usage | None, sign: int = 1) -> None:
         if usage:
-            priced = replace(usage, cost_usd=usage.cost_usd or 0)
-            self.known += priced if sign > 0 else -priced
+            self.known += usage.priced if sign > 0 else -usage.priced
             self.unpriced += sign * (usage.cost_usd is None)
 
     def at_least(self, recorded: Usage) -> None:
@@ -39,10 +38,13 @@ class UsageTally:
 @dataclass(slots=True)
 class Spending(UsageTally):
     judge: UsageTally = field(default_factory=UsageTally)  # its part of the whole
+    uncounted: UsageTally = field(default_factory=UsageTally)  # estimates, which only the budget is charged
 
     def count(self, status: TrialStatus, sign: int = 1) -> None:
         """Adds a trial's spending over all its runs, or takes it off again."""
         self.count_last_run(status, sign)
+        for usage in status.uncounted_usage.values():
+            self.uncounted.add(usage, sign)
         for record in status.retries:
             self.add(record.usage, sign)
             self.judge.add(record.usage if record.role == "verifier" else None, sign)
@@ -52,7 +54,8 @@ class Spending(UsageTally):
         self.judge.add(status.judge_usage, sign)
 
     def exhausts(self, budget: Allowance) -> str | None:
-        tokens, dollars = self.known.tokens, self.known.cost_usd or 0
+        charged = self.known + self.uncounted.known
+        tokens, dollars = charged.tokens, charged.cost_usd or 0
         if budget.tokens is not None and tokens >= budget.tokens:
             return f"The job has spent {tokens} tokens of its budget of {budget.tokens}."
         if budget.usd is not None and dollars >= budget.usd:

@@ -109,7 +109,8 @@ def _set_status(context: OperatorContext, trial: TrialState, status: TrialStatus
     if status == before:
         return
     trial.status = status
-    if lacked_room != trial.lacks_room or (status.usage != before.usage and spec and spec.budget.job.is_set):
+    has_spent = (status.usage, status.uncounted_usage) != (before.usage, before.uncounted_usage)
+    if lacked_room != trial.lacks_room or (has_spent and spec and spec.budget.job.is_set):
         _notify_job(context, trial, 0)
     else:
         _notify_job(context, trial, 1 if (status.phase, status.reason) != (before.phase, before.reason) else None)
@@ -129,7 +130,8 @@ async def _write_status(context: OperatorContext, trial: TrialState, *, at_once:
         or status.disputed
         or status.observed_generation != written.observed_generation
     ):
-        delay = USAGE_DELAY_SEC if replace(status, usage=written.usage) == written else PROGRESS_DELAY_SEC
+        only_spent = replace(status, usage=written.usage, uncounted_usage=written.uncounted_usage) == written
+        delay = USAGE_DELAY_SEC if only_spent else PROGRESS_DELAY_SEC
         trial.write_by = min(trial.write_by or math.inf, now + delay)
         if now < trial.write_by:
             context.queue.add_after(trial, trial.write_by - now)

@@ -210,6 +210,8 @@ class _TrialUpdate:
         status, stage, step = self.status, report["stage"], report["step"]
         if "usage" in report and (role == "verifier" or status.verifier_step is None or stage == "done"):
             status.usage = report["usage"]
+        if "uncounted" in report:
+            status.uncounted_usage = status.uncounted_usage | {pod_name(self.name, status, role): report["uncounted"]}
         if stage == "done":
             self._conclude(report, role)
         elif stage == "graded":
@@ -348,6 +350,7 @@ def _next_run(
         repeats_grading=repeats_grading,
         regrade_of=status.regrade_of if stored_result_stands or repeats_grading else None,
         retries=[*status.retries, RetryRecord(pod, role, error.shortened(500), clock.stamp(now), usage, requested)],
+        uncounted_usage=status.uncounted_usage,
         started_at=status.started_at,
         observed_generation=status.observed_generation,
     )

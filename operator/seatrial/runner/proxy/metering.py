@@ -36,7 +36,18 @@ class UsageMeter:
         self._limits, self._on_usage = limits, on_usage
         self.usage = spent or _NO_USAGE
         self.job_limit: str | None = None
-        self._budgeted = replace(self.usage, cost_usd=self.usage.cost_usd or 0.0)
+        self._budgeted = self.usage.priced
+
+    @property
+    def uncounted(self) -> Usage | None:
+        """What a budget is charged beyond `usage`."""
+        rest = self._budgeted + -self.usage.priced
+        return rest if rest.tokens or (self.usage.cost_usd is None and rest.cost_usd) else None
+
+    def catch_up(self, usage: Usage) -> None:
+        """Another pod has added to this route's usage."""
+        self._budgeted += usage.priced + -self.usage.priced
+        self.usage = usage
 
     def add(self, cost: CallCost) -> None:
         self.usage += cost.reported

@@ -54,7 +54,9 @@ class TrialSession:
         )
         self.secrets = secrets_of(order)
         self.variables = resolve(order["variables"])
-        self.reporter = Reporter(order["callback"], self.limits["message_bytes"], self.usage, self._stop_spending)
+        self.reporter = Reporter(
+            order["callback"], self.limits["message_bytes"], self.usage, self._uncounted, self._stop_spending
+        )
         self.network = NetworkAccess(order)
         self.is_started = False
         # Whether the agent, or what it made, has run here. Before that, a broken container is not its doing.
@@ -124,6 +126,9 @@ class TrialSession:
         agents = [self.model.meter.usage] if self.model else [step.agent_usage for step in self.record.steps]
         return total_usage([*agents, self._judge_usage()])
 
+    def _uncounted(self) -> Usage | None:
+        return total_usage(route.meter.uncounted for route in (self.model, self.judge) if route)
+
     def _judge_usage(self) -> Usage | None:
         return self.judge.meter.usage if self.judge else self.record.judge_usage
 
@@ -137,7 +142,7 @@ class TrialSession:
         """Takes the record back from a verifier pod, with what its judge spent."""
         self.record = verdict
         if self.judge and verdict.judge_usage:
-            self.judge.meter.usage = verdict.judge_usage
+            self.judge.meter.catch_up(verdict.judge_usage)
 
     def note(self, text: str) -> None:
         self.directory.note(self.displayable(text))
