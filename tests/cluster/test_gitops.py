@@ -48,7 +48,8 @@ def test_errors_do_not_help_a_job_past_its_gate(module_ns):
     job = module_ns.run_job("gated", tasks=tasks, gate={"minMean": 0.8})
     assert job["status"]["results"][0]["mean"] == 1
     assert [condition(job, kind)["status"] for kind in ("Complete", "Stalled", "Ready")] == ["True", "True", "False"]
-    assert "mean 0.5 over 2 trials, 1 of them errored, is below 0.8" in condition(job, "Stalled")["message"]
+    message = condition(job, "Stalled")["message"]
+    assert "mean 0.5 over 2 trials, 1 of them errored (could be 0.500 to 1.000" in message and "is below 0.8" in message
     assert argo_health(job)["status"] == "Degraded"
     assert module_ns.run_job("gated", tasks=tasks, gate={"maxErrorRate": 0.5})["status"]["phase"] == "Completed"
 

@@ -26,6 +26,8 @@ def test_one_trial_is_cancelled_and_resumed_while_the_other_runs_on(ns, referee)
     chosen = ns.by_task("suite")["a"]
     ns.kubectl("wait", patch(ns, chosen, '{"cancel":true}'), "--for=condition=Complete", "--timeout=120s")
     assert ending(ns.by_task("suite")["a"]) == ("Cancelled", None, "CancelledError")
+    # A pod that is on its way out could still finish, and its result would be kept.
+    ns.kubectl("wait", f"pod/{chosen['metadata']['name']}-a1", "--for=delete", "--timeout=120s")
     referee.release()
     status = ns.finished("suite")["status"]
     assert (status["reason"], status["trials"]["scored"], status["trials"]["cancelled"]) == ("Cancelled", 1, 1)

@@ -167,8 +167,10 @@ def test_a_missed_min_reward_ends_the_trial_and_final_takes_that_step(trials):
 
 
 def test_a_steps_files_are_set_up_and_a_failed_set_up_ends_the_trial(trials):
-    assert ending(trials["set-up"]) == ("Scored", {"reward": 1}, "RuntimeError")
-    assert "cannot set up" in trials["set-up"]["status"]["error"]["message"]
+    status = trials["set-up"]["status"]
+    assert ending(trials["set-up"]) == ("Errored", None, "RuntimeError")
+    assert (status["steps"][0]["rewards"], status["error"]["blame"]) == ({"reward": 1}, "task")
+    assert "cannot set up" in status["error"]["message"]
 
 
 def test_the_store_has_harbors_layout(module_ns, trials):

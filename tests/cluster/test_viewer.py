@@ -55,7 +55,7 @@ def follow(page, *names):
 def test_a_job_shows_the_operators_figures_and_errors(job, page):
     page.goto("/?agent=scripted")
     follow(page, "prompts")
-    expect(page.locator("#results td:nth-child(2)")).to_have_text(["0.000", "1.000"])
+    expect(page.locator("#results td:nth-child(2)")).to_contain_text(["0.000", "1.000"])
     expect(page.locator("#tasks td a")).to_have_text(["1 errored", "1 errored", "0.000 n=1", "1.000 n=1"])
     expect(page.locator("#timing svg")).to_be_visible()
     follow(page, "InvalidTaskError", "broken")
@@ -140,7 +140,7 @@ def test_a_job_keeps_its_pages_as_retention_expires_its_trials_and_then_its_file
 
     expire("files", trialsSeconds=0, filesSeconds=0)
     expect(page.locator("#tasks")).to_contain_text("no tasks to show")
-    expect(page.locator("#results td:nth-child(2)")).to_have_text("1.000")
+    expect(page.locator("#results td:nth-child(2)")).to_contain_text("1.000")
     expect(page.locator("#charts")).to_have_count(0)
     assert page.request.get("/jobs/old/export?format=junit").status == 422
 
