@@ -163,6 +163,8 @@ class OperatorContext:
     def _wake_for(self, pod: PodState) -> None:
         namespace = self.namespace(pod.namespace)
         job = namespace.jobs.get(pod.job)
+        if pod.ended or pod.gone:
+            namespace.quota.pod_left(clock.now())
         if trial := self.trial_of(pod):
             self.queue.add(trial)
         elif job and not pod.trial:

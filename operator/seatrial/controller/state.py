@@ -14,6 +14,7 @@ from seatrial.api.evaljob import EvalJobSpec
 from seatrial.api.status import EvalJobStatus
 from seatrial.api.trial import FINISHED, TrialStatus
 from seatrial.controller.pod_state import NO_ROOM, PodState, Waiting
+from seatrial.controller.quota import QuotaRecount
 from seatrial.controller.trial.rules import TrialRequests, awaits_control
 from seatrial.controller.work_queue import Work
 from seatrial.kube.api import Manifest
@@ -33,6 +34,7 @@ class NamespaceState(Work):
     policy_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     claim: Manifest | None = None
     store_request_uid: str | None = None
+    quota: QuotaRecount = field(default_factory=QuotaRecount)
 
 
 class JobRevision(NamedTuple):

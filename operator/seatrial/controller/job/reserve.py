@@ -2,16 +2,15 @@
 
 A job with such tasks first places one idle pod, the size of its largest verifier, and makes agent pods only while that
 pod has a node. When a verifier finds no room, the idle pod and the agent pods that have no node yet give way to it.
+
+Neither kind is made while a quota is being recounted: if one went uncounted, giving up the idle pod would free nothing.
 """
 
 from seatrial.controller.job.decision import JobDecision, JobObservation
 from seatrial.controller.job.experiment import Experiment
 from seatrial.controller.pod_state import Waiting
 from seatrial.controller.pods.trial import reserve_pod
-
-# Kubernetes counts a quota afresh after each deletion, and can miss a pod that is made at that very moment. The idle
-# pod is wanted just when another has gone, and if it went uncounted, giving it up would free nothing.
-QUOTA_RECOUNT_SEC = 1.0
+from seatrial.controller.quota import RECOUNT_SEC
 
 
 def decide(seen: JobObservation, experiment: Experiment, decision: JobDecision) -> Waiting | None:
@@ -27,12 +26,12 @@ def decide(seen: JobObservation, experiment: Experiment, decision: JobDecision) 
         for each in seen.trial_pods.get(trial.uid or "", {}).values():
             if each.role == "agent" and not each.scheduled:
                 decision.delete(each, at_once=False)
-    due = (decision.memory.reserve_due or seen.now + QUOTA_RECOUNT_SEC) if wanted and pod is None else None
+    due = (decision.memory.reserve_due or seen.now + RECOUNT_SEC) if wanted and pod is None else None
     decision.memory = decision.memory._replace(has_reserve=held, reserve_due=due)
     if pod and (pod.ended or not wanted):
         decision.delete(pod)
-    elif due and seen.now < due:
-        decision.look_again(due - seen.now)
+    elif due and (wait := max(due - seen.now, seen.state.namespace.quota.seconds_left(seen.now))):
+        decision.look_again(wait)
     elif due:
         decision.create_pods.append((reserve_pod(seen.job, name, experiment.interim_verifiers, seen.settings), []))
     return pod.waiting if pod else None

@@ -194,8 +194,9 @@ async def _launch(context: OperatorContext, trial: TrialState, active: ActiveJob
     experiment, now = active.experiment, clock.now()
     if experiment is None or not experiment.has(trial.name) or scheduling.holds_back(active, trial, role):
         return
-    if now < trial.not_before:
-        context.queue.add_after(trial, trial.not_before - now)
+    needs_reserve = role == "agent" and experiment.interim_verifiers
+    if wait := max(trial.not_before - now, trial.job.namespace.quota.seconds_left(now) if needs_reserve else 0):
+        context.queue.add_after(trial, wait)
         return
     status = replace(trial.status)
     if role == "agent" and status.run == 1 and not (status.forfeit or status.disputed):
