@@ -138,7 +138,7 @@ def test_tasks_with_one_context_share_one_build(module_ns, trials):
 @pytest.mark.parametrize(
     ("name", "kind", "cause"),
     [
-        ("failing", "SandboxBuildFailedError", "5000\nno such package"),
+        ("failing", "SandboxBuildFailedError", "\nno such package\n"),
         ("no-base", "SandboxBuildFailedError", "docker.io/library/fedora:no-such-tag does not exist"),
         ("slow", "EnvironmentStartTimeoutError", "build_timeout_sec"),
         ("no-image", "ImagePullError", "no-such-image"),

@@ -32,10 +32,9 @@ def trials(module_ns):
         foreign_name = f"models.{other.name}.svc.cluster.local"
         alias = {"type": "ExternalName", "externalName": foreign_name}
         ns.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "alias"}, "spec": alias})
-        internet.serve(model_server.Handler, PORT).calls = []
+        model_server.with_state(internet.serve(model_server.Handler, PORT))
         provider = f"api.{internet.zone}"
-        secure = internet.serve(model_server.Handler, 443, certified=[provider])
-        secure.calls = []
+        secure = model_server.with_state(internet.serve(model_server.Handler, 443, certified=[provider]))
         internet.publish({provider: internet.addresses[0]})
         plain = {"short-name": "models", "full-name": f"models.{ns.name}.svc.cluster.local", "internet": provider}
         plain |= {"other-namespace": foreign_name, "alias": "alias", "pod-address": own}

@@ -274,11 +274,15 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def start(host="127.0.0.1", port=0, tls=None):
-    server = ThreadingHTTPServer((host, port), Handler)
+def with_state(server):
     server.calls, server.faults = [], collections.Counter()
     server.fault_of = lambda request: None  # for a fault that does not depend on the prompt
     server.given = collections.defaultdict(lambda: itertools.count(1))
+    return server
+
+
+def start(host="127.0.0.1", port=0, tls=None):
+    server = with_state(ThreadingHTTPServer((host, port), Handler))
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
