@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from seatrial.api.identity import digest
@@ -121,7 +122,11 @@ def _fingerprint(rules: Manifest) -> str:
 
 
 def _closed_ranges(settings: Settings) -> list[ranges.Range]:
-    return ranges.closed_ranges(settings.network.cluster_ranges, settings.network.open_ranges)
+    return _merged_ranges(tuple(settings.network.cluster_ranges), tuple(settings.network.open_ranges))
+
+
+# Every pod needs these, and they change only with the nodes.
+_merged_ranges = lru_cache(maxsize=1)(ranges.closed_ranges)
 
 
 def _carried_ports(settings: Settings) -> list[int]:

@@ -98,6 +98,7 @@ async def watch_forever(
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.persistence.diffbase_storage = _NoDiffs()
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])  # it copies each object too
     settings.watching.chunk_size = 500
     settings.queueing.idle_timeout = 1
     settings.networking.error_backoffs = itertools.repeat(1)
