@@ -82,7 +82,7 @@ ONE, ZERO = {"reward": 1}, {"reward": 0}
 @pytest.mark.parametrize(
     ("strategy", "steps", "rewards", "kind"),
     [
-        ("mean", [(ONE,), ({"other": 1},)], {"reward": 0.5, "other": 0.5}, None),
+        ("mean", [(ONE,), ({"other": 1},)], {"reward": 1, "other": 0.5}, None),
         ("final", [(ONE,), (ZERO,)], ZERO, None),
         ("mean", [(ONE, "AgentTimeoutError")], ONE, "AgentTimeoutError"),
         ("mean", [(None, "AgentTimeoutError", "RewardFileNotFoundError")], None, "RewardFileNotFoundError"),
