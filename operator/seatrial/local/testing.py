@@ -70,13 +70,16 @@ def dns_zone(zone: str, *, hosts: Mapping[str, str] | None = None, forward: str 
 }}
 """
     path = dns.ZONES / f"{zone}.conf"
-    host.write(path, settings)
+    # CoreDNS can take a change that is made while it reloads for one that it has loaded.
     try:
-        host.wait_until(lambda: _resolves(marker), f"cluster DNS to serve {zone}", 60)
+        with host.lock("dns-zones"):
+            host.write(path, settings)
+            host.wait_until(lambda: _resolves(marker), f"cluster DNS to serve {zone}", 60)
         yield
     finally:
-        path.unlink()
-        host.wait_until(lambda: not _resolves(marker), f"cluster DNS to drop {zone}", 60)
+        with host.lock("dns-zones"):
+            path.unlink()
+            host.wait_until(lambda: not _resolves(marker), f"cluster DNS to drop {zone}", 60)
 
 
 def pod_cgroup(pod: Mapping[str, Any], controller: str) -> Path:
