@@ -18,7 +18,8 @@ _PACKAGE = Path(__file__).parents[1]
 
 def context_digest(context: Path) -> str:
     digest = hashlib.sha256(stand_ins.VERSION.encode())
-    for path in sorted(context.rglob("*")):
+    # A directory that holds no file, as one that a moved package leaves in a checkout, does not count.
+    for path in sorted(each for each in context.rglob("*") if not each.is_dir()):
         content = hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
         digest.update(repr((str(path.relative_to(context)), path.lstat().st_mode & 0o100, content)).encode())
     return digest.hexdigest()[:16]
