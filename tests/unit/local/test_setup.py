@@ -99,3 +99,10 @@ def test_the_lock_files_cover_the_declared_dependencies(lock, extra):
     for wanted in map(Requirement, project["dependencies"] + project["optional-dependencies"].get(extra, [])):
         if wanted.name != "py-rattler" or lock == "dev":  # only `seatrial up` uses it
             assert versions[canonicalize_name(wanted.name)] in wanted.specifier, "run `make lock`"
+
+
+def test_an_empty_directory_does_not_change_an_images_tag(tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM scratch\n")
+    before = release.context_digest(tmp_path)
+    (tmp_path / "moved/package").mkdir(parents=True)
+    assert release.context_digest(tmp_path) == before
